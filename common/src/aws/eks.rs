@@ -1,0 +1,75 @@
+//! Reading EKS clusters and their Pod Identity associations.
+
+use futures::future::try_join_all;
+
+use super::{Aws, incomplete, pages};
+use crate::arn::RoleArn;
+use crate::issuer::Issuer;
+use crate::observed::{Observed, Read};
+use crate::service_account::ServiceAccountName;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EksCluster {
+    pub name: String,
+    pub region: String,
+    /// Both are missing until the cluster is active.
+    pub endpoint: Option<String>,
+    pub issuer: Option<Issuer>,
+    pub authentication_mode: Option<String>,
+    pub auto_mode_role: Option<RoleArn>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Association {
+    pub id: String,
+    pub account: ServiceAccountName,
+}
+
+impl Aws {
+    pub async fn cluster(&self, region: &str, name: &str) -> Observed<EksCluster> {
+        let reply = self.eks(region, "DescribeCluster", |eks| eks.describe_cluster().name(name).send()).await;
+        Observed::from(reply).and_then(|reply| {
+            let cluster = reply.cluster.ok_or_else(|| incomplete("eks:DescribeCluster"))?;
+            Ok(EksCluster {
+                name: name.to_owned(),
+                region: region.to_owned(),
+                issuer: cluster.identity().and_then(|identity| Issuer::parse(identity.oidc()?.issuer()?)),
+                authentication_mode: cluster
+                    .access_config()
+                    .and_then(|it| Some(it.authentication_mode()?.as_str().to_owned())),
+                auto_mode_role: cluster.compute_config().and_then(|it| RoleArn::parse(it.node_role_arn()?)),
+                endpoint: cluster.endpoint,
+            })
+        })
+    }
+
+    /// Every EKS cluster of the account in a region.
+    pub async fn clusters(&self, region: &str) -> Read<Vec<EksCluster>> {
+        let names = pages("eks:ListClusters", |token| async move {
+            let page = self
+                .eks(region, "ListClusters", |eks| eks.list_clusters().set_next_token(token.clone()).send())
+                .await?;
+            Ok((page.clusters.unwrap_or_default(), page.next_token))
+        })
+        .await?;
+        let described =
+            try_join_all(names.iter().map(|name| async { self.cluster(region, name).await.read() })).await?;
+        Ok(described.into_iter().flatten().collect())
+    }
+
+    pub async fn associations(&self, region: &str, cluster: &str) -> Read<Vec<Association>> {
+        const ACTION: &str = "eks:ListPodIdentityAssociations";
+        pages(ACTION, |token| async move {
+            let send = |eks: &aws_sdk_eks::Client| {
+                eks.list_pod_identity_associations().cluster_name(cluster).set_next_token(token.clone()).send()
+            };
+            let page = self.eks(region, "ListPodIdentityAssociations", send).await?;
+            let associations = page.associations.into_iter().flatten().map(|it| {
+                let account = ServiceAccountName { namespace: it.namespace?, name: it.service_account? };
+                Some(Association { id: it.association_id?, account })
+            });
+            Ok((associations.collect::<Option<_>>().ok_or_else(|| incomplete(ACTION))?, page.next_token))
+        })
+        .await
+    }
+}

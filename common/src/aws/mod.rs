@@ -1,0 +1,191 @@
+//! AWS. SDK types stay in this module and in the plugins' modules that make calls.
+
+mod classify;
+pub mod eks;
+pub mod iam;
+pub mod stacks;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use aws_config::identity::IdentityCache;
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{Region, SdkConfig};
+use aws_sdk_iam::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_iam::primitives::DateTime;
+use jiff::Timestamp;
+
+use crate::arn::Account;
+use crate::error::{Error, Result};
+use crate::observed::{Failure, Kind, Read};
+use crate::retry::{Effect, Gate};
+
+/// Calls in flight to one service in one region.
+const CONCURRENCY: usize = 16;
+
+/// The error of any SDK operation.
+pub trait ServiceError: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static {}
+impl<E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static> ServiceError for E {}
+
+type Reply<T, E> = std::result::Result<T, SdkError<E>>;
+
+#[derive(Clone)]
+pub struct Aws(Arc<Shared>);
+
+struct Shared {
+    config: SdkConfig,
+    region: String,
+    profile: Option<String>,
+    time_limit: Duration,
+    iam: Clients<aws_sdk_iam::Client>,
+    sts: Clients<aws_sdk_sts::Client>,
+    eks: Clients<aws_sdk_eks::Client>,
+    cloudformation: Clients<aws_sdk_cloudformation::Client>,
+}
+
+/// A service's clients by region, made when first needed.
+struct Clients<C> {
+    prefix: &'static str,
+    make: fn(&SdkConfig) -> C,
+    made: Mutex<HashMap<String, Arc<(C, Gate)>>>,
+}
+
+impl<C> Clients<C> {
+    fn new(prefix: &'static str, make: fn(&SdkConfig) -> C) -> Self {
+        Self { prefix, make, made: Mutex::default() }
+    }
+}
+
+impl Aws {
+    /// Makes no call: credentials are looked for with the first one.
+    pub async fn configure(region: Option<String>, profile: Option<&str>, time_limit: Duration) -> Result<Self> {
+        let mut loader = aws_config::from_env()
+            .timeout_config(TimeoutConfig::builder().connect_timeout(time_limit).build())
+            .identity_cache(IdentityCache::lazy().load_timeout(time_limit).build());
+        if let Some(region) = region {
+            loader = loader.region(Region::new(region));
+        }
+        if let Some(profile) = profile {
+            loader = loader.profile_name(profile);
+        }
+        let config = loader.load().await;
+        let Some(region) = config.region().map(ToString::to_string).filter(|region| !region.is_empty()) else {
+            return Err(Error::new("no AWS region is set").hint("pass --region, or set AWS_REGION"));
+        };
+        if !region.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-') {
+            return Err(
+                Error::new(format!("{region:?} is not an AWS region")).hint("a region is spelled like us-west-2")
+            );
+        }
+        Ok(Self(Arc::new(Shared {
+            config,
+            region,
+            profile: profile.map(str::to_owned),
+            time_limit,
+            iam: Clients::new("iam", aws_sdk_iam::Client::new),
+            sts: Clients::new("sts", aws_sdk_sts::Client::new),
+            eks: Clients::new("eks", aws_sdk_eks::Client::new),
+            cloudformation: Clients::new("cloudformation", aws_sdk_cloudformation::Client::new),
+        })))
+    }
+
+    pub fn region(&self) -> &str {
+        &self.0.region
+    }
+
+    /// The profile, if a flag or the kubeconfig chose one.
+    pub(crate) fn profile(&self) -> Option<&str> {
+        self.0.profile.as_deref()
+    }
+
+    pub async fn account(&self) -> Read<Account> {
+        let caller =
+            self.call(&self.0.sts, self.region(), "GetCallerIdentity", |sts| sts.get_caller_identity().send()).await?;
+        match (caller.arn().and_then(|arn| arn.split(':').nth(1)), caller.account()) {
+            (Some(partition), Some(id)) => Ok(Account { partition: partition.to_owned(), id: id.to_owned() }),
+            _ => Err(incomplete("sts:GetCallerIdentity")),
+        }
+    }
+
+    pub async fn iam<T, E: ServiceError, F: Future<Output = Reply<T, E>>>(
+        &self,
+        operation: &str,
+        send: impl Fn(&aws_sdk_iam::Client) -> F,
+    ) -> Read<T> {
+        self.call(&self.0.iam, self.region(), operation, send).await
+    }
+
+    pub async fn eks<T, E: ServiceError, F: Future<Output = Reply<T, E>>>(
+        &self,
+        region: &str,
+        operation: &str,
+        send: impl Fn(&aws_sdk_eks::Client) -> F,
+    ) -> Read<T> {
+        self.call(&self.0.eks, region, operation, send).await
+    }
+
+    pub async fn cloudformation<T, E: ServiceError, F: Future<Output = Reply<T, E>>>(
+        &self,
+        region: &str,
+        operation: &str,
+        send: impl Fn(&aws_sdk_cloudformation::Client) -> F,
+    ) -> Read<T> {
+        self.call(&self.0.cloudformation, region, operation, send).await
+    }
+
+    async fn call<C, T, E: ServiceError, F: Future<Output = Reply<T, E>>>(
+        &self,
+        clients: &Clients<C>,
+        region: &str,
+        operation: &str,
+        send: impl Fn(&C) -> F,
+    ) -> Read<T> {
+        let (client, gate) = &*self.client(clients, region);
+        let action = &format!("{}:{operation}", clients.prefix);
+        let reads = ["Get", "List", "Describe"].iter().any(|verb| operation.starts_with(verb));
+        let attempt = || {
+            let reply = Box::pin(send(client));
+            async move { reply.await.map_err(|error| classify::failure(action, &error)) }
+        };
+        gate.call(action, if reads { Effect::Reads } else { Effect::Writes }, &format!("AWS ({region})"), attempt).await
+    }
+
+    fn client<C>(&self, clients: &Clients<C>, region: &str) -> Arc<(C, Gate)> {
+        let mut made = clients.made.lock().unwrap_or_else(PoisonError::into_inner);
+        let client = made.entry(region.to_owned()).or_insert_with(|| {
+            let config =
+                self.0.config.to_builder().region(Region::new(region.to_owned())).retry_config(RetryConfig::disabled());
+            Arc::new(((clients.make)(&config.build()), Gate::new(CONCURRENCY, self.0.time_limit)))
+        });
+        client.clone()
+    }
+}
+
+/// Follows a listing to its last page. `page` takes a token, and gives items and the next token.
+pub async fn pages<T, F: Future<Output = Read<(Vec<T>, Option<String>)>>>(
+    action: &str,
+    page: impl Fn(Option<String>) -> F,
+) -> Read<Vec<T>> {
+    let (mut all, mut token, mut seen) = (Vec::new(), None, HashSet::new());
+    loop {
+        let (items, next) = page(token).await?;
+        all.extend(items);
+        match next.filter(|next| !next.is_empty()) {
+            None => return Ok(all),
+            Some(next) if seen.insert(next.clone()) => token = Some(next),
+            Some(_) => return Err(Failure::new(action, Kind::Other, "the listing goes round in a circle")),
+        }
+    }
+}
+
+/// For a reply that lacks a part which AWS always sends.
+pub fn incomplete(action: &str) -> Failure {
+    Failure::new(action, Kind::Other, "the reply is incomplete")
+}
+
+pub fn timestamp(time: &DateTime) -> Timestamp {
+    // Out of range counts as the far future, so that it can only make a role look new.
+    Timestamp::from_second(time.secs()).unwrap_or(Timestamp::MAX)
+}

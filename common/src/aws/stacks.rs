@@ -1,0 +1,141 @@
+//! Reading eksctl's CloudFormation stacks. They are known by their tags: names are ambiguous.
+
+use std::collections::BTreeMap;
+
+use aws_sdk_cloudformation::types::{self as sdk, StackStatus};
+use futures::future::try_join_all;
+
+use super::{Aws, incomplete, pages};
+use crate::arn::RoleArn;
+use crate::observed::{Kind, Observed, Read};
+use crate::run::background;
+
+pub const CLUSTER_TAGS: [&str; 2] = ["alpha.eksctl.io/cluster-name", "eksctl.cluster.k8s.io/v1alpha1/cluster-name"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stack {
+    pub id: String,
+    pub name: String,
+    pub region: String,
+    pub status: String,
+    pub cluster: String,
+    pub purpose: Purpose,
+    pub outputs: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// With the tag's value, which should be `namespace/name`.
+    ServiceAccount(String),
+    Addon(String),
+    NodeGroup {
+        name: String,
+        managed: bool,
+    },
+    Other,
+}
+
+impl Stack {
+    /// `None` for a stack that is not eksctl's, or is deleted.
+    pub fn from_sdk(region: &str, stack: &sdk::Stack) -> Option<Self> {
+        let tag = |key: &str| stack.tags().iter().find(|tag| tag.key() == Some(key))?.value().map(str::to_owned);
+        let purpose = if let Some(account) = tag("alpha.eksctl.io/iamserviceaccount-name") {
+            Purpose::ServiceAccount(account)
+        } else if let Some(addon) = tag("alpha.eksctl.io/addon-name") {
+            Purpose::Addon(addon)
+        } else if let Some(name) =
+            tag("alpha.eksctl.io/nodegroup-name").or_else(|| tag("eksctl.io/v1alpha2/nodegroup-name"))
+        {
+            Purpose::NodeGroup { name, managed: tag("alpha.eksctl.io/nodegroup-type").as_deref() == Some("managed") }
+        } else {
+            Purpose::Other
+        };
+        let outputs =
+            stack.outputs().iter().filter_map(|it| Some((it.output_key()?.to_owned(), it.output_value()?.to_owned())));
+        Some(Self {
+            cluster: CLUSTER_TAGS.iter().find_map(|key| tag(key))?,
+            id: stack.stack_id()?.to_owned(),
+            name: stack.stack_name()?.to_owned(),
+            region: region.to_owned(),
+            status: stack.stack_status().filter(|status| **status != StackStatus::DeleteComplete)?.as_str().to_owned(),
+            purpose,
+            outputs: outputs.collect(),
+        })
+    }
+
+    /// The role that an IRSA stack says it made. Outputs outlive the role.
+    pub fn role(&self) -> Option<RoleArn> {
+        RoleArn::parse(self.outputs.get("Role1")?)
+    }
+}
+
+impl Aws {
+    /// Every live eksctl stack of a region. The listing starts at once.
+    pub fn stacks(&self, region: &str) -> impl Future<Output = Read<Vec<Stack>>> + use<> {
+        let (aws, region) = (self.clone(), region.to_owned());
+        background(async move {
+            let mut stacks = match aws.describe_all_stacks(&region).await {
+                Err(failure) if failure.kind == Kind::Denied => aws.describe_stacks_by_name(&region).await?,
+                listed => listed?,
+            };
+            stacks.sort_by(|a, b| a.name.cmp(&b.name));
+            // A stack made during the listing shifts the pages, so that another comes twice.
+            stacks.dedup_by(|a, b| a.id == b.id);
+            Ok(stacks)
+        })
+    }
+
+    async fn describe_all_stacks(&self, region: &str) -> Read<Vec<Stack>> {
+        pages("cloudformation:DescribeStacks", |token| async move {
+            let send =
+                |client: &aws_sdk_cloudformation::Client| client.describe_stacks().set_next_token(token.clone()).send();
+            let page = self.cloudformation(region, "DescribeStacks", send).await?;
+            Ok((page.stacks().iter().filter_map(|stack| Stack::from_sdk(region, stack)).collect(), page.next_token))
+        })
+        .await
+    }
+
+    /// For policies that deny only the nameless `DescribeStacks`, as AWS's own example does.
+    async fn describe_stacks_by_name(&self, region: &str) -> Read<Vec<Stack>> {
+        let live: &Vec<StackStatus> = &StackStatus::values()
+            .iter()
+            .filter(|status| **status != "DELETE_COMPLETE")
+            .map(|status| (*status).into())
+            .collect();
+        let names = pages("cloudformation:ListStacks", |token| async move {
+            let send = |client: &aws_sdk_cloudformation::Client| {
+                client.list_stacks().set_stack_status_filter(Some(live.clone())).set_next_token(token.clone()).send()
+            };
+            let page = self.cloudformation(region, "ListStacks", send).await?;
+            Ok((page.stack_summaries().iter().filter_map(|stack| stack.stack_name.clone()).collect(), page.next_token))
+        })
+        .await?;
+        let described = try_join_all(names.into_iter().map(|name: String| async move {
+            match self.describe_stack(region, &name).await.read() {
+                // Such policies often allow only `eksctl-*`, and eksctl names no stack otherwise.
+                Err(failure) if failure.kind == Kind::Denied && !name.starts_with("eksctl-") => Ok(None),
+                stack => Ok(stack?.and_then(|stack| Stack::from_sdk(region, &stack))),
+            }
+        }));
+        Ok(described.await?.into_iter().flatten().collect())
+    }
+
+    /// One stack by name or ID. A deleted stack answers to its ID alone.
+    pub async fn describe_stack(&self, region: &str, stack: &str) -> Observed<sdk::Stack> {
+        let reply = self
+            .cloudformation(region, "DescribeStacks", |client| client.describe_stacks().stack_name(stack).send())
+            .await;
+        let first = |stacks: Option<Vec<_>>| stacks.into_iter().flatten().next();
+        Observed::from(reply)
+            .and_then(|reply| first(reply.stacks).ok_or_else(|| incomplete("cloudformation:DescribeStacks")))
+    }
+
+    /// The template as it was submitted.
+    pub async fn template(&self, stack: &Stack) -> Observed<String> {
+        let reply = self
+            .cloudformation(&stack.region, "GetTemplate", |client| client.get_template().stack_name(&stack.id).send())
+            .await;
+        Observed::from(reply)
+            .and_then(|reply| reply.template_body.ok_or_else(|| incomplete("cloudformation:GetTemplate")))
+    }
+}

@@ -1,0 +1,65 @@
+//! OIDC issuers. A cluster's identity is its issuer, not its name.
+
+use std::fmt;
+
+/// A host and path, without the scheme, as IAM writes it in provider ARNs and condition keys.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Issuer(String);
+
+impl Issuer {
+    pub fn parse(text: &str) -> Option<Self> {
+        let text = text.trim();
+        let text = text.strip_prefix("https://").unwrap_or(text).trim_end_matches('/');
+        let (host, path) = text.split_at(text.find('/').unwrap_or(text.len()));
+        let host = host.to_ascii_lowercase();
+        let (name, port) = host.split_once(':').unwrap_or((&host, "443"));
+        let valid = !name.is_empty()
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+            && port.parse::<u16>().is_ok()
+            && path.chars().all(|c| c.is_ascii_graphic());
+        // IAM drops the default port.
+        valid.then(|| Self(format!("{}{path}", if port == "443" { name } else { &host })))
+    }
+
+    pub fn from_provider_arn(arn: &str) -> Option<Self> {
+        Self::parse(arn.strip_prefix("arn:")?.split_once(":oidc-provider/")?.1)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The region and ID of an EKS issuer, under its classic or its dual-stack host.
+    fn eks(&self) -> Option<(&str, &str)> {
+        let (host, id) = self.0.split_once("/id/")?;
+        let (region, domain) = host.strip_prefix("oidc.eks.").or(host.strip_prefix("oidc-eks."))?.split_once('.')?;
+        let domains = [
+            "amazonaws.com",
+            "amazonaws.com.cn",
+            "amazonaws.eu",
+            "api.aws",
+            "api.amazonwebservices.com.cn",
+            "api.amazonwebservices.eu",
+        ];
+        (domains.contains(&domain) && !region.is_empty() && !id.contains('/')).then_some((region, id))
+    }
+
+    /// `None` for an issuer that is not EKS's.
+    pub fn eks_region(&self) -> Option<&str> {
+        self.eks().map(|(region, _)| region)
+    }
+
+    /// Whether both belong to one cluster. Only `==` says that a token from one passes for the other.
+    pub fn same_cluster(&self, other: &Self) -> bool {
+        match (self.eks(), other.eks()) {
+            (Some(ours), Some(theirs)) => ours.0 == theirs.0 && ours.1.eq_ignore_ascii_case(theirs.1),
+            _ => self.0.eq_ignore_ascii_case(&other.0),
+        }
+    }
+}
+
+impl fmt::Display for Issuer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

@@ -1,0 +1,132 @@
+//! ServiceAccounts, their namespaces, and the webhook's ConfigMap that can stand in for an annotation.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1 as core;
+
+use super::{Collection, Kube};
+use crate::observed::{Failure, Kind, Observed, Read};
+use crate::service_account::{AUDIENCE_ANNOTATION, ROLE_ANNOTATION, ServiceAccountName};
+
+pub const SERVICE_ACCOUNTS: Collection = Collection::of::<core::ServiceAccount>();
+pub const NAMESPACES: Collection = Collection::of::<core::Namespace>();
+pub const CONFIG_MAPS: Collection = Collection::of::<core::ConfigMap>();
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ServiceAccount {
+    pub resource_version: String,
+    pub created: Option<Timestamp>,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    /// `Kind/name` of the object that owns it.
+    pub owner: Option<String>,
+    pub field_managers: Vec<String>,
+}
+
+impl ServiceAccount {
+    /// The annotation as it stands. An empty one is none.
+    pub fn role(&self) -> Option<&str> {
+        self.annotations.get(ROLE_ANNOTATION).map(String::as_str).filter(|role| !role.trim().is_empty())
+    }
+
+    pub fn audience(&self) -> Option<&str> {
+        self.annotations.get(AUDIENCE_ANNOTATION).map(String::as_str)
+    }
+
+    fn from_api(account: core::ServiceAccount) -> (ServiceAccountName, Self) {
+        let metadata = account.metadata;
+        let name = ServiceAccountName {
+            namespace: metadata.namespace.unwrap_or_default(),
+            name: metadata.name.unwrap_or_default(),
+        };
+        let account = Self {
+            resource_version: metadata.resource_version.unwrap_or_default(),
+            created: metadata.creation_timestamp.map(|time| time.0),
+            labels: metadata.labels.unwrap_or_default(),
+            annotations: metadata.annotations.unwrap_or_default(),
+            owner: metadata
+                .owner_references
+                .iter()
+                .flatten()
+                .next()
+                .map(|owner| format!("{}/{}", owner.kind, owner.name)),
+            field_managers: metadata.managed_fields.into_iter().flatten().filter_map(|entry| entry.manager).collect(),
+        };
+        (name, account)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Namespace {
+    Active,
+    Terminating,
+}
+
+/// The roles in `pod-identity-webhook` ConfigMaps, under `namespace/name` or `*/name`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct WebhookMap(pub Vec<(String, String)>);
+
+impl WebhookMap {
+    pub fn role_of(&self, account: &ServiceAccountName) -> Option<&str> {
+        let under = |key: String| self.0.iter().find(|entry| entry.0 == key).map(|entry| entry.1.as_str());
+        under(account.to_string()).or_else(|| under(format!("*/{}", account.name)))
+    }
+}
+
+impl Kube {
+    pub async fn service_accounts(
+        &self,
+        namespace: Option<&str>,
+    ) -> Read<BTreeMap<ServiceAccountName, ServiceAccount>> {
+        let listed = self.list(SERVICE_ACCOUNTS, namespace, None, |_, account| Some(ServiceAccount::from_api(account)));
+        Ok(listed.await?.into_iter().collect())
+    }
+
+    pub async fn service_account(&self, name: &ServiceAccountName) -> Observed<ServiceAccount> {
+        self.get(SERVICE_ACCOUNTS, Some(&name.namespace), &name.name)
+            .await
+            .map(|account| ServiceAccount::from_api(account).1)
+    }
+
+    /// All namespaces, or the one named, which a role bound to that namespace may read.
+    pub async fn namespaces(&self, only: Option<&str>) -> Read<BTreeMap<String, Namespace>> {
+        let keep = |_, namespace: core::Namespace| {
+            let state = if namespace.metadata.deletion_timestamp.is_some() {
+                Namespace::Terminating
+            } else {
+                Namespace::Active
+            };
+            Some((namespace.metadata.name?, state))
+        };
+        Ok(match only {
+            Some(name) => {
+                self.get(NAMESPACES, None, name).await.read()?.and_then(|it| keep(NAMESPACES, it)).into_iter().collect()
+            }
+            None => self.list(NAMESPACES, None, None, keep).await?.into_iter().collect(),
+        })
+    }
+
+    /// Looks in every namespace, as the webhook may be installed in any.
+    pub async fn webhook_map(&self) -> Read<WebhookMap> {
+        let keep = |_, map: core::ConfigMap| Some((map.metadata.namespace?, map.data?.remove("config")?));
+        let configs = self.list(CONFIG_MAPS, None, Some("metadata.name=pod-identity-webhook"), keep).await?;
+        let mut roles = Vec::new();
+        for (namespace, config) in configs.iter().filter(|(_, config)| !config.trim().is_empty()) {
+            type Entries = Option<BTreeMap<String, Option<BTreeMap<String, serde_json::Value>>>>;
+            let entries: Entries = serde_json::from_str(config).map_err(|error| {
+                Failure::new(
+                    "list configmaps",
+                    Kind::Other,
+                    format!("{namespace}/pod-identity-webhook does not parse: {error}"),
+                )
+            })?;
+            for (account, fields) in entries.into_iter().flatten() {
+                let values = fields.iter().flatten().filter(|(key, _)| key.eq_ignore_ascii_case("RoleARN"));
+                let named = values.filter_map(|(_, value)| value.as_str()).filter(|role| !role.is_empty());
+                roles.extend(named.map(|role| (account.clone(), role.to_owned())));
+            }
+        }
+        Ok(WebhookMap(roles))
+    }
+}

@@ -1,0 +1,224 @@
+//! Kubeconfigs, merged as kubectl merges them, and what a context says about its EKS cluster.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use kube::config::{self as raw, ExecConfig, KubeConfigOptions};
+
+use super::exec;
+use crate::error::{Error, Result, root_cause};
+use crate::flags::Flags;
+use crate::input::Source;
+use crate::input::fields::Field;
+
+#[derive(Default)]
+pub struct Kubeconfig(raw::Kubeconfig);
+
+#[derive(Clone)]
+pub struct Context {
+    pub name: String,
+    /// The kubeconfig's name for the cluster. kOps uses the cluster's own.
+    pub cluster_entry: String,
+    pub server: String,
+    pub clues: Clues,
+    /// `None` in a pod.
+    file: Option<raw::Kubeconfig>,
+    impersonate: Option<(String, Vec<String>)>,
+}
+
+/// What eksctl and the AWS CLI leave in a kubeconfig.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Clues {
+    pub cluster: Option<String>,
+    pub region: Option<String>,
+    pub profile: Option<String>,
+    pub account: Option<String>,
+}
+
+impl Kubeconfig {
+    /// As with kubectl, a missing file is an error only when `--kubeconfig` names it.
+    pub fn load(explicit: Option<&Path>) -> Result<Self> {
+        let listed = std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
+        let mut paths: Vec<PathBuf> = match (explicit, listed) {
+            (Some(path), _) => vec![path.to_owned()],
+            (None, Some(list)) => std::env::split_paths(&list).collect(),
+            (None, None) => std::env::home_dir().map(|home| home.join(".kube").join("config")).into_iter().collect(),
+        };
+        paths.retain(|path| explicit.is_some() || path.try_exists().unwrap_or(true));
+        let mut merged = raw::Kubeconfig::default();
+        for path in &paths {
+            merged = merged.merge(read(path)?).map_err(|error| invalid(path, &error))?;
+        }
+        Ok(Self(merged))
+    }
+
+    pub fn context_names(&self) -> Vec<String> {
+        self.0.contexts.iter().map(|context| context.name.clone()).collect()
+    }
+
+    /// The named context, else the current one, else the pod's own. `None` if there is no such thing.
+    pub fn context(&self, name: Option<&str>, flags: &Flags) -> Result<Option<Context>> {
+        let impersonate = flags.as_user.clone().map(|user| (user, flags.as_group.clone()));
+        let Some(name) = name.or(self.0.current_context.as_deref()) else {
+            return Ok(kube::Config::incluster().ok().map(|config| Context {
+                name: "in-cluster".to_owned(),
+                cluster_entry: String::new(),
+                server: config.cluster_url.to_string(),
+                clues: Clues::default(),
+                file: None,
+                impersonate,
+            }));
+        };
+        let broken = |what: String| {
+            Error::new(what).hint("kubectl config get-contexts lists the contexts; choose one with --context")
+        };
+        let named = self.0.contexts.iter().find(|context| context.name == name);
+        let (named, context) = named
+            .and_then(|named| Some((named, named.context.as_ref()?)))
+            .ok_or_else(|| broken(format!("the kubeconfig has no context {name:?}")))?;
+        let cluster = self.0.clusters.iter().find(|cluster| cluster.name == context.cluster);
+        let server = cluster.and_then(|cluster| cluster.cluster.as_ref()?.server.clone());
+        let server = server.ok_or_else(|| broken(format!("the kubeconfig has no server for context {name:?}")))?;
+        let user = self.0.auth_infos.iter().find(|user| Some(&user.name) == context.user.as_ref());
+        let exec = user.and_then(|user| user.auth_info.as_ref()?.exec.as_ref());
+        Ok(Some(Context {
+            name: name.to_owned(),
+            cluster_entry: context.cluster.clone(),
+            clues: Clues::find(&context.cluster, name, &server, exec),
+            server,
+            file: Some(raw::Kubeconfig {
+                current_context: Some(name.to_owned()),
+                contexts: vec![named.clone()],
+                clusters: cluster.into_iter().cloned().collect(),
+                auth_infos: user.into_iter().cloned().collect(),
+                ..raw::Kubeconfig::default()
+            }),
+            impersonate,
+        }))
+    }
+}
+
+fn read(path: &Path) -> Result<raw::Kubeconfig> {
+    let source = Source::read(path)?;
+    // For its limits, and for errors that give the line without quoting it: it may hold a token.
+    Field::documents(&source)?;
+    let mut config = raw::Kubeconfig::from_yaml(&source.text).map_err(|error| invalid(path, &error))?;
+    config.current_context.take_if(|name| name.trim().is_empty());
+    (config.kind, config.api_version) = (None, None);
+    let clusters = config.clusters.iter_mut().filter_map(|named| named.cluster.as_mut());
+    let mut files: Vec<_> = clusters
+        .filter_map(|cluster| {
+            cluster.server = cluster.server.as_deref().map(|server| server.trim().to_owned());
+            cluster.certificate_authority.as_mut()
+        })
+        .collect();
+    for user in config.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()) {
+        let program =
+            user.exec.as_mut().and_then(|exec| exec.command.as_mut()).filter(|it| it.contains(std::path::is_separator));
+        files.extend(
+            [user.client_certificate.as_mut(), user.client_key.as_mut(), user.token_file.as_mut(), program]
+                .into_iter()
+                .flatten(),
+        );
+    }
+    for file in files.into_iter().filter(|file| !file.is_empty()) {
+        *file = path.with_file_name("").join(&*file).display().to_string();
+    }
+    Ok(config)
+}
+
+fn invalid(path: &Path, error: &raw::KubeconfigError) -> Error {
+    Error::new(format!("{} is not a valid kubeconfig: {}", path.display(), root_cause(error)))
+        .hint("mend it, or choose another with --kubeconfig")
+}
+
+impl Context {
+    pub(super) fn has_exec(&self) -> bool {
+        let mut users = self.file.iter().flat_map(|file| &file.auth_infos);
+        users.any(|user| user.auth_info.as_ref().is_some_and(|user| user.exec.is_some()))
+    }
+
+    pub(super) async fn sign_in(&self, time_limit: Duration) -> std::result::Result<kube::Client, String> {
+        let unusable =
+            |error: &(dyn std::error::Error + 'static)| format!("context {} cannot be used: {error}", self.name);
+        let mut config = match self.file.clone() {
+            Some(file) => kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
+                .await
+                .map_err(|error| unusable(&error))?,
+            None => kube::Config::incluster().map_err(|error| unusable(&error))?,
+        };
+        exec::resolve(&mut config.auth_info, time_limit).await?;
+        if let Some((user, groups)) = self.impersonate.clone() {
+            config.auth_info.impersonate = Some(user);
+            config.auth_info.impersonate_groups = Some(groups);
+        }
+        config.default_retry = false;
+        config.connect_timeout = Some(time_limit);
+        kube::Client::try_from(config).map_err(|error| unusable(&error))
+    }
+}
+
+impl Clues {
+    /// The context's name comes last, since people rename it.
+    fn find(cluster_entry: &str, context: &str, server: &str, exec: Option<&ExecConfig>) -> Self {
+        let region = server.split_once(".eks.amazonaws.com").and_then(|(host, _)| host.rsplit('.').next());
+        let from_server = Self { region: region.map(str::to_owned), ..Self::default() };
+        let sources = [
+            Self::in_name(cluster_entry),
+            exec.map(Self::in_exec).unwrap_or_default(),
+            from_server,
+            Self::in_name(context),
+        ];
+        sources.into_iter().fold(Self::default(), |first, next| Self {
+            cluster: first.cluster.or(next.cluster),
+            region: first.region.or(next.region),
+            profile: first.profile.or(next.profile),
+            account: first.account.or(next.account),
+        })
+    }
+
+    fn in_name(name: &str) -> Self {
+        let (cluster, region, account) = match name.split(':').collect::<Vec<_>>()[..] {
+            ["arn", _, "eks", region, account, resource] => {
+                (resource.strip_prefix("cluster/"), Some(region), Some(account))
+            }
+            _ => {
+                let place = name.rsplit('@').next().and_then(|name| name.strip_suffix(".eksctl.io")?.rsplit_once('.'));
+                (place.map(|place| place.0), place.map(|place| place.1), None)
+            }
+        };
+        let owned = |text: Option<&str>| text.map(str::to_owned);
+        Self { cluster: owned(cluster), region: owned(region), account: owned(account), profile: None }
+    }
+
+    fn in_exec(exec: &ExecConfig) -> Self {
+        let args = exec.args.as_deref().unwrap_or_default();
+        let flag = |name: &str| {
+            let separate = args.windows(2).find(|pair| pair[0] == name).map(|pair| pair[1].as_str());
+            separate.or(args.iter().find_map(|arg| arg.strip_prefix(name)?.strip_prefix('='))).map(str::to_owned)
+        };
+        let variable = |name: &str| {
+            let entry = exec.env.iter().flatten().find(|entry| entry.get("name").is_some_and(|it| it == name));
+            entry?.get("value").filter(|value| !value.is_empty()).cloned()
+        };
+        // Other clouds' plugins have flags of the same names. kOps can use aws-iam-authenticator
+        // too, with a DNS name for an ID, which no EKS cluster has.
+        let cluster = if args.iter().any(|arg| arg == "get-token") && args.iter().any(|arg| arg == "eks") {
+            flag("--cluster-name")
+        } else if args.iter().any(|arg| arg == "token") {
+            flag("-i").or_else(|| flag("--cluster-id")).filter(|id| !id.contains('.'))
+        } else {
+            None
+        };
+        Self {
+            region: cluster
+                .as_ref()
+                .and_then(|_| flag("--region"))
+                .or_else(|| variable("AWS_REGION"))
+                .or_else(|| variable("AWS_DEFAULT_REGION")),
+            profile: cluster.as_ref().and_then(|_| flag("--profile")).or_else(|| variable("AWS_PROFILE")),
+            cluster,
+            account: None,
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Results, on stdout. Everything else goes through [`terminal`] to stderr.
+
+pub mod table;
+pub mod terminal;
+pub mod text;
+
+use std::io::{ErrorKind, Write};
+
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+use crate::observed::Failure;
+
+/// What `-o json` and `-o yaml` print. `extra` holds a command's further fields.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Envelope<'a, Item, Extra = ()> {
+    schema_version: u32,
+    items: &'a [Item],
+    gaps: &'a [Failure],
+    #[serde(flatten)]
+    extra: Extra,
+}
+
+impl<'a, Item, Extra> Envelope<'a, Item, Extra> {
+    pub fn new(items: &'a [Item], gaps: &'a [Failure], extra: Extra) -> Self {
+        Self { schema_version: 1, items, gaps, extra }
+    }
+}
+
+pub fn json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string_pretty(value).map(|text| text + "\n").map_err(unprintable)
+}
+
+pub fn yaml(value: &impl Serialize) -> Result<String> {
+    // By way of JSON, so that both formats hold the same data.
+    serde_saphyr::to_string(&serde_json::to_value(value).map_err(unprintable)?).map_err(unprintable)
+}
+
+/// A name a line, for `-o name`.
+pub fn lines(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    names.into_iter().map(|name| text::clean(name.as_ref()) + "\n").collect()
+}
+
+/// Writes to stdout. A closed pipe is the reader's way to say "enough", and no error.
+pub fn print(text: &str) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(unprintable(error)),
+        _ => Ok(()),
+    }
+}
+
+fn unprintable(error: impl std::fmt::Display) -> Error {
+    Error::new(format!("cannot write the output: {error}"))
+}

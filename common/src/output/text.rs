@@ -1,0 +1,35 @@
+//! Keeps text from the cluster or AWS from acting on a terminal or a shell.
+
+use std::fmt::Display;
+
+use serde::Serialize;
+
+/// One line without control characters, or the marks that reorder text.
+pub fn clean(text: &str) -> String {
+    let reorders = |c: char| matches!(c, '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let spaced = text.chars().map(|c| if matches!(c, '\n' | '\t' | '\u{2028}' | '\u{2029}') { ' ' } else { c });
+    spaced.filter(|&c| !c.is_control() && !reorders(c)).collect()
+}
+
+/// One word for a POSIX shell.
+pub fn quote(word: impl Display) -> String {
+    let word = clean(&word.to_string());
+    let plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-+=,.:/@%".contains(c));
+    if plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+/// `1 role`, `2 roles`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// `2 to repair, 1 blocked`, without the parts that are zero.
+pub fn tally(parts: &[(usize, &str)]) -> String {
+    let parts = parts.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!("{number} {what}"));
+    parts.collect::<Vec<_>>().join(", ")
+}
+
+/// A code as JSON spells it, so that tables cannot differ from it. Empty for `None`.
+pub fn code(value: &impl Serialize) -> String {
+    serde_json::to_value(value).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
+}

@@ -1,0 +1,134 @@
+//! Time limits, retries and pacing, the same for AWS and Kubernetes.
+//!
+//! The AWS SDK's own adaptive mode charges five tokens for a retry, which makes a throttled run
+//! several times slower than the limit asks for. So its retries are off, and all calls pass here.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use crate::observed::{Failure, Kind, Read};
+use crate::output::terminal;
+
+const THROTTLED_ATTEMPTS: u32 = 10;
+const UNAVAILABLE_ATTEMPTS: u32 = 5;
+/// Calls a second after the first throttled reply, and at the least.
+const FIRST_RATE: f64 = 10.0;
+const LOWEST_RATE: f64 = 2.0;
+/// When this many reads in a row have used up their time, those that wait in line fail at once.
+const HOPELESS_AFTER: u32 = 3;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Effect {
+    Reads,
+    Writes,
+}
+
+/// The way to one service. Throttling slows everything that goes through it.
+pub(crate) struct Gate {
+    permits: Semaphore,
+    time_limit: Duration,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// Calls a second; `None` until the service has throttled.
+    rate: Option<f64>,
+    next_slot: Instant,
+    last_slowed: Instant,
+    exhausted: HashMap<String, (u32, Failure)>,
+}
+
+impl Gate {
+    pub(crate) fn new(concurrency: usize, time_limit: Duration) -> Self {
+        let now = Instant::now();
+        let state = State { rate: None, next_slot: now, last_slowed: now, exhausted: HashMap::new() };
+        Self { permits: Semaphore::new(concurrency), time_limit, state: Mutex::new(state) }
+    }
+
+    /// `attempt` must be safe to repeat. `place` names the other end in messages.
+    pub(crate) async fn call<T, F: Future<Output = Read<T>>>(
+        &self,
+        action: &str,
+        effect: Effect,
+        place: &str,
+        attempt: impl Fn() -> F,
+    ) -> Read<T> {
+        let _permit = self.permits.acquire().await;
+        let (mut throttled, mut unavailable, mut spent) = (0, 0, Duration::ZERO);
+        loop {
+            // A write is always tried: it may be the one that rolls something back.
+            if let Some(failure) = self.hopeless(action).filter(|_| effect == Effect::Reads) {
+                return Err(failure);
+            }
+            if let Some(slot) = self.reserve_slot() {
+                sleep_until(slot).await;
+            }
+            let started = Instant::now();
+            let result = timeout(self.time_limit, Box::pin(attempt())).await.unwrap_or_else(|_| {
+                Err(Failure::new(action, Kind::Timeout, format!("no answer from {place} in {:?}", self.time_limit)))
+            });
+            terminal::request(action, place, started.elapsed(), result.as_ref().err());
+            let failure = match result {
+                Err(failure) if matches!(failure.kind, Kind::Throttled | Kind::Unavailable | Kind::Timeout) => failure,
+                answer => {
+                    self.note_answer(action);
+                    return answer;
+                }
+            };
+            let pause = backoff(throttled + unavailable);
+            let again = if failure.kind == Kind::Throttled {
+                self.slow_down(started);
+                throttled += 1;
+                throttled < THROTTLED_ATTEMPTS
+            } else {
+                unavailable += 1;
+                spent += started.elapsed() + pause;
+                unavailable < UNAVAILABLE_ATTEMPTS && spent < self.time_limit
+            };
+            if !again {
+                self.state().exhausted.entry(action.to_owned()).or_insert((0, failure.clone())).0 += 1;
+                return Err(failure);
+            }
+            sleep(pause).await;
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn hopeless(&self, action: &str) -> Option<Failure> {
+        let state = self.state();
+        state.exhausted.get(action).filter(|(count, _)| *count >= HOPELESS_AFTER).map(|(_, failure)| failure.clone())
+    }
+
+    fn reserve_slot(&self) -> Option<Instant> {
+        let mut state = self.state();
+        let slot = state.next_slot.max(Instant::now());
+        state.next_slot = slot + Duration::from_secs_f64(1.0 / state.rate?);
+        Some(slot)
+    }
+
+    fn note_answer(&self, action: &str) {
+        let mut state = self.state();
+        state.rate = state.rate.map(|rate| rate + 0.1);
+        state.exhausted.remove(action);
+    }
+
+    fn slow_down(&self, started: Instant) {
+        let mut state = self.state();
+        // Calls that were already on their way tell nothing about the new rate.
+        if started >= state.last_slowed {
+            state.rate = Some(state.rate.map_or(FIRST_RATE, |rate| (rate * 0.7).max(LOWEST_RATE)));
+            state.last_slowed = Instant::now();
+        }
+    }
+}
+
+fn backoff(failures: u32) -> Duration {
+    Duration::from_millis((100 << failures).min(2000)).mul_f64(0.5 + fastrand::f64() / 2.0)
+}

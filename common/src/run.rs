@@ -1,0 +1,87 @@
+//! A plugin's life: parse the arguments, run the pipeline, and turn the outcome into an exit status.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use crate::complete;
+use crate::error::{Error, Result};
+use crate::flags::Flags;
+use crate::output::terminal;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Outcome {
+    pub write_failed: bool,
+    pub has_gaps: bool,
+    pub work_left: bool,
+}
+
+const COULD_NOT_RUN: u8 = 2;
+
+impl Outcome {
+    pub fn status(self) -> u8 {
+        match self {
+            Self { write_failed: true, .. } => COULD_NOT_RUN,
+            Self { has_gaps: true, .. } => 3,
+            Self { work_left, .. } => work_left.into(),
+        }
+    }
+}
+
+pub fn main<A: clap::Parser + AsRef<Flags>>(pipeline: impl AsyncFnOnce(A) -> Result<Outcome>) -> ExitCode {
+    let words = join_verbosity(std::env::args_os());
+    let result = if words.get(1).is_some_and(|word| word == "__complete") {
+        complete::print(A::command(), &words[2..]).map(|()| Outcome::default())
+    } else {
+        let args = A::parse_from(words);
+        terminal::set_verbose(args.as_ref().verbose.is_some_and(|level| level > 0));
+        block_on(pipeline(args))
+    };
+    ExitCode::from(result.map_or_else(
+        |error| {
+            terminal::error(&error);
+            COULD_NOT_RUN
+        },
+        Outcome::status,
+    ))
+}
+
+fn block_on(pipeline: impl Future<Output = Result<Outcome>>) -> Result<Outcome> {
+    // The work is waiting, and each further thread brings its own heap.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let runtime = runtime.map_err(|error| Error::new(format!("cannot start threads: {error}")))?;
+    let result = runtime.block_on(Box::pin(pipeline));
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}
+
+/// Turns kubectl's `-v 6`, `-v6` and `--v=6` into `-v=6`, so that a bare `-v` never takes a name for its level.
+fn join_verbosity(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
+    let is_level = |text: &str| text.parse::<u8>().is_ok();
+    let mut joined: Vec<OsString> = Vec::new();
+    for word in words {
+        let text = word.to_str().unwrap_or_default();
+        if is_level(text) && joined.pop_if(|last| last == "-v").is_some() {
+            joined.push(format!("-v={text}").into());
+        } else if let Some(level) = text.strip_prefix("--v=").or(text.strip_prefix("-v")).filter(|rest| is_level(rest))
+        {
+            joined.push(format!("-v={level}").into());
+        } else {
+            joined.push(word);
+        }
+    }
+    joined
+}
+
+/// Starts `work` now, on another thread, so that parsing one listing never delays the next page of another.
+pub fn background<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> impl Future<Output = T> {
+    let task = tokio::spawn(work);
+    async move {
+        match task.await.map_err(tokio::task::JoinError::try_into_panic) {
+            Ok(value) => value,
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            // Cancelled: the process is ending.
+            Err(Err(_)) => std::future::pending().await,
+        }
+    }
+}

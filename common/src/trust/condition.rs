@@ -1,0 +1,159 @@
+//! One operator and key of a statement's `Condition`.
+
+use super::{Answer, Token};
+use crate::issuer::Issuer;
+use crate::service_account::ServiceAccountName;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Condition {
+    /// `None` for an operator that is not known here.
+    pub operator: Option<Operator>,
+    /// In lower case, as keys ignore it.
+    pub key: String,
+    pub values: Vec<String>,
+    /// `${…}` in a value is a policy variable, not text.
+    pub variables: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Operator {
+    pub test: Test,
+    negated: bool,
+    passes_when_absent: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Test {
+    Equals,
+    EqualsIgnoreCase,
+    Like,
+    Null,
+}
+
+impl Operator {
+    pub fn parse(text: &str) -> Option<Self> {
+        let (set, rest) = text.split_once(':').unwrap_or(("", text));
+        let base = rest.strip_suffix("IfExists").unwrap_or(rest);
+        let (test, negated) = match base {
+            "StringEquals" => (Test::Equals, false),
+            "StringNotEquals" => (Test::Equals, true),
+            "StringEqualsIgnoreCase" => (Test::EqualsIgnoreCase, false),
+            "StringNotEqualsIgnoreCase" => (Test::EqualsIgnoreCase, true),
+            "StringLike" => (Test::Like, false),
+            "StringNotLike" => (Test::Like, true),
+            "Null" if text == base => (Test::Null, false),
+            _ => return None,
+        };
+        let if_exists = base != rest;
+        let passes_when_absent = match set {
+            "" => negated || if_exists,
+            "ForAnyValue" => if_exists,
+            "ForAllValues" => true,
+            _ => return None,
+        };
+        Some(Self { test, negated, passes_when_absent })
+    }
+}
+
+impl Condition {
+    /// The issuer and the claim (`sub` or `aud`) that the key names.
+    pub fn claim(&self) -> Option<(&str, &str)> {
+        let (issuer, claim) = self.key.rsplit_once(':')?;
+        (issuer.contains(['.', '/']) && matches!(claim, "sub" | "aud")).then_some((issuer, claim))
+    }
+
+    pub fn is_on(&self, issuer: &Issuer, claim: &str) -> bool {
+        self.key.rsplit_once(':').is_some_and(|key| key.1 == claim && key.0.eq_ignore_ascii_case(issuer.as_str()))
+    }
+
+    pub fn is_understood(&self) -> bool {
+        self.operator.is_some() && self.claim().is_some() && !self.values.iter().any(|value| self.is_variable(value))
+    }
+
+    /// Whether it lets only the listed subjects pass.
+    pub fn limits_subject(&self, issuer: &Issuer) -> bool {
+        self.is_on(issuer, "sub")
+            && self.operator.is_some_and(|operator| !operator.negated && operator.test != Test::Null)
+    }
+
+    pub fn uses(&self, test: Test) -> bool {
+        self.operator.is_some_and(|operator| operator.test == test)
+    }
+
+    pub fn has_pattern(&self) -> bool {
+        self.uses(Test::Like) && self.values.iter().any(|value| value.contains(['*', '?']))
+    }
+
+    pub fn named_accounts(&self) -> impl Iterator<Item = ServiceAccountName> {
+        self.values.iter().filter_map(|value| match self.uses(Test::EqualsIgnoreCase) {
+            true => ServiceAccountName::from_subject(&value.to_ascii_lowercase()),
+            false => ServiceAccountName::from_subject(value),
+        })
+    }
+
+    /// `in_allow` settles an open audience in the token's favour.
+    pub fn holds(&self, token: Token<'_>, in_allow: bool) -> Answer {
+        let Some(operator) = self.operator else { return Answer::CannotTell };
+        let subject = token.account.subject();
+        let actual = if self.is_on(token.issuer, "sub") {
+            Some(subject.as_str())
+        } else if self.is_on(token.issuer, "aud") {
+            if token.audience.is_none() && operator.test != Test::Null {
+                return Answer::of(in_allow && !self.has_subject_for_audience());
+            }
+            token.audience.or(Some(""))
+        } else if self.claim().is_some() {
+            None
+        } else {
+            return Answer::CannotTell;
+        };
+        if actual.is_none() && operator.test != Test::Null {
+            return Answer::of(operator.passes_when_absent);
+        }
+        let answers = self.values.iter().map(|value| self.compare(operator.test, value, actual));
+        let any = answers.max().unwrap_or(Answer::CannotTell);
+        if operator.negated { any.not() } else { any }
+    }
+
+    /// The slip of writing the subject under `:aud`, which no webhook's token has.
+    pub fn has_subject_for_audience(&self) -> bool {
+        let positive = self.operator.is_some_and(|operator| !operator.negated);
+        positive
+            && self.key.ends_with(":aud")
+            && self.values.iter().all(|value| value.starts_with(super::SUBJECT_PREFIX))
+    }
+
+    fn compare(&self, test: Test, value: &str, actual: Option<&str>) -> Answer {
+        if self.is_variable(value) {
+            return Answer::CannotTell;
+        }
+        let text = actual.unwrap_or_default();
+        match test {
+            Test::Equals => Answer::of(value == text),
+            Test::EqualsIgnoreCase => Answer::of(value.eq_ignore_ascii_case(text)),
+            Test::Like => Answer::of(glob(value, text)),
+            Test::Null => {
+                value.parse().map_or(Answer::CannotTell, |absent: bool| Answer::of(absent == actual.is_none()))
+            }
+        }
+    }
+
+    fn is_variable(&self, value: &str) -> bool {
+        self.variables && value.contains("${")
+    }
+}
+
+/// IAM's patterns: `*` is any run, `?` any one character, and nothing else is special.
+pub(super) fn glob(pattern: &str, text: &str) -> bool {
+    let (pattern, text): (Vec<_>, Vec<_>) = (pattern.chars().collect(), text.chars().collect());
+    let (mut p, mut t, mut star) = (0, 0, None);
+    while t < text.len() {
+        match (pattern.get(p), star) {
+            (Some('*'), _) => (p, star) = (p + 1, Some((p + 1, t))),
+            (Some(&c), _) if c == '?' || c == text[t] => (p, t) = (p + 1, t + 1),
+            (_, Some((after, from))) => (p, t, star) = (after, from + 1, Some((after, from + 1))),
+            _ => return false,
+        }
+    }
+    pattern[p..].iter().all(|&c| c == '*')
+}

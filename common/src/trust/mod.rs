@@ -1,0 +1,173 @@
+//! Trust policies: who may assume a role with a Kubernetes token.
+
+mod condition;
+mod explain;
+mod parse;
+
+use std::collections::BTreeSet;
+
+use self::condition::{Condition, glob};
+use crate::issuer::Issuer;
+use crate::service_account::{SUBJECT_PREFIX, ServiceAccountName};
+
+pub use self::parse::decode_document;
+
+/// Ordered so that `min` is "and" and `max` is "or".
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Answer {
+    Deny,
+    CannotTell,
+    Allow,
+}
+
+impl Answer {
+    fn of(holds: bool) -> Self {
+        if holds { Self::Allow } else { Self::Deny }
+    }
+
+    fn not(self) -> Self {
+        match self {
+            Self::Deny => Self::Allow,
+            Self::CannotTell => Self::CannotTell,
+            Self::Allow => Self::Deny,
+        }
+    }
+}
+
+/// The token that a pod would present.
+#[derive(Clone, Copy, Debug)]
+pub struct Token<'a> {
+    pub issuer: &'a Issuer,
+    pub account: &'a ServiceAccountName,
+    /// `None` stands for whichever audience the policy asks for.
+    pub audience: Option<&'a str>,
+}
+
+impl<'a> Token<'a> {
+    /// The webhook's token. Outside EKS its default audience is a setting that cannot be read.
+    pub fn injected(issuer: &'a Issuer, account: &'a ServiceAccountName, annotated: Option<&'a str>) -> Self {
+        Self { issuer, account, audience: annotated.or(issuer.eks_region().map(|_| "sts.amazonaws.com")) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TrustPolicy {
+    statements: Vec<Statement>,
+    /// Part of the document was not understood, so nothing certain follows from the rest.
+    malformed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Statement {
+    allows: bool,
+    principals: Vec<Principal>,
+    /// Whether its actions cover `sts:AssumeRoleWithWebIdentity`.
+    web_identity: bool,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Principal {
+    Anyone,
+    Provider(Issuer),
+    Other(String),
+}
+
+/// Whom one `Allow` statement lets in from one issuer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Grant {
+    pub issuer: Issuer,
+    /// ServiceAccounts that it names exactly, and that the policy does not turn away.
+    pub named: BTreeSet<ServiceAccountName>,
+    /// It has a pattern, or no subject at all.
+    pub open: bool,
+    /// The issuer is EKS's, or a subject is a ServiceAccount's.
+    pub kubernetes: bool,
+    /// Every condition is understood, and somebody gets in.
+    pub sound: bool,
+}
+
+impl TrustPolicy {
+    pub fn admits(&self, token: Token<'_>) -> Answer {
+        if self.malformed {
+            return Answer::CannotTell;
+        }
+        let matching = |allows: bool| {
+            let statements = self.statements.iter().filter(|statement| statement.allows == allows);
+            statements.map(|statement| statement.matches(token)).max().unwrap_or(Answer::Deny)
+        };
+        matching(true).min(matching(false).not())
+    }
+
+    pub fn is_malformed(&self) -> bool {
+        self.malformed
+    }
+
+    /// One for each OIDC provider of each `Allow` statement.
+    pub fn grants(&self) -> Vec<Grant> {
+        let pairs = self.allowing().flat_map(|statement| statement.issuers().map(move |issuer| (statement, issuer)));
+        pairs.map(|(statement, issuer)| self.grant(statement, issuer)).collect()
+    }
+
+    /// The allowed principals that are not OIDC providers.
+    pub fn other_principals(&self) -> impl Iterator<Item = &str> {
+        self.allowing().flat_map(|statement| &statement.principals).filter_map(|principal| match principal {
+            Principal::Anyone => Some("*"),
+            Principal::Other(name) => Some(name.as_str()),
+            Principal::Provider(_) => None,
+        })
+    }
+
+    fn allowing(&self) -> impl Iterator<Item = &Statement> {
+        self.statements.iter().filter(|statement| statement.allows)
+    }
+
+    fn grant(&self, statement: &Statement, issuer: &Issuer) -> Grant {
+        let limits: Vec<_> = statement.conditions.iter().filter(|condition| condition.limits_subject(issuer)).collect();
+        // Conditions are ANDed, so one that only lists names closes the statement.
+        let open = limits.iter().all(|condition| condition.has_pattern());
+        let mut sound = statement.web_identity && statement.conditions.iter().all(Condition::is_understood);
+        let mut named: BTreeSet<_> = limits.iter().flat_map(|condition| condition.named_accounts()).collect();
+        named.retain(|account| {
+            let token = Token { issuer, account, audience: None };
+            let answer = statement.matches(token).min(self.admits(token));
+            sound &= answer != Answer::CannotTell;
+            answer != Answer::Deny
+        });
+        let mut values = statement.conditions.iter().flat_map(|condition| &condition.values);
+        Grant {
+            issuer: issuer.clone(),
+            kubernetes: issuer.eks_region().is_some() || values.any(|value| value.starts_with(SUBJECT_PREFIX)),
+            sound: sound && (open || !named.is_empty()),
+            named,
+            open,
+        }
+    }
+}
+
+impl Statement {
+    fn issuers(&self) -> impl Iterator<Item = &Issuer> {
+        self.principals.iter().filter_map(|principal| match principal {
+            Principal::Provider(issuer) => Some(issuer),
+            _ => None,
+        })
+    }
+
+    fn matches(&self, token: Token<'_>) -> Answer {
+        let principal = self.principals.iter().map(|principal| match principal {
+            Principal::Anyone => Answer::Allow,
+            Principal::Provider(issuer) if issuer == token.issuer => Answer::Allow,
+            // AWS does not say whether case matters in a provider's ARN.
+            Principal::Provider(issuer) if issuer.as_str().eq_ignore_ascii_case(token.issuer.as_str()) => {
+                Answer::CannotTell
+            }
+            _ => Answer::Deny,
+        });
+        let addressed = principal.max().unwrap_or(Answer::Deny).min(Answer::of(self.web_identity));
+        self.conditions.iter().map(|condition| condition.holds(token, self.allows)).fold(addressed, Answer::min)
+    }
+}
+
+fn covers_web_identity(action: &str) -> bool {
+    glob(&action.to_ascii_lowercase(), "sts:assumerolewithwebidentity")
+}

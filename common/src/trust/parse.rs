@@ -1,0 +1,87 @@
+//! From a policy's JSON to statements.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use super::condition::{Condition, Operator};
+use super::{Principal, Statement, TrustPolicy, covers_web_identity};
+use crate::issuer::Issuer;
+
+/// IAM percent-encodes policy documents and the SDK leaves them so. Plain JSON passes unchanged.
+pub fn decode_document(text: &str) -> Cow<'_, str> {
+    match text.trim_start().starts_with('{') {
+        true => Cow::Borrowed(text),
+        false => percent_encoding::percent_decode_str(text).decode_utf8_lossy(),
+    }
+}
+
+impl TrustPolicy {
+    /// Never fails: what is not understood makes every answer "cannot tell".
+    pub fn parse(document: &str) -> Self {
+        let document: Value = serde_json::from_str(document).unwrap_or_default();
+        let variables = document["Version"] == "2012-10-17";
+        let listed = list(&document["Statement"]);
+        let statements: Vec<_> = listed.iter().filter_map(|value| statement(value, variables)).collect();
+        Self { malformed: statements.len() != listed.len(), statements }
+    }
+}
+
+fn statement(value: &Value, variables: bool) -> Option<Statement> {
+    let allows = match value["Effect"].as_str()? {
+        "Allow" => true,
+        "Deny" => false,
+        _ => return None,
+    };
+    let covered = |actions: &Value| Some(strings(actions)?.iter().any(|action| covers_web_identity(action)));
+    let web_identity = match (value.get("Action"), value.get("NotAction")) {
+        (Some(actions), None) => covered(actions)?,
+        (None, Some(actions)) => !covered(actions)?,
+        _ => return None,
+    };
+    if value.get("NotPrincipal").is_some() {
+        return None;
+    }
+    let conditions = value.get("Condition").map_or(Some(Vec::new()), |block| conditions(block, variables))?;
+    Some(Statement { allows, principals: principals(&value["Principal"])?, web_identity, conditions })
+}
+
+fn principals(value: &Value) -> Option<Vec<Principal>> {
+    if value == "*" {
+        return Some(vec![Principal::Anyone]);
+    }
+    let mut principals = Vec::new();
+    for (kind, names) in value.as_object()? {
+        principals.extend(strings(names)?.into_iter().map(|name| match Issuer::from_provider_arn(&name) {
+            Some(issuer) if kind == "Federated" => Principal::Provider(issuer),
+            _ if name == "*" => Principal::Anyone,
+            _ => Principal::Other(name),
+        }));
+    }
+    Some(principals)
+}
+
+fn conditions(block: &Value, variables: bool) -> Option<Vec<Condition>> {
+    let mut conditions = Vec::new();
+    for (operator, keys) in block.as_object()? {
+        for (key, values) in keys.as_object()? {
+            let (operator, key) = (Operator::parse(operator), key.to_ascii_lowercase());
+            conditions.push(Condition { operator, key, values: strings(values)?, variables });
+        }
+    }
+    Some(conditions)
+}
+
+/// Every list may be a bare value.
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
+fn strings(value: &Value) -> Option<Vec<String>> {
+    let text = |value: &Value| match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
+        _ => None,
+    };
+    list(value).iter().map(text).collect()
+}

@@ -1,0 +1,94 @@
+//! The command line. The doc comments are the help.
+
+use std::path::PathBuf;
+
+use common::flags::Flags;
+
+const EXAMPLES: &str = "\
+Examples:
+  # See what is broken; nothing is changed
+  kubectl irsa restore
+
+  # Repair one ServiceAccount, and roll the workloads that run without credentials
+  kubectl irsa restore -n shop --name checkout --restart --approve
+
+  # Repair what an eksctl config file lists, with its labels and annotations
+  kubectl irsa restore -f cluster.yaml --approve
+
+Exit status: 0 nothing to do, 1 something to do, 2 could not run or a write failed, 3 a read failed.";
+
+/// Put deleted or overwritten IRSA ServiceAccounts back from their CloudFormation stacks
+#[derive(Debug, clap::Parser)]
+#[command(name = "kubectl irsa restore", bin_name = "kubectl irsa restore", version, after_help = EXAMPLES, args_override_self = true)]
+pub struct Args {
+    /// Make the changes; without it, only the plan is shown
+    #[arg(long)]
+    pub approve: bool,
+
+    /// Only this namespace [default: all]
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+
+    /// Accepted out of habit: all namespaces is the default
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    pub all_namespaces: bool,
+
+    /// Only ServiceAccounts of this name
+    #[arg(long)]
+    pub name: Option<String>,
+
+    /// An eksctl ClusterConfig that says what should exist; - is stdin
+    #[arg(short = 'f', long, value_name = "FILE")]
+    pub config_file: Option<PathBuf>,
+
+    /// Add ServiceAccounts that only a trust policy names; written only if --name or --include selects them
+    #[arg(long, conflicts_with = "skip_role_checks")]
+    pub from_trust_policies: bool,
+
+    /// Replace an annotation that names another role
+    #[arg(long)]
+    pub override_existing_serviceaccounts: bool,
+
+    /// Create missing namespaces, as -f does
+    #[arg(long)]
+    pub create_namespace: bool,
+
+    /// Never create a ServiceAccount
+    #[arg(long)]
+    pub existing_only: bool,
+
+    /// Roll the Deployments, StatefulSets and DaemonSets whose pods lack credentials
+    #[arg(long)]
+    pub restart: bool,
+
+    /// Make no IAM call: do not check that a role exists and trusts its ServiceAccount
+    #[arg(long)]
+    pub skip_role_checks: bool,
+
+    /// Output format
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    pub output: Format,
+
+    /// Kubeconfig context [default: the current one]
+    #[arg(long, value_name = "NAME", help_heading = "Connection")]
+    pub context: Option<String>,
+
+    #[command(flatten)]
+    pub flags: Flags,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Table,
+    Wide,
+    Json,
+    Yaml,
+    Name,
+    Manifest,
+}
+
+impl AsRef<Flags> for Args {
+    fn as_ref(&self) -> &Flags {
+        &self.flags
+    }
+}
