@@ -20,6 +20,9 @@ const CYAN: &str = "\x1b[36m";
 const PLAIN: &str = "\x1b[0m";
 const ERASE_LINE: &str = "\r\x1b[K";
 
+/// Something to say about one item. It has an error's shape: a message, and what to do next.
+pub type Note = Error;
+
 pub(crate) fn set_verbose(verbose: bool) {
     VERBOSE.store(verbose, Relaxed);
 }

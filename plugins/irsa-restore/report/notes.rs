@@ -1,7 +1,6 @@
 //! What needs saying about one item, with the command that mends it.
 
-use common::error::Error;
-use common::output::terminal::{hint, say};
+use common::output::terminal::{Note, hint, say};
 use common::output::text::quote;
 use common::service_account::ROLE_ANNOTATION;
 use common::target::Identity;
@@ -14,7 +13,7 @@ pub(super) fn print(settings: &Settings, item: &Item) {
     let mut notes: Vec<_> = problem(settings, item).into_iter().collect();
     if let Some(Write::Create { with_namespace: true, .. }) = item.judgement.write {
         let tense = if item.has_its_role() { "was" } else { "will be" };
-        notes.push(Error::new(format!("namespace {} {tense} created too.", item.wanted.name.namespace)));
+        notes.push(Note::new(format!("namespace {} {tense} created too.", item.wanted.name.namespace)));
     }
     if item.judgement.write.is_some() || item.judgement.status == Status::Conflict {
         notes.extend(item.judgement.owner.as_ref().map(owner));
@@ -30,7 +29,7 @@ pub(super) fn print(settings: &Settings, item: &Item) {
 }
 
 /// Why the item is blocked, in conflict, drifted or failed.
-pub(super) fn problem(settings: &Settings, item: &Item) -> Option<Error> {
+pub(super) fn problem(settings: &Settings, item: &Item) -> Option<Note> {
     let judgement = &item.judgement;
     if let Some(Err(failure)) = &item.written {
         return Some(failure.clone().into());
@@ -39,25 +38,25 @@ pub(super) fn problem(settings: &Settings, item: &Item) -> Option<Error> {
     match (&judgement.reason, judgement.status, &judgement.write) {
         (Some(reason), ..) => blocked(settings, item, reason),
         (_, Status::Conflict, None) => {
-            Some(Error::new(format!("it names another role, {current}.")).hint(format!(
+            Some(Note::new(format!("it names another role, {current}.")).hint(format!(
                 "to replace it: {} --override-existing-serviceaccounts --approve",
                 again(settings, item)
             )))
         }
-        (_, Status::Conflict, _) => Some(Error::new(format!("the role to replace is {current}."))),
+        (_, Status::Conflict, _) => Some(Note::new(format!("the role to replace is {current}."))),
         (_, Status::Drifted, Some(Write::Patch { metadata, .. })) => {
             let labels = metadata.labels.keys().map(|key| format!("label {key}"));
             let annotations = metadata.annotations.keys().map(|key| match key == ROLE_ANNOTATION {
                 true => format!("the spelling of the role's ARN ({current})"),
                 false => format!("annotation {key}"),
             });
-            Some(Error::new(format!("it differs in {}.", labels.chain(annotations).collect::<Vec<_>>().join(", "))))
+            Some(Note::new(format!("it differs in {}.", labels.chain(annotations).collect::<Vec<_>>().join(", "))))
         }
         _ => None,
     }
 }
 
-fn blocked(settings: &Settings, item: &Item, reason: &Reason) -> Option<Error> {
+fn blocked(settings: &Settings, item: &Item, reason: &Reason) -> Option<Note> {
     let name = &item.wanted.name;
     let (aws, kubectl) = (&settings.pointers.aws, &settings.pointers.kubectl);
     let cluster = format!("--cluster {} {aws}", quote(settings.cluster_name()));
@@ -77,26 +76,26 @@ fn blocked(settings: &Settings, item: &Item, reason: &Reason) -> Option<Error> {
         format!("aws cloudformation describe-stack-events --stack-name {} {aws}", quote(stack.unwrap_or_default()));
     Some(match reason {
         Reason::RoleOnly | Reason::ExistingOnly => return None,
-        Reason::PodIdentity => Error::new("it has a Pod Identity association, which needs no annotation."),
-        Reason::NoStack => Error::new("the file lists it, but it has no stack and no attachRoleARN.").hint(create),
+        Reason::PodIdentity => Note::new("it has a Pod Identity association, which needs no annotation."),
+        Reason::NoStack => Note::new("the file lists it, but it has no stack and no attachRoleARN.").hint(create),
         Reason::StackUnusable { status } if status.ends_with("IN_PROGRESS") => {
-            Error::new(format!("its stack is {status}."))
+            Note::new(format!("its stack is {status}."))
                 .hint(format!("wait, and run this again; to follow it: {events}"))
         }
         Reason::StackUnusable { status } => {
-            Error::new(format!("its stack is {status} and yields no role that can be relied on."))
+            Note::new(format!("its stack is {status} and yields no role that can be relied on."))
                 .hint(format!("to see why: {events}"))
                 .hint(format!("to start over: {recreate}"))
         }
-        Reason::BadTag => Error::new("its stack's iamserviceaccount-name tag is not a valid namespace/name.").hint(
+        Reason::BadTag => Note::new("its stack's iamserviceaccount-name tag is not a valid namespace/name.").hint(
             format!("aws cloudformation describe-stacks --stack-name {} {aws}", quote(stack.unwrap_or_default())),
         ),
         Reason::RoleMissing if stack.is_some() => {
-            Error::new(format!("role {role} was deleted, though its stack remains.")).hint(recreate)
+            Note::new(format!("role {role} was deleted, though its stack remains.")).hint(recreate)
         }
-        Reason::RoleMissing => Error::new(format!("IAM has no role {role}."))
+        Reason::RoleMissing => Note::new(format!("IAM has no role {role}."))
             .hint(format!("correct attachRoleARN in {file}, or create the role")),
-        Reason::ProviderMissing(issuer) => Error::new(format!("IAM has no OIDC provider for this cluster ({issuer})."))
+        Reason::ProviderMissing(issuer) => Note::new(format!("IAM has no OIDC provider for this cluster ({issuer})."))
             .hint(match settings.cluster {
                 Identity::Eks(_) => format!("eksctl utils associate-iam-oidc-provider {cluster} --approve"),
                 Identity::Other(_) => format!(
@@ -104,7 +103,7 @@ fn blocked(settings: &Settings, item: &Item, reason: &Reason) -> Option<Error> {
                     quote(format!("https://{issuer}"))
                 ),
             }),
-        Reason::Untrusted { why } => Error::new(format!("{why}.")).hint(match stack {
+        Reason::Untrusted { why } => Note::new(format!("{why}.")).hint(match stack {
             Some(_) => format!("eksctl update iamserviceaccount -f {file} --include {} --approve", quote(name)),
             None => format!(
                 "aws iam update-assume-role-policy --role-name {} --policy-document file://<mended policy> {aws}",
@@ -113,23 +112,23 @@ fn blocked(settings: &Settings, item: &Item, reason: &Reason) -> Option<Error> {
         }),
         Reason::Ambiguous(roles) => {
             let names: Vec<_> = roles.iter().map(ToString::to_string).collect();
-            Error::new(format!("several roles could be its own: {}.", names.join(", ")))
+            Note::new(format!("several roles could be its own: {}.", names.join(", ")))
                 .hint("name the right one as attachRoleARN in a config file, and pass that with -f")
         }
-        Reason::NamespaceMissing => Error::new(format!("namespace {} does not exist.", name.namespace))
+        Reason::NamespaceMissing => Note::new(format!("namespace {} does not exist.", name.namespace))
             .hint(format!("if the app is coming back: {} --create-namespace --approve", again(settings, item)))
             .hint(format!("if it is gone for good: kubectl irsa orphans{}", settings.pointers.plugin)),
         Reason::NamespaceTerminating => {
-            Error::new(format!("namespace {} is being deleted.", name.namespace)).hint(format!(
+            Note::new(format!("namespace {} is being deleted.", name.namespace)).hint(format!(
                 "run this again once it is gone; kubectl describe namespace {}{kubectl} shows what holds it",
                 quote(&name.namespace)
             ))
         }
         Reason::Unconfirmed => {
-            Error::new(format!("only the trust policy of {role} names it, and a forgotten role may be a powerful one."))
+            Note::new(format!("only the trust policy of {role} names it, and a forgotten role may be a powerful one."))
                 .hint(format!("if it should have that role: {} --approve", again(settings, item)))
         }
-        Reason::MappingUnread => Error::new(
+        Reason::MappingUnread => Note::new(
             "the pod-identity-webhook ConfigMap could not be read, and may give it another role.",
         )
         .hint(format!(
@@ -152,7 +151,7 @@ fn again(settings: &Settings, item: &Item) -> String {
     )
 }
 
-fn owner(owner: &Owner) -> Error {
+fn owner(owner: &Owner) -> Note {
     let in_git = "add the annotation in Git; -o manifest prints it".to_owned();
     let in_values = format!("set {ROLE_ANNOTATION} under serviceAccount.annotations in the chart's values");
     let (who, fix) = match owner {
@@ -169,18 +168,18 @@ fn owner(owner: &Owner) -> Error {
             (format!("an operator, through {object},"), format!("set the annotation in {object}"))
         }
     };
-    Error::new(format!("{who} manages it, and may undo a repair.")).hint(format!("the lasting fix: {fix}"))
+    Note::new(format!("{who} manages it, and may undo a repair.")).hint(format!("the lasting fix: {fix}"))
 }
 
-fn restart(settings: &Settings, item: &Item, restart: &Restart) -> Error {
+fn restart(settings: &Settings, item: &Item, restart: &Restart) -> Note {
     let reference = &restart.reference;
     let place = format!("{} -n {}{}", quote(reference), quote(&item.wanted.name.namespace), settings.pointers.kubectl);
     let by_hand = format!("kubectl rollout restart {place}");
-    let needs = Error::new(format!("{reference} needs a restart to get credentials."));
+    let needs = Note::new(format!("{reference} needs a restart to get credentials."));
     match (&restart.rolled, restart.roll) {
-        (Some(Ok(())), _) => Error::new(format!("{reference} was restarted.")),
-        (Some(Err(failure)), _) => Error::new(format!("{reference} was not restarted: {failure}")).hint(by_hand),
-        (None, Ok(_)) if !settings.approve => Error::new(format!("{reference} will be restarted.")),
+        (Some(Ok(())), _) => Note::new(format!("{reference} was restarted.")),
+        (Some(Err(failure)), _) => Note::new(format!("{reference} was not restarted: {failure}")).hint(by_hand),
+        (None, Ok(_)) if !settings.approve => Note::new(format!("{reference} will be restarted.")),
         (None, Ok(_)) => needs,
         (None, Err(NotRolled::NotAsked)) if item.has_its_role() => needs.hint(by_hand),
         (None, Err(NotRolled::NotAsked)) => needs.hint(format!("add --restart, or after the repair: {by_hand}")),

@@ -1,0 +1,174 @@
+//! Findings about a role. Each one argues for a reason, and the first reason in order wins.
+
+use common::arn::RoleArn;
+use common::issuer::Issuer;
+use common::service_account::ServiceAccountName;
+use serde::Serialize;
+
+use super::Proof;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    InUse,
+    Restorable,
+    Unknown,
+    Orphaned,
+}
+
+/// In order of precedence. Anything that speaks for a role comes before all that speaks against it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reason {
+    TrustBroken,
+    /// Reported as no reason at all.
+    Used,
+    Declared,
+    Wanted,
+    Unannotated,
+    Incomplete,
+    OtherPrincipal,
+    UnreadCluster,
+    ForeignIssuer,
+    WildcardTrust,
+    UnsupportedTrust,
+    ServiceaccountGone,
+    Superseded,
+    NotDeclared,
+    AddonGone,
+    ClusterGone,
+}
+
+impl Reason {
+    pub fn verdict(self) -> Verdict {
+        match self {
+            Self::TrustBroken | Self::Used => Verdict::InUse,
+            Self::Declared | Self::Wanted | Self::Unannotated => Verdict::Restorable,
+            Self::Incomplete
+            | Self::OtherPrincipal
+            | Self::UnreadCluster
+            | Self::ForeignIssuer
+            | Self::WildcardTrust
+            | Self::UnsupportedTrust => Verdict::Unknown,
+            Self::ServiceaccountGone | Self::Superseded | Self::NotDeclared | Self::AddonGone | Self::ClusterGone => {
+                Verdict::Orphaned
+            }
+        }
+    }
+}
+
+/// A ServiceAccount in a cluster that was read.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Subject {
+    pub cluster: String,
+    pub context: String,
+    pub account: ServiceAccountName,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Evidence {
+    TrustBroken {
+        subject: Subject,
+        why: String,
+    },
+    ProviderMissing {
+        subject: Subject,
+    },
+    /// `misspelt` is the annotation, if its path or case is not IAM's.
+    Annotated {
+        subject: Subject,
+        misspelt: Option<String>,
+    },
+    Variable {
+        cluster: String,
+        namespace: String,
+        workload: String,
+    },
+    WebhookMap {
+        cluster: String,
+        key: String,
+    },
+    PodIdentity {
+        subject: Subject,
+    },
+    Addon {
+        cluster: String,
+        addon: String,
+    },
+    Declared {
+        file: String,
+        kops: bool,
+    },
+    Wanted {
+        subject: Subject,
+        workload: String,
+    },
+    Unannotated {
+        subject: Subject,
+    },
+    /// The action that failed; `None` if a read was pointless after another had failed.
+    Unreadable {
+        action: Option<String>,
+    },
+    IndirectVariable {
+        subject: Subject,
+        workload: String,
+    },
+    OtherPrincipal(String),
+    UnreadCluster {
+        name: String,
+        region: String,
+    },
+    ForeignIssuer(Issuer),
+    Wildcard {
+        cluster: String,
+    },
+    UnsupportedTrust,
+    AccountGone {
+        subject: Subject,
+        namespace_exists: bool,
+    },
+    Superseded {
+        subject: Subject,
+        by: RoleArn,
+    },
+    NotDeclared {
+        subject: Subject,
+        file: String,
+    },
+    AddonGone {
+        cluster: String,
+        addon: String,
+    },
+    ClusterGone {
+        issuer: Issuer,
+        proof: Proof,
+    },
+}
+
+impl Evidence {
+    pub fn reason(&self) -> Reason {
+        match self {
+            Self::TrustBroken { .. } | Self::ProviderMissing { .. } => Reason::TrustBroken,
+            Self::Annotated { .. }
+            | Self::Variable { .. }
+            | Self::WebhookMap { .. }
+            | Self::PodIdentity { .. }
+            | Self::Addon { .. } => Reason::Used,
+            Self::Declared { .. } => Reason::Declared,
+            Self::Wanted { .. } => Reason::Wanted,
+            Self::Unannotated { .. } => Reason::Unannotated,
+            Self::Unreadable { .. } | Self::IndirectVariable { .. } => Reason::Incomplete,
+            Self::OtherPrincipal(_) => Reason::OtherPrincipal,
+            Self::UnreadCluster { .. } => Reason::UnreadCluster,
+            Self::ForeignIssuer(_) => Reason::ForeignIssuer,
+            Self::Wildcard { .. } => Reason::WildcardTrust,
+            Self::UnsupportedTrust => Reason::UnsupportedTrust,
+            Self::AccountGone { .. } => Reason::ServiceaccountGone,
+            Self::Superseded { .. } => Reason::Superseded,
+            Self::NotDeclared { .. } => Reason::NotDeclared,
+            Self::AddonGone { .. } => Reason::AddonGone,
+            Self::ClusterGone { .. } => Reason::ClusterGone,
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! `--undo`: the same pipeline in small, from a backup to a role under its old ARN.
+
+mod apply;
+mod decide;
+mod marker;
+
+use std::path::Path;
+
+use common::aws::Aws;
+use common::error::{Error, Result};
+use common::kubernetes::kubeconfig::Kubeconfig;
+use common::observed::Read;
+use common::output::terminal::{self, Progress};
+use common::run::Outcome;
+use common::target::configure;
+use futures::future::OptionFuture;
+
+pub use self::decide::Step;
+use self::decide::{Found, LiveStack};
+use self::marker::Marker;
+use crate::apply::{role, stack};
+use crate::args::Args;
+use crate::backup::Backup;
+use crate::report;
+
+pub async fn run(args: &Args, path: &Path) -> Result<Outcome> {
+    let backup = Backup::load(path)?;
+    let aws = connect(args, &backup).await?;
+    let marker = Marker::beside(path);
+    let step = decide::decide(&backup, &observe(&aws, &backup, &marker).await?)?;
+    let applied = OptionFuture::from(args.approve.then(|| apply::apply(&aws, &backup, &marker, &step))).await;
+    report::undo::report(args, path, &backup, &step, applied)
+}
+
+/// The kubeconfig is asked only for the profile, which the deletion may have taken from it too.
+async fn connect(args: &Args, backup: &Backup) -> Result<Aws> {
+    let flags = &args.flags;
+    let context = Kubeconfig::load(flags.kubeconfig.as_deref())
+        .and_then(|it| it.context(args.context.first().map(String::as_str), flags));
+    let clues = context.ok().flatten().map(|context| context.clues).unwrap_or_default();
+    let aws = configure(flags, Some(backup.region.clone()), &clues).await?;
+    let account = aws.account().await?;
+    terminal::say(&format!("account {} ({})", account.id, backup.region));
+    if !account.owns(&backup.role.arn) {
+        return Err(Error::new(format!(
+            "the backup is of {}, but the credentials are for account {}",
+            backup.role.arn, account.id
+        ))
+        .hint("choose that account with --profile"));
+    }
+    Ok(aws)
+}
+
+async fn observe(aws: &Aws, backup: &Backup, marker: &Marker) -> Read<Found> {
+    let _progress = Progress::start("Reading the role");
+    let described = match &backup.stack {
+        Some(saved) => aws.describe_stack(&backup.region, &saved.name).await.read()?,
+        None => None,
+    };
+    let stack = described.filter(|it| stack::status(it) != "DELETE_COMPLETE").map(|it| LiveStack {
+        status: stack::status(&it).to_owned(),
+        protected: it.enable_termination_protection().unwrap_or_default(),
+        id: it.stack_id.unwrap_or_default(),
+    });
+    let role = role::read(aws, backup.role.arn.name()).await.read()?.map(|(_, role)| role);
+    Ok(Found { role, stack, earlier: marker.read() })
+}

@@ -1,0 +1,72 @@
+//! The command line. The doc comments are the help.
+
+use std::path::PathBuf;
+
+use common::flags::Flags;
+
+use crate::decide::Severity;
+
+const EXAMPLES: &str = "\
+Examples:
+  # Check every node role of the current cluster
+  kubectl nodegroup rolecheck
+
+  # Check a config file before its groups are made; needs no credentials
+  kubectl nodegroup rolecheck -f cluster.yaml --offline
+
+  # Get the input for a copy of a group that has the full ARN
+  kubectl nodegroup rolecheck --print-replacement web > web.json
+
+Exit status: 0 no finding, 1 a finding, 2 could not run, 3 a read failed.";
+
+/// Check that node role ARNs keep their IAM path, and show where one was lost
+#[derive(Debug, clap::Parser)]
+#[command(name = "kubectl nodegroup rolecheck", bin_name = "kubectl nodegroup rolecheck", version, after_help = EXAMPLES, args_override_self = true)]
+pub struct Args {
+    /// Only these node groups or Fargate profiles
+    #[arg(value_name = "GROUP")]
+    pub groups: Vec<String>,
+
+    /// An eksctl ClusterConfig, whose groups need not exist yet; - is stdin
+    #[arg(short = 'f', long, value_name = "FILE")]
+    pub config_file: Option<PathBuf>,
+
+    /// Check the config file alone, without credentials, kubeconfig or network
+    #[arg(long, requires = "config_file")]
+    pub offline: bool,
+
+    /// The least severe finding that makes the exit status 1
+    #[arg(long, value_name = "SEVERITY", default_value = "warning")]
+    pub fail_on: Severity,
+
+    /// Print `aws eks create-nodegroup --cli-input-json` input for a copy of this group with the full ARN
+    #[arg(long, value_name = "GROUP", conflicts_with_all = ["offline", "groups"])]
+    pub print_replacement: Option<String>,
+
+    /// Output format
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    pub output: Format,
+
+    /// Kubeconfig context [default: the current one]
+    #[arg(long, value_name = "NAME", help_heading = "Connection")]
+    pub context: Option<String>,
+
+    #[command(flatten)]
+    pub flags: Flags,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Table,
+    Wide,
+    Json,
+    Yaml,
+    Name,
+    Sarif,
+}
+
+impl AsRef<Flags> for Args {
+    fn as_ref(&self) -> &Flags {
+        &self.flags
+    }
+}
