@@ -1,1 +1,34 @@
+//! The lab: real etcd, kube-apiserver and kubectl, and moto behind a front, all on loopback.
+//!
+//! A [`World`] is one AWS account with the EKS cluster `prod`. A process has one lab, which starts
+//! on first use and is wiped for each world. Nothing here reads the user's kubeconfig or credentials.
 
+pub mod aws;
+pub mod cluster;
+mod daemon;
+pub mod faults;
+mod http;
+mod run;
+pub mod tools;
+mod world;
+
+pub use self::run::{Run, Running};
+pub use self::world::*;
+
+/// Property tests take the same cases on every run, and leave no files.
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(0x1125A);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}
+
+/// Ends the process with one message, past the test harness's capture, where a panic would repeat it for each test.
+fn give_up(message: &str) -> ! {
+    let _ =
+        std::io::Write::write_all(&mut std::io::stderr(), format!("\nThe lab cannot start: {message}\n").as_bytes());
+    std::process::exit(2)
+}
+
+/// A failed test must not take the lab from the others.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,77 @@
+//! `cargo demo`: breaks a cluster in the lab, and lets the real plugins mend it. No AWS account is used.
+
+use std::process::ExitCode;
+
+use lab::{DEAD, PROD, World, irsa_template, role_arn, trusts, trusts_ec2};
+use serde_json::json;
+
+const TOUR: [(&str, &str); 6] = [
+    ("A release wiped one ServiceAccount's role, and somebody deleted another.", "kubectl irsa restore"),
+    ("Repair them, and roll what runs without credentials.", "kubectl irsa restore --restart --approve"),
+    ("Which roles does nothing need?", "kubectl irsa orphans"),
+    (
+        "Delete the one that is certain. It is backed up first.",
+        "kubectl irsa orphans --delete --approve legacy-importer",
+    ),
+    ("Change your mind.", "kubectl irsa orphans --undo ~/.local/state/kubectl-irsa/backups/*.json --approve"),
+    ("A node group is degraded, and EKS does not say why.", "kubectl nodegroup rolecheck"),
+];
+
+fn main() -> ExitCode {
+    let stay = match std::env::args().nth(1).as_deref() {
+        None => false,
+        Some("--stay") => true,
+        Some(_) => {
+            eprintln!(
+                "usage: cargo demo [--stay]\n  --stay   after the tour, break things again and open a shell in the lab"
+            );
+            return 2.into();
+        }
+    };
+    let plugins = lab::tools::build_plugins("dev");
+    eprintln!("Starting etcd, kube-apiserver and a stand-in for AWS on loopback");
+    let world = broken_world(&plugins);
+    for (story, command) in TOUR {
+        println!("\n# {story}\n$ {command}");
+        let status = world.shell().args(["-c", command]).status().unwrap();
+        if !matches!(status.code(), Some(0 | 1)) {
+            return ExitCode::FAILURE;
+        }
+    }
+    drop(world);
+    if stay {
+        let world = broken_world(&plugins);
+        println!("\n# All is broken again. This shell reaches only the lab; `exit` ends both.");
+        let term = std::env::var("TERM").unwrap_or_default();
+        world.shell().env("PS1", "lab$ ").env("TERM", term).status().unwrap();
+    } else {
+        println!("\n# To try commands of your own: cargo demo --stay");
+    }
+    ExitCode::SUCCESS
+}
+
+fn broken_world(plugins: &std::path::Path) -> World {
+    let mut world = World::new(plugins);
+    world.bypass_tap();
+    let prod = world.prod;
+    world.file("cluster.yaml", include_str!("cluster.yaml"));
+
+    prod.service_account("shop/catalog", Some(&world.stack("shop/catalog")));
+    world.stack("shop/checkout");
+    let helm = json!({"labels": {"app.kubernetes.io/managed-by": "Helm"}, "annotations": {"meta.helm.sh/release-name": "shop"}});
+    prod.create("serviceaccounts", "shop/checkout", json!({"metadata": helm}));
+    prod.deployment("checkout", "shop/checkout", None);
+    world.stack("shop/mailer");
+    prod.service_account("shop/reports", Some(&world.stack_from("shop/reports", &irsa_template("shop/reports", DEAD))));
+    world.stack("legacy/importer");
+    world.role("terraform-exporter", &[trusts("legacy/exporter", PROD)], &[]);
+
+    world.mode("API");
+    for role in ["eks/node", "batch-node"] {
+        world.access_entry(&world.role(role, &[trusts_ec2()], &[]), "EC2_LINUX");
+    }
+    world.node_group("batch", &role_arn("batch-node"), json!({}));
+    let issue = json!({"code": "AccessDenied", "message": "The nodes have no access to the cluster."});
+    world.node_group("web", &role_arn("node"), json!({"status": "DEGRADED", "health": {"issues": [issue]}}));
+    world
+}

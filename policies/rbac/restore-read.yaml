@@ -1,0 +1,28 @@
+# What kubectl irsa restore needs for a plan.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubectl-irsa-restore-read
+rules:
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods, replicationcontrollers]
+    verbs: [list]
+  - apiGroups: ["apps"]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [list]
+  - apiGroups: ["batch"]
+    resources: [jobs]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [pod-identity-webhook]
+    verbs: [list]
+  # The issuer tells which cluster this is.
+  - nonResourceURLs: [/.well-known/openid-configuration]
+    verbs: [get]

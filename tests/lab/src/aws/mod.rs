@@ -1,0 +1,160 @@
+//! moto, behind a front that taps calls, sets the pace, and fills in what moto lacks.
+
+mod eks;
+mod moto;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+pub use self::eks::{Eks, EksCluster};
+use self::moto::Moto;
+pub use self::moto::{Overlay, xml};
+use crate::faults::Tap;
+use crate::http::{self, Client, Reply, Request};
+use crate::lock;
+
+pub type Parameters = BTreeMap<String, String>;
+
+/// How the account behaves. All of it is off in a new world.
+#[derive(Default)]
+pub struct Behaviour {
+    pub latency: Duration,
+    /// Calls a second for each service, with a burst of as many.
+    pub rate_limit: Option<f64>,
+    /// Answer a repeated read from memory, so that a benchmark does not time moto.
+    pub cache_reads: bool,
+    buckets: HashMap<String, (f64, Instant)>,
+    cache: HashMap<String, Reply>,
+}
+
+pub struct Aws {
+    pub url: String,
+    front: Arc<Front>,
+    client: Client,
+}
+
+struct Front {
+    tap: Tap,
+    behaviour: Mutex<Behaviour>,
+    eks: Mutex<Eks>,
+    moto: Mutex<Moto>,
+}
+
+impl Aws {
+    pub(crate) fn start() -> Self {
+        let front = Arc::new(Front {
+            tap: Tap::default(),
+            behaviour: Mutex::default(),
+            eks: Mutex::default(),
+            moto: Mutex::new(Moto::start()),
+        });
+        let serving = front.clone();
+        Self { url: http::serve(move |request| serving.handle(request)), front, client: Client::new() }
+    }
+
+    pub(crate) fn wipe(&self) {
+        self.tap().heal();
+        *self.behaviour() = Behaviour::default();
+        *self.eks() = Eks::default();
+        lock(&self.front.moto).wipe();
+    }
+
+    pub fn tap(&self) -> &Tap {
+        &self.front.tap
+    }
+
+    pub fn behaviour(&self) -> MutexGuard<'_, Behaviour> {
+        lock(&self.front.behaviour)
+    }
+
+    pub fn eks(&self) -> MutexGuard<'_, Eks> {
+        lock(&self.front.eks)
+    }
+
+    pub fn overlay(&self, change: impl FnOnce(&mut Overlay)) {
+        change(&mut lock(&self.front.moto).overlay);
+    }
+
+    /// An IAM or CloudFormation call past the tap. The error is the reply too.
+    pub fn try_call(&self, region: &str, action: &str, parameters: &[(&str, &str)]) -> Result<String, String> {
+        let (service, operation) = action.split_once(':').unwrap();
+        let parameters = parameters
+            .iter()
+            .chain(&[("Action", operation)])
+            .map(|(key, value)| (key.to_string(), value.to_string()))
+            .collect();
+        let (status, body) = lock(&self.front.moto).answer(region, service, &parameters);
+        if status == 200 { Ok(body) } else { Err(body) }
+    }
+
+    pub fn call(&self, action: &str, parameters: &[(&str, &str)]) -> String {
+        self.try_call(crate::REGION, action, parameters).unwrap_or_else(|reply| panic!("{action}: {reply}"))
+    }
+
+    /// The same through the front, as a client would make it.
+    pub fn call_as_client(&self, action: &str, parameters: &[(&str, &str)]) -> String {
+        let (service, operation) = action.split_once(':').unwrap();
+        let parameters = parameters.iter().copied().chain([("Action", operation)]);
+        moto::post(&self.client, &self.url, crate::REGION, service, parameters).1
+    }
+}
+
+impl Front {
+    fn handle(&self, request: &Request) -> Reply {
+        let scope: Vec<_> = request.header("authorization").split('/').collect();
+        let [_, _, region, service, ..] = scope[..] else { return Reply::new(400, "unsigned") };
+        let is_eks = service == "eks";
+        let parameters = if is_eks { request.query() } else { http::form(&request.body) };
+        let operation =
+            if is_eks { eks::operation(request) } else { parameters.get("Action").cloned().unwrap_or_default() };
+        let refuse = |status, code: &str, message: &str| {
+            let (status, body) = moto::error(status, code, message);
+            if is_eks { eks::error(status, code, message) } else { Reply::new(status, body) }
+        };
+        let answer = || {
+            let key = format!("{region} {} {}", request.target, request.body);
+            let mut behaviour = lock(&self.behaviour);
+            if behaviour.is_throttled(service) {
+                return if is_eks {
+                    refuse(429, "TooManyRequestsException", "Rate exceeded")
+                } else {
+                    refuse(400, "Throttling", "Rate exceeded")
+                };
+            }
+            if let Some(reply) = behaviour.cache.get(&key) {
+                return reply.clone();
+            }
+            let keep = behaviour.cache_reads && is_read(&operation);
+            drop(behaviour);
+            let reply = if is_eks {
+                lock(&self.eks).answer(region, request)
+            } else {
+                let (status, body) = lock(&self.moto).answer(region, service, &parameters);
+                Reply::new(status, body)
+            };
+            lock(&self.behaviour).cache.extend(keep.then(|| (key, reply.clone())));
+            reply
+        };
+        let latency = lock(&self.behaviour).latency;
+        std::thread::sleep(latency);
+        self.tap.pass(&format!("{service}:{operation}"), &parameters, answer, refuse)
+    }
+}
+
+impl Behaviour {
+    fn is_throttled(&mut self, service: &str) -> bool {
+        let Some(rate) = self.rate_limit else { return false };
+        let (tokens, then) = self.buckets.entry(service.to_owned()).or_insert((rate, Instant::now()));
+        *tokens = rate.min(*tokens + std::mem::replace(then, Instant::now()).elapsed().as_secs_f64() * rate);
+        let throttled = *tokens < 1.0;
+        *tokens -= if throttled { 0.0 } else { 1.0 };
+        throttled
+    }
+}
+
+/// For an operation, with or without its service.
+pub fn is_read(action: &str) -> bool {
+    let operation = action.rsplit(':').next().unwrap_or_default();
+    ["Get", "List", "Describe"].iter().any(|verb| operation.starts_with(verb))
+}

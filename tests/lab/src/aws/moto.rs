@@ -1,0 +1,287 @@
+//! IAM, CloudFormation and STS: moto's answers, corrected where AWS behaves otherwise.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use super::Parameters;
+use crate::daemon::{Daemon, free_port};
+use crate::http::Client;
+use crate::tools;
+
+const LONG_AGO: &str = "2024-01-01T00:00:00Z";
+const STILL_ATTACHED: &str = "Cannot delete entity, must detach all policies first.";
+
+/// What moto has no way to set.
+#[derive(Default)]
+pub struct Overlay {
+    /// By role name. Any other role is years old.
+    pub created: HashMap<String, Timestamp>,
+    pub last_used: HashMap<String, Timestamp>,
+    /// By stack name.
+    pub status: HashMap<String, &'static str>,
+    /// How many times a deleted stack is still described as `DELETE_IN_PROGRESS`.
+    pub slow_deletions: usize,
+    /// The most roles on a page, whatever was asked for.
+    pub roles_a_page: Option<usize>,
+}
+
+struct Stack {
+    region: String,
+    name: String,
+    id: String,
+    template: String,
+    role: Option<String>,
+    protected: bool,
+    /// Once it is deleted, how many more times it seems not to be.
+    lingering: Option<usize>,
+}
+
+pub(super) struct Moto {
+    pub overlay: Overlay,
+    stacks: Vec<Stack>,
+    url: String,
+    client: Client,
+    _daemon: Daemon,
+}
+
+/// The text of each `<tag>` in a reply.
+pub fn xml<'a>(body: &'a str, tag: &str) -> Vec<&'a str> {
+    let close = format!("</{tag}>");
+    body.split(&format!("<{tag}>")).skip(1).filter_map(|rest| Some(rest.split_once(&close)?.0)).collect()
+}
+
+/// Rewrites the text of the first `<tag>`.
+fn set(body: &str, tag: &str, change: impl FnOnce(&str) -> String) -> String {
+    let Some(old) = xml(body, tag).first().copied() else { return body.to_owned() };
+    body.replacen(&format!("<{tag}>{old}</{tag}>"), &format!("<{tag}>{}</{tag}>", change(old)), 1)
+}
+
+/// Rewrites each part of a reply that starts with `<tag>`.
+fn each(body: &str, tag: &str, mut change: impl FnMut(&str) -> String) -> String {
+    let open = format!("<{tag}>");
+    let mut parts = body.split(&open);
+    let head = parts.next().unwrap_or_default().to_owned();
+    parts.fold(head, |done, part| done + &change(&format!("{open}{part}")))
+}
+
+fn escape(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;")
+}
+
+pub(super) fn error(status: u16, code: &str, message: &str) -> (u16, String) {
+    (
+        status,
+        format!(
+            "<ErrorResponse><Error><Code>{code}</Code><Message>{}</Message></Error></ErrorResponse>",
+            escape(message)
+        ),
+    )
+}
+
+pub(super) fn post<'a>(
+    client: &Client,
+    url: &str,
+    region: &str,
+    service: &str,
+    parameters: impl Iterator<Item = (&'a str, &'a str)>,
+) -> (u16, String) {
+    let scope = format!("AWS4-HMAC-SHA256 Credential=lab/20240101/{region}/{service}/aws4_request");
+    let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish();
+    client.send("POST", url, &[("authorization", &scope), ("content-type", "application/x-www-form-urlencoded")], &body)
+}
+
+impl Moto {
+    pub(super) fn start() -> Self {
+        let port = free_port().to_string();
+        let daemon = Daemon::start(&tools::moto(), &["-H", "127.0.0.1", "-p", &port].map(str::to_owned), &[]);
+        let (url, client) = (format!("http://127.0.0.1:{port}/"), Client::new());
+        daemon.await_ready(|| {
+            post(&client, &url, crate::REGION, "cloudformation", [("Action", "ListStacks")].into_iter()).0 == 200
+        });
+        Self { overlay: Overlay::default(), stacks: Vec::new(), url, client, _daemon: daemon }
+    }
+
+    pub(super) fn wipe(&mut self) {
+        assert_eq!(self.client.send("POST", &format!("{}moto-api/reset", self.url), &[], "").0, 200);
+        (self.overlay, self.stacks) = Default::default();
+    }
+
+    pub(super) fn answer(&mut self, region: &str, service: &str, parameters: &Parameters) -> (u16, String) {
+        let given = |key: &str| parameters.get(key).map_or("", String::as_str);
+        let operation = given("Action");
+        let is_named =
+            |it: &Stack| it.id == given("StackName") || (it.name == given("StackName") && it.lingering.is_none());
+        let stack = self.stacks.iter().position(|it| it.region == region && is_named(it));
+        let done = |content: &str| {
+            (
+                200,
+                format!("<{operation}Response><{operation}Result>{content}</{operation}Result></{operation}Response>"),
+            )
+        };
+        let mut parameters = parameters.clone();
+        match (operation, stack) {
+            ("CreateStack", _) => return self.create_stack(region, parameters),
+            ("DeleteStack", Some(index)) => return self.delete_stack(index).unwrap_or_else(|| done("")),
+            ("UpdateTerminationProtection", Some(index)) => {
+                self.stacks[index].protected = given("EnableTerminationProtection") == "true";
+                return done("");
+            }
+            ("GetTemplate", Some(index)) => {
+                return done(&format!("<TemplateBody>{}</TemplateBody>", escape(&self.stacks[index].template)));
+            }
+            ("DescribeStackResources", None) => {
+                let role = parameters.remove("PhysicalResourceId").unwrap_or_default();
+                match self
+                    .stacks
+                    .iter()
+                    .find(|it| it.region == region && it.lingering.is_none() && it.role.as_ref() == Some(&role))
+                {
+                    Some(owner) => parameters.insert("StackName".to_owned(), owner.id.clone()),
+                    None => return error(400, "ValidationError", &format!("Stack for {role} does not exist")),
+                };
+            }
+            ("ListRoles", _) => {
+                parameters.extend(self.overlay.roles_a_page.map(|most| ("MaxItems".to_owned(), most.to_string())))
+            }
+            _ => {}
+        }
+        let (status, body) = self.forward(region, service, &parameters);
+        let failed =
+            stack.is_some_and(|index| self.overlay.status.get(&self.stacks[index].name) == Some(&"DELETE_FAILED"));
+        let body = match operation {
+            "ListRoles" | "GetRole" => each(&body, "RoleName", |role| self.correct_role(role)),
+            "DescribeStacks" => {
+                each(&body, "StackId", |stack| self.correct_stack(stack, parameters.contains_key("StackName")))
+            }
+            "DescribeStackResources" if failed => {
+                let reason = format!(
+                    "DELETE_FAILED</ResourceStatus><ResourceStatusReason>{STILL_ATTACHED}</ResourceStatusReason>"
+                );
+                body.replacen("CREATE_COMPLETE</ResourceStatus>", &reason, 1)
+            }
+            _ => body,
+        };
+        (status, body)
+    }
+
+    fn forward(&self, region: &str, service: &str, parameters: &Parameters) -> (u16, String) {
+        post(
+            &self.client,
+            &self.url,
+            region,
+            service,
+            parameters.iter().map(|(key, value)| (key.as_str(), value.as_str())),
+        )
+    }
+
+    fn ask(&self, region: &str, service: &str, parameters: &[(&str, &str)]) -> String {
+        post(&self.client, &self.url, region, service, parameters.iter().copied()).1
+    }
+
+    fn correct_role(&self, role: &str) -> String {
+        let name = xml(role, "RoleName")[0];
+        let role = set(role, "CreateDate", |_| {
+            self.overlay.created.get(name).map_or(LONG_AGO.to_owned(), ToString::to_string)
+        });
+        // AWS percent-encodes the policy in listings too.
+        let role = set(&role, "AssumeRolePolicyDocument", |policy| match policy.starts_with('{') {
+            true => utf8_percent_encode(
+                &policy.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&"),
+                NON_ALPHANUMERIC,
+            )
+            .to_string(),
+            false => policy.to_owned(),
+        });
+        match self.overlay.last_used.get(name) {
+            Some(time) => role.replace(
+                "<RoleLastUsed/>",
+                &format!("<RoleLastUsed><LastUsedDate>{time}</LastUsedDate></RoleLastUsed>"),
+            ),
+            None => role,
+        }
+    }
+
+    fn correct_stack(&mut self, text: &str, named: bool) -> String {
+        let id = xml(text, "StackId")[0];
+        let Some(stack) = self.stacks.iter_mut().find(|stack| stack.id == id) else { return text.to_owned() };
+        let status = match &mut stack.lingering {
+            None => self.overlay.status.get(&stack.name).copied(),
+            Some(0) => None,
+            Some(times) => {
+                *times -= 1;
+                Some("DELETE_IN_PROGRESS")
+            }
+        };
+        let text = set(text, "StackStatus", |real| status.unwrap_or(real).to_owned());
+        // The nameless form does not tell reliably.
+        set(&text, "EnableTerminationProtection", |_| (named && stack.protected).to_string())
+    }
+
+    fn create_stack(&mut self, region: &str, mut parameters: Parameters) -> (u16, String) {
+        let template = parameters["TemplateBody"].clone();
+        // moto cannot read eksctl's form of GetAtt.
+        parameters.insert("TemplateBody".to_owned(), template.replace(r#""Role1.Arn""#, r#"["Role1", "Arn"]"#));
+        let (status, body) = self.forward(region, "cloudformation", &parameters);
+        let Some(id) = xml(&body, "StackId").first().map(ToString::to_string) else { return (status, body) };
+        let properties = role_properties(&template);
+        let role = properties["RoleName"].as_str().map(str::to_owned).or_else(|| {
+            let resources =
+                self.ask(region, "cloudformation", &[("Action", "DescribeStackResources"), ("StackName", &id)]);
+            properties.is_object().then(|| xml(&resources, "PhysicalResourceId")[0].to_owned())
+        });
+        for (role, policy) in role.iter().cycle().zip(managed_policies(&template)) {
+            self.ask(region, "iam", &[("Action", "AttachRolePolicy"), ("RoleName", role), ("PolicyArn", &policy)]);
+        }
+        let (name, protected) = (
+            parameters["StackName"].clone(),
+            parameters.get("EnableTerminationProtection").is_some_and(|it| it == "true"),
+        );
+        self.stacks.push(Stack { region: region.to_owned(), name, id, template, role, protected, lingering: None });
+        (status, body)
+    }
+
+    /// `Some` is a refusal.
+    fn delete_stack(&mut self, index: usize) -> Option<(u16, String)> {
+        let Stack { region, name, id, template, role, protected, lingering } = &self.stacks[index];
+        if *protected {
+            return Some(error(
+                400,
+                "ValidationError",
+                &format!("Stack [{name}] cannot be deleted while TerminationProtection is enabled"),
+            ));
+        }
+        if lingering.is_some() {
+            return None;
+        }
+        if let Some(role) = role {
+            for policy in managed_policies(template) {
+                self.ask(region, "iam", &[("Action", "DetachRolePolicy"), ("RoleName", role), ("PolicyArn", &policy)]);
+            }
+            if !xml(
+                &self.ask(region, "iam", &[("Action", "ListAttachedRolePolicies"), ("RoleName", role)]),
+                "PolicyArn",
+            )
+            .is_empty()
+            {
+                self.overlay.status.insert(name.clone(), "DELETE_FAILED");
+                return None;
+            }
+        }
+        self.ask(region, "cloudformation", &[("Action", "DeleteStack"), ("StackName", id)]);
+        self.overlay.status.remove(name);
+        self.stacks[index].lingering = Some(self.overlay.slow_deletions);
+        None
+    }
+}
+
+fn role_properties(template: &str) -> Value {
+    serde_json::from_str::<Value>(template).unwrap_or_default()["Resources"]["Role1"]["Properties"].clone()
+}
+
+/// moto ignores these.
+fn managed_policies(template: &str) -> Vec<String> {
+    serde_json::from_value(role_properties(template)["ManagedPolicyArns"].clone()).unwrap_or_default()
+}

@@ -1,0 +1,154 @@
+//! A real etcd and kube-apiserver, and a plain-HTTP front that taps the calls to it.
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use crate::daemon::{Daemon, free_port};
+use crate::faults::Tap;
+use crate::http::{self, Client, Reply, Request};
+use crate::tools;
+
+/// An administrator's token, and that of a user with no rights of their own.
+pub const ADMIN: &str = "admin";
+pub const NOBODY: &str = "nobody";
+
+const WIPED: [&str; 9] = [
+    "serviceaccounts",
+    "pods",
+    "deployments",
+    "replicasets",
+    "daemonsets",
+    "statefulsets",
+    "jobs",
+    "cronjobs",
+    "controllers",
+];
+
+pub struct Cluster {
+    /// The API server itself, over TLS.
+    pub url: String,
+    pub certificate: PathBuf,
+    pub tap: Arc<Tap>,
+    front: OnceLock<String>,
+    etcd_url: String,
+    client: Client,
+    daemons: [Daemon; 2],
+}
+
+impl Cluster {
+    pub(crate) fn start(issuer: &str) -> Self {
+        let [etcd, apiserver, _] = tools::kubernetes();
+        let (etcd_url, port) = (format!("http://127.0.0.1:{}", free_port()), free_port());
+        let words = |text: String| text.split_whitespace().map(str::to_owned).collect::<Vec<_>>();
+        let etcd_flags = format!(
+            "--listen-client-urls={etcd_url} --advertise-client-urls={etcd_url} --listen-peer-urls=http://127.0.0.1:{}",
+            free_port()
+        );
+        // No controller runs here to make default ServiceAccounts, so pods are admitted without one.
+        // The key that the server makes for TLS signs its tokens too.
+        let flags = format!(
+            "--etcd-servers={etcd_url} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port} --cert-dir=.
+             --endpoint-reconciler-type=none --service-cluster-ip-range=10.100.0.0/16 --disable-admission-plugins=ServiceAccount
+             --authorization-mode=RBAC --token-auth-file=tokens.csv --service-account-issuer=https://{issuer}
+             --service-account-key-file=apiserver.key --service-account-signing-key-file=apiserver.key"
+        );
+        let tokens = format!("{ADMIN},{ADMIN},1,system:masters\n{NOBODY},{NOBODY},2\n");
+        let daemons = [
+            Daemon::start(&etcd, &words(etcd_flags), &[]),
+            Daemon::start(&apiserver, &words(flags), &[("tokens.csv", &tokens)]),
+        ];
+        let (url, certificate) = (format!("https://127.0.0.1:{port}"), daemons[1].folder.join("apiserver.crt"));
+        let cluster = Self {
+            url,
+            certificate,
+            tap: Arc::default(),
+            front: OnceLock::new(),
+            etcd_url,
+            client: Client::new(),
+            daemons,
+        };
+        cluster.daemons[1].await_ready(|| {
+            ["/readyz", "/api/v1/namespaces/default"]
+                .iter()
+                .all(|path| cluster.send("GET", path, &Value::Null).0 == 200)
+        });
+        cluster
+    }
+
+    /// The URL at which calls go through [`Cluster::tap`].
+    pub fn front(&self) -> &str {
+        self.front.get_or_init(|| {
+            let (tap, url, client) = (self.tap.clone(), self.url.clone(), Client::new());
+            http::serve(move |request| {
+                let forward = || {
+                    let passed = |name: &str| ["authorization", "content-type", "impersonate-user", "impersonate-group"].contains(&name);
+                    let headers: Vec<_> = request.headers.iter().map(|(name, value)| (name.as_str(), value.as_str())).filter(|it| passed(it.0)).collect();
+                    let (status, body) = client.send(&request.method, &format!("{url}{}", request.target), &headers, &request.body);
+                    Reply::new(status, body)
+                };
+                let refuse = |code, reason: &str, message: &str| {
+                    Reply::new(code, json!({"apiVersion": "v1", "kind": "Status", "code": code, "reason": reason, "message": message}).to_string())
+                };
+                let mut parameters = request.query();
+                parameters.insert("path".to_owned(), request.path().to_owned());
+                tap.pass(&action(request), &parameters, forward, refuse)
+            })
+        })
+    }
+
+    /// As an administrator, past the tap.
+    pub fn send(&self, method: &str, path: &str, body: &Value) -> (u16, Value) {
+        let media_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        let headers = [("authorization", &*format!("Bearer {ADMIN}")), ("content-type", media_type)];
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        let (status, text) = self.client.send(method, &format!("{}{path}", self.url), &headers, &body);
+        (status, serde_json::from_str(&text).unwrap_or(Value::String(text)))
+    }
+
+    pub(crate) fn must(&self, method: &str, path: &str, body: &Value) -> Value {
+        let (status, reply) = self.send(method, path, body);
+        assert!((200..300).contains(&status), "{method} {path}: {status} {reply}");
+        reply
+    }
+
+    /// Removes objects in etcd itself, as no controller is there to finish the deletion of a namespace.
+    pub(crate) fn wipe(&self) {
+        self.tap.heal();
+        let remove = |from: &str, to: &str| {
+            let key = |key: &str| BASE64_STANDARD.encode(format!("/registry/{key}"));
+            let range = json!({"key": key(from), "range_end": key(to)}).to_string();
+            assert_eq!(self.client.send("POST", &format!("{}/v3/kv/deleterange", self.etcd_url), &[], &range).0, 200);
+        };
+        WIPED.iter().for_each(|kind| remove(&format!("{kind}/"), &format!("{kind}0")));
+        remove("namespaces/", "namespaces/default");
+        remove("namespaces/default\0", "namespaces/kube-");
+        remove("namespaces/kube.", "namespaces0");
+        for name in ["aws-auth", "pod-identity-webhook"] {
+            remove(&format!("configmaps/kube-system/{name}"), &format!("configmaps/kube-system/{name}\0"));
+        }
+    }
+
+    /// A folder that is removed with the lab.
+    pub(crate) fn folder(&self) -> &std::path::Path {
+        &self.daemons[0].folder
+    }
+}
+
+/// The verb and resource, as RBAC sees them.
+fn action(request: &Request) -> String {
+    let segments: Vec<_> = request.path().split('/').skip(1).collect();
+    let rest = match segments[..] {
+        ["api", _, ref rest @ ..] | ["apis", _, _, ref rest @ ..] if !rest.is_empty() => rest,
+        _ => return format!("get {}", request.path()),
+    };
+    let rest = if rest.len() > 2 { &rest[2..] } else { rest };
+    let verb = match (request.method.as_str(), rest.len()) {
+        ("GET", 1) => "list".to_owned(),
+        ("POST", _) => "create".to_owned(),
+        (method, _) => method.to_ascii_lowercase(),
+    };
+    format!("{verb} {}", rest[0])
+}

@@ -1,0 +1,134 @@
+//! Just enough HTTP. The server is written here because it must be able to misbehave.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+
+pub struct Request {
+    pub method: String,
+    /// Path and query.
+    pub target: String,
+    pub headers: Vec<(String, String)>,
+    pub body: String,
+}
+
+impl Request {
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map_or("", |(_, value)| value)
+    }
+
+    pub fn path(&self) -> &str {
+        self.target.split('?').next().unwrap_or_default()
+    }
+
+    pub fn query(&self) -> BTreeMap<String, String> {
+        form(self.target.split_once('?').map_or("", |(_, query)| query))
+    }
+}
+
+pub fn form(text: &str) -> BTreeMap<String, String> {
+    form_urlencoded::parse(text.as_bytes()).into_owned().collect()
+}
+
+#[derive(Clone)]
+pub enum Reply {
+    Send { status: u16, headers: String, body: Arc<str> },
+    Cut,
+    Hang,
+}
+
+impl Reply {
+    pub fn new(status: u16, body: impl Into<Arc<str>>) -> Self {
+        Self::Send { status, headers: String::new(), body: body.into() }
+    }
+}
+
+/// Serves on a free loopback port until the process ends, and returns the URL.
+pub fn serve(handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let handler = Arc::new(handler);
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let handler = handler.clone();
+            std::thread::spawn(move || converse(stream, &*handler));
+        }
+    });
+    url
+}
+
+fn converse(mut stream: TcpStream, handler: &dyn Fn(&Request) -> Reply) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    loop {
+        match handler(&read_request(&mut stream)?) {
+            Reply::Send { status, headers, body } => {
+                stream.write_all(
+                    format!("HTTP/1.1 {status} Lab\r\n{headers}content-length: {}\r\n\r\n{body}", body.len())
+                        .as_bytes(),
+                )?;
+            }
+            Reply::Cut => return Ok(()),
+            Reply::Hang => return io::copy(&mut stream, &mut io::sink()).map(drop),
+        }
+    }
+}
+
+fn read_request(stream: &mut TcpStream) -> io::Result<Request> {
+    let (mut buffer, mut chunk) = (Vec::new(), [0; 16_384]);
+    loop {
+        match stream.read(&mut chunk)? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            count => buffer.extend_from_slice(&chunk[..count]),
+        }
+        let mut headers = [httparse::EMPTY_HEADER; 64];
+        let mut head = httparse::Request::new(&mut headers);
+        let httparse::Status::Complete(start) = head.parse(&buffer).map_err(io::Error::other)? else { continue };
+        let request = Request {
+            method: head.method.unwrap_or_default().to_owned(),
+            target: head.path.unwrap_or_default().to_owned(),
+            headers: head
+                .headers
+                .iter()
+                .map(|it| (it.name.to_owned(), String::from_utf8_lossy(it.value).into_owned()))
+                .collect(),
+            body: String::from_utf8_lossy(&buffer[start..]).into_owned(),
+        };
+        if buffer.len() - start >= request.header("content-length").parse().unwrap_or(0) {
+            return Ok(request);
+        }
+    }
+}
+
+/// A client that ignores proxies, and the self-signed certificates of servers that the lab has just started.
+pub struct Client(ureq::Agent);
+
+impl Client {
+    pub fn new() -> Self {
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let tls = ureq::tls::TlsConfig::builder()
+            .unversioned_rustls_crypto_provider(provider)
+            .disable_verification(true)
+            .build();
+        Self(ureq::Agent::config_builder().proxy(None).http_status_as_error(false).tls_config(tls).build().into())
+    }
+
+    /// The status and the body. The status is 0 if there was no reply.
+    pub fn send(&self, method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> (u16, String) {
+        let request = headers
+            .iter()
+            .fold(ureq::http::Request::builder().method(method).uri(url), |it, (name, value)| it.header(*name, *value));
+        let reply = if method == "GET" {
+            self.0.run(request.body(()).unwrap())
+        } else {
+            self.0.run(request.body(body).unwrap())
+        };
+        match reply {
+            Ok(mut reply) => (
+                reply.status().as_u16(),
+                reply.body_mut().with_config().limit(u64::MAX).read_to_string().unwrap_or_default(),
+            ),
+            Err(error) => (0, error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! A command run in a world, and its transcript.
+
+use std::fmt;
+use std::process::Child;
+use std::time::{Duration, Instant};
+
+use regex_lite::Regex;
+use serde_json::Value;
+
+use crate::World;
+
+pub struct Run {
+    pub command: String,
+    /// -1 after a signal.
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+    pub took: Duration,
+    pub aws_calls: Vec<String>,
+    pub kube_calls: Vec<String>,
+}
+
+pub struct Running<'a> {
+    pub(crate) world: &'a World,
+    pub(crate) command: String,
+    pub(crate) child: Child,
+    pub(crate) started: Instant,
+}
+
+impl Running<'_> {
+    /// The shell and kubectl both hand their process over, so this reaches the plugin.
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.id());
+        assert!(std::process::Command::new("/bin/sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    pub fn finish(self) -> Run {
+        let output = self.child.wait_with_output().unwrap();
+        let text = |bytes| String::from_utf8_lossy(bytes).replace(&*self.world.folder().to_string_lossy(), "~");
+        Run {
+            command: self.command,
+            status: output.status.code().unwrap_or(-1),
+            took: self.started.elapsed(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+            aws_calls: self.world.aws.tap().take_calls(),
+            kube_calls: self.world.prod.tap.take_calls(),
+        }
+    }
+}
+
+impl Run {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in:\n{self}"))
+    }
+
+    /// These fields of each item, joined by spaces, with `-` for null.
+    pub fn items(&self, fields: &[&str]) -> Vec<String> {
+        let text = |value: &Value| {
+            value
+                .as_str()
+                .map_or_else(|| if value.is_null() { "-".to_owned() } else { value.to_string() }, str::to_owned)
+        };
+        let line = |item: &Value| fields.iter().map(|field| text(&item[field])).collect::<Vec<_>>().join(" ");
+        self.json()["items"].as_array().unwrap().iter().map(line).collect()
+    }
+
+    pub fn aws_writes(&self) -> Vec<&str> {
+        self.aws_calls.iter().map(String::as_str).filter(|call| !crate::aws::is_read(call)).collect()
+    }
+
+    pub fn kube_writes(&self) -> Vec<&str> {
+        self.kube_calls
+            .iter()
+            .map(String::as_str)
+            .filter(|call| !call.starts_with("get ") && !call.starts_with("list "))
+            .collect()
+    }
+}
+
+/// The transcript, without what differs from run to run.
+impl fmt::Display for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let part = |name: &str, text: &str| if text.is_empty() { String::new() } else { format!("--- {name}\n{text}") };
+        let text = format!(
+            "$ {}\n{}{}--- exit {}\n",
+            self.command,
+            part("stdout", &self.stdout),
+            part("stderr", &self.stderr),
+            self.status
+        );
+        let varying = [(r"127\.0\.0\.1:\d+", "127.0.0.1:PORT"), (r"AROA\w+", "ROLEID"), (r" \(os error \d+\)", "")];
+        f.write_str(
+            &varying.iter().fold(text, |text, (pattern, fixed)| {
+                Regex::new(pattern).unwrap().replace_all(&text, *fixed).into_owned()
+            }),
+        )
+    }
+}

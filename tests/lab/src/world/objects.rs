@@ -1,0 +1,96 @@
+//! Arranging a cluster, as its controllers and the webhook would leave it.
+
+use serde_json::{Value, json};
+
+use crate::cluster::Cluster;
+
+pub const ROLE_ANNOTATION: &str = "eks.amazonaws.com/role-arn";
+
+fn collection(resource: &str, namespace: &str) -> String {
+    let group = match resource {
+        "jobs" | "cronjobs" => "apis/batch/v1",
+        "deployments" | "replicasets" | "statefulsets" | "daemonsets" => "apis/apps/v1",
+        _ => "api/v1",
+    };
+    format!("/{group}/namespaces/{namespace}/{resource}")
+}
+
+/// Objects are named `namespace/name` throughout.
+impl Cluster {
+    pub fn namespace(&self, name: &str) {
+        self.send("POST", "/api/v1/namespaces", &json!({"metadata": {"name": name}}));
+    }
+
+    /// Creates its namespace too, if need be.
+    pub fn create(&self, resource: &str, object: &str, mut body: Value) -> Value {
+        let (namespace, name) = object.split_once('/').unwrap();
+        body["metadata"]["name"] = json!(name);
+        if self.send("GET", &format!("/api/v1/namespaces/{namespace}"), &Value::Null).0 == 404 {
+            self.namespace(namespace);
+        }
+        self.must("POST", &collection(resource, namespace), &body)
+    }
+
+    pub fn path(resource: &str, object: &str) -> String {
+        let (namespace, name) = object.split_once('/').unwrap();
+        format!("{}/{name}", collection(resource, namespace))
+    }
+
+    /// Null if there is none.
+    pub fn get(&self, resource: &str, object: &str) -> Value {
+        Some(self.send("GET", &Self::path(resource, object), &Value::Null))
+            .filter(|reply| reply.0 == 200)
+            .unwrap_or_default()
+            .1
+    }
+
+    pub fn patch(&self, resource: &str, object: &str, patch: &Value) {
+        self.must("PATCH", &Self::path(resource, object), patch);
+    }
+
+    pub fn delete(&self, resource: &str, object: &str) {
+        self.must("DELETE", &Self::path(resource, object), &Value::Null);
+    }
+
+    pub fn service_account(&self, account: &str, role: Option<&str>) {
+        self.create(
+            "serviceaccounts",
+            account,
+            json!({"metadata": {"annotations": role.map(|role| json!({ROLE_ANNOTATION: role}))}}),
+        );
+    }
+
+    pub fn role_of(&self, account: &str) -> Option<String> {
+        self.get("serviceaccounts", account)["metadata"]["annotations"][ROLE_ANNOTATION].as_str().map(str::to_owned)
+    }
+
+    /// A pod, or a template for pods, that runs as `account` with `role` in `AWS_ROLE_ARN`.
+    pub fn pod_template(account: &str, role: Option<&str>) -> Value {
+        let env: Vec<_> = role.iter().map(|role| json!({"name": "AWS_ROLE_ARN", "value": role})).collect();
+        let spec = json!({"serviceAccountName": account.split_once('/').unwrap().1, "containers": [{"name": "app", "image": "app", "env": env}]});
+        json!({"metadata": {"labels": {"app": "app"}}, "spec": spec})
+    }
+
+    /// A Deployment, its ReplicaSet and one pod, into which `injected` was injected.
+    pub fn deployment(&self, name: &str, account: &str, injected: Option<&str>) {
+        let namespace = account.split_once('/').unwrap().0;
+        let owned = |mut object: Value, owner: &Value| {
+            let Value::Object(metadata) = &owner["metadata"] else { panic!("{owner}") };
+            let reference = json!({"apiVersion": "apps/v1", "kind": owner["kind"], "name": metadata["name"], "uid": metadata["uid"], "controller": true});
+            object["metadata"]["ownerReferences"] = json!([reference]);
+            object
+        };
+        let controller = json!({"spec": {"selector": {"matchLabels": {"app": "app"}}, "template": Self::pod_template(account, None)}});
+        let deployment = self.create("deployments", &format!("{namespace}/{name}"), controller.clone());
+        let replica_set = self.create("replicasets", &format!("{namespace}/{name}-1"), owned(controller, &deployment));
+        self.create(
+            "pods",
+            &format!("{namespace}/{name}-1-a"),
+            owned(Self::pod_template(account, injected), &replica_set),
+        );
+    }
+
+    pub fn aws_auth(&self, map_roles: &str) {
+        self.create("configmaps", "kube-system/aws-auth", json!({"data": {"mapRoles": map_roles}}));
+    }
+}
