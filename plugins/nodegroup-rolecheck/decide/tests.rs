@@ -1,1 +1,218 @@
+//! The whole matrix of mode, ARN form, entry and rows, then each other finding.
 
+use common::aws::iam;
+use common::observed::{self, Failure, Observed};
+use common::output::text::code;
+use common::trust::TrustPolicy;
+use jiff::Timestamp;
+
+use super::*;
+
+struct Scene {
+    request: Request,
+    seen: Observation,
+    full: RoleArn,
+}
+
+type Case = (&'static str, fn(&mut Scene));
+
+const MODES: [Mode; 3] = [Mode::Api, Mode::ApiAndConfigMap, Mode::ConfigMap];
+
+fn arn(path_and_name: &str) -> RoleArn {
+    RoleArn::parse(&format!("arn:aws:iam::1:role/{path_and_name}")).unwrap()
+}
+
+fn denied() -> Failure {
+    Failure::new("x", observed::Kind::Denied, "no")
+}
+
+impl Scene {
+    /// IAM has the role, and nothing else exists.
+    fn new(mode: Mode, full: RoleArn) -> Self {
+        let mut seen = Observation::without_cluster(mode);
+        let role = iam::Role {
+            arn: full.clone(),
+            id: String::new(),
+            created: Timestamp::UNIX_EPOCH,
+            trust: TrustPolicy::parse(""),
+        };
+        seen.roles.insert(full.key(), Observed::Present(role));
+        Self { request: Request::default(), seen, full }
+    }
+
+    fn mode(&mut self, mode: Mode) -> &mut Self {
+        self.seen.mode = mode;
+        self
+    }
+
+    fn group(&mut self, kind: Kind, role: &str) -> &mut Self {
+        self.seen.groups.push(LiveGroup::new(kind, "web", Ok(arn(role))));
+        self
+    }
+
+    fn entry(&mut self, kind: &str) -> &mut Self {
+        let details = Ok(EntryDetails { kind: kind.to_owned(), created: Some(Timestamp::UNIX_EPOCH) });
+        self.seen.entries = Ok(vec![Entry { arn: self.full.clone(), details }]);
+        self
+    }
+
+    fn healthy(&mut self) -> &mut Self {
+        self.group(Kind::Managed, "eks/node").entry("EC2_LINUX")
+    }
+
+    fn rows(&mut self, arns: &[RoleArn], group: &str) -> &mut Self {
+        self.seen.rows = Rows::Parsed(
+            arns.iter().map(|arn| Row { arn: arn.clone(), username: None, groups: vec![group.to_owned()] }).collect(),
+        );
+        self
+    }
+
+    fn file(&mut self, kind: Kind, role: &str) -> &mut Self {
+        let role = Some((arn(role), Location { file: "c.yaml".to_owned(), line: 7 }));
+        self.request.declared.push(DeclaredGroup { kind, name: "web".to_owned(), role });
+        self
+    }
+
+    fn iam(&mut self, role: Observed<iam::Role>) -> &mut Self {
+        self.seen.roles.insert(self.full.key(), role);
+        self
+    }
+
+    /// `@` marks a finding that points into the file, and `?` a warning.
+    fn findings(&self) -> String {
+        let items = decide(&self.request, &self.seen).unwrap();
+        let findings = items.iter().flat_map(|item| &item.findings).map(|it| {
+            format!(
+                "{}{}{}",
+                it.fault.code(),
+                if it.severity == Severity::Warning { "?" } else { "" },
+                if it.location.is_some() { "@" } else { "" }
+            )
+        });
+        findings.collect::<Vec<_>>().join(" ")
+    }
+}
+
+fn check(cases: &[Case]) {
+    for (index, (expected, edit)) in cases.iter().enumerate() {
+        let mut scene = Scene::new(Mode::ApiAndConfigMap, arn("eks/node"));
+        edit(&mut scene);
+        assert_eq!(scene.findings(), *expected, "case {index}");
+    }
+}
+
+#[test]
+fn the_matrix() {
+    for full in
+        ["arn:aws:iam::1:role/eks/node", "arn:aws-cn:iam::1:role/a/b/c/Node", "arn:aws-us-gov:iam::1:role/role/node"]
+    {
+        let full = RoleArn::parse(full).unwrap();
+        let (bare, other) =
+            (full.without_path(), RoleArn::parse(&full.to_string().replace(full.path(), "/other/")).unwrap());
+        // By mode: API, both, CONFIG_MAP.
+        let paths = [
+            (&full, ["", "", ""]),
+            (&bare, ["path-stripped", "path-stripped?", "path-stripped?"]),
+            (&other, ["path-mismatch"; 3]),
+        ];
+        let mappings = [
+            (false, vec![], ["not-mapped", "not-mapped", "not-mapped"]),
+            (false, vec![bare.clone()], ["not-mapped", "", ""]),
+            (false, vec![full.clone()], ["not-mapped", "aws-auth-has-path", "aws-auth-has-path"]),
+            (false, vec![bare.clone(), full.clone()], ["not-mapped", "", ""]),
+            (true, vec![], ["", "", "not-mapped"]),
+            (true, vec![bare.clone()], ["", "", ""]),
+            (true, vec![full.clone()], ["", "", "aws-auth-has-path"]),
+            (true, vec![full.clone(), bare.clone()], ["", "", ""]),
+        ];
+        for (column, mode) in MODES.into_iter().enumerate() {
+            for ((role, path), (entry, rows, mapping)) in
+                paths.iter().flat_map(|path| mappings.iter().map(move |mapping| (path, mapping)))
+            {
+                let mut scene = Scene::new(mode, full.clone());
+                scene.seen.groups.push(LiveGroup::new(Kind::Managed, "web", Ok((*role).clone())));
+                // What a mode does not use is not read.
+                if *entry && mode != Mode::ConfigMap {
+                    scene.entry("EC2_LINUX");
+                }
+                if mode != Mode::Api {
+                    scene.rows(rows, "system:nodes");
+                }
+                let expected = format!("{} {}", path[column], mapping[column]);
+                assert_eq!(scene.findings(), expected.trim(), "{mode:?}, {role}, entry {entry}, {rows:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn live_groups() {
+    check(&[
+        ("path-stripped", |s| s.group(Kind::Managed, "node").entry("EC2_LINUX").seen.groups[0].degraded = true),
+        ("health-issue?", |s| {
+            s.healthy().seen.groups[0].issues = vec![HealthIssue { code: "New".to_owned(), message: String::new() }]
+        }),
+        ("", |s| _ = s.group(Kind::SelfManaged, "node").entry("EC2_LINUX")),
+        ("path-stripped?", |s| _ = s.group(Kind::Fargate, "node").entry("FARGATE_LINUX")),
+        ("", |s| _ = s.group(Kind::AutoMode, "eks/node").entry("EC2")),
+        ("role-missing access-entry-orphaned?", |s| _ = s.healthy().iam(Observed::Absent)),
+        ("access-entry-type", |s| _ = s.healthy().entry("STANDARD").rows(&[arn("node")], "system:nodes")),
+        ("access-entry-type", |s| _ = s.healthy().entry("FARGATE_LINUX")),
+        ("access-entry-type", |s| s.healthy().seen.groups[0].windows = true),
+        ("", |s| _ = s.healthy().entry("A_TYPE_OF_THE_FUTURE")),
+        ("access-entry-stale", |s| {
+            s.healthy().seen.entries.as_mut().unwrap()[0].details.as_mut().unwrap().created = Some(Timestamp::MIN)
+        }),
+    ]);
+}
+
+#[test]
+fn the_file() {
+    check(&[
+        ("will-be-stripped?@", |s| _ = s.file(Kind::Managed, "eks/node")),
+        ("will-be-stripped@", |s| s.mode(Mode::Api).file(Kind::Managed, "eks/node").seen.roles.clear()),
+        ("path-mismatch@ will-be-stripped?@", |s| _ = s.file(Kind::Managed, "k8s/node")),
+        ("path-mismatch@", |s| _ = s.file(Kind::Managed, "node")),
+        ("role-missing@", |s| _ = s.file(Kind::Managed, "node").iam(Observed::Absent)),
+        ("", |s| _ = s.healthy().file(Kind::Managed, "eks/node")),
+        ("path-stripped?@", |s| _ = s.group(Kind::Managed, "node").entry("EC2_LINUX").file(Kind::Managed, "eks/node")),
+        ("path-stripped?@", |s| _ = s.group(Kind::Managed, "node").entry("EC2_LINUX").file(Kind::Managed, "node")),
+        ("", |s| _ = s.file(Kind::SelfManaged, "eks/node")),
+        ("path-mismatch@", |s| _ = s.file(Kind::SelfManaged, "node")),
+        ("aws-auth-has-path@", |s| _ = s.mode(Mode::ConfigMap).file(Kind::SelfManaged, "eks/node")),
+        ("", |s| _ = s.mode(Mode::ConfigMap).file(Kind::SelfManaged, "eks/node").rows(&[arn("node")], "system:nodes")),
+        ("", |s| _ = s.mode(Mode::ConfigMap).file(Kind::SelfManaged, "node")),
+    ]);
+}
+
+#[test]
+fn entries_and_rows_without_a_group() {
+    check(&[
+        ("access-entry-orphaned?", |s| _ = s.entry("EC2_LINUX").iam(Observed::Absent)),
+        ("", |s| _ = s.entry("STANDARD").iam(Observed::Absent)),
+        ("aws-auth-has-path", |s| _ = s.rows(&[arn("eks/node")], "system:nodes")),
+        ("aws-auth-has-path?", |s| _ = s.rows(&[arn("eks/node")], "system:masters")),
+        ("", |s| _ = s.rows(&[arn("eks/node")], "system:masters").entry("STANDARD")),
+        ("role-missing", |s| _ = s.rows(&[arn("node")], "system:nodes").iam(Observed::Absent)),
+    ]);
+    let mut scene = Scene::new(Mode::ApiAndConfigMap, arn("eks/node"));
+    scene.healthy().rows(&[arn("node"), arn("karpenter"), arn("x/karpenter")], "system:nodes");
+    let items: Vec<_> = decide(&scene.request, &scene.seen)
+        .unwrap()
+        .iter()
+        .map(|item| format!("{} {}", code(&item.kind), item.name))
+        .collect();
+    assert_eq!(items, ["managed web", "aws-auth karpenter"]);
+}
+
+#[test]
+fn what_was_not_read_is_no_finding() {
+    check(&[
+        ("", |s| s.group(Kind::Managed, "eks/node").seen.entries = Err(denied())),
+        ("", |s| s.group(Kind::Managed, "eks/node").seen.rows = Rows::Unreadable(denied())),
+        ("", |s| s.rows(&[arn("eks/node")], "system:nodes").seen.entries = Err(denied())),
+        ("", |s| _ = s.group(Kind::Managed, "node").entry("EC2_LINUX").iam(Observed::Unreadable(denied()))),
+        ("", |s| s.healthy().file(Kind::Managed, "eks/node").seen.groups[0].role = Err(denied())),
+        ("aws-auth-invalid", |s| s.group(Kind::Managed, "eks/node").seen.rows = Rows::Invalid(String::new())),
+    ]);
+}

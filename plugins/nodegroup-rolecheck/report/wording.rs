@@ -60,7 +60,7 @@ impl Wording<'_> {
         }
     }
 
-    /// Lines for a shell: commands, and comments where a step is not one.
+    /// Lines for a shell. The comments have no apostrophes, which zsh would take for quotes.
     pub(super) fn remedy(&self, finding: &Finding) -> Vec<String> {
         let edit_aws_auth = format!("kubectl edit configmap aws-auth -n kube-system{}", self.settings.pointers.kubectl);
         let in_iam = |role: &RoleArn| self.item.seen.iam.clone().unwrap_or(role.clone());
@@ -105,7 +105,7 @@ impl Wording<'_> {
             Kind::Managed => self.replace_managed(iam),
             Kind::Fargate => vec![
                 format!(
-                    "# A profile's role cannot be changed. Create a twin of this one with {iam}, then delete this one.{}",
+                    "# The role of a profile cannot be changed. Create a twin of this one with {iam}, then delete this one.{}",
                     self.sharers()
                 ),
                 self.eks("describe-fargate-profile", &format!("--fargate-profile-name {}", quote(&self.item.name))),
@@ -131,7 +131,7 @@ impl Wording<'_> {
         let stack = self.observation.templates.get(name);
         let maybe_stacked = stack.is_some() || self.observation.stacks_unread.is_some();
         let mut steps = vec![format!(
-            "# A group's role cannot be changed, and eksctl would drop the path again. Replace the group.{}",
+            "# The role of a group cannot be changed, and eksctl would drop the path again. Replace the group.{}",
             self.sharers()
         )];
         let mut create =
@@ -159,31 +159,34 @@ impl Wording<'_> {
             .filter(|(file, _)| file != "-")
             .map(|(file, _)| format!(" -f {}", quote(file)))
             .unwrap_or_default();
+        let nodes_of = |group: &str| {
+            format!("-l {}{}", quote(format!("eks.amazonaws.com/nodegroup={group}")), settings.pointers.kubectl)
+        };
+        // Chained, so that pasting it whole never drains a group whose successor did not come up.
         steps.extend([
-            "# Create the new group, and wait for it:".to_owned(),
+            "# Create the new group:".to_owned(),
             format!(
                 "kubectl nodegroup rolecheck{}{file} --print-replacement {old} > {}",
                 settings.pointers.plugin,
                 quote(&input)
             ),
             create,
-            self.eks("wait nodegroup-active", &format!("--nodegroup-name {}", quote(&new))),
-            "# Only once its nodes are Ready, drain and delete the old one:".to_owned(),
-            format!(
-                "kubectl drain -l {} --ignore-daemonsets --delete-emptydir-data{}",
-                quote(format!("eks.amazonaws.com/nodegroup={name}")),
-                settings.pointers.kubectl
-            ),
+            "# Once it is up, drain and delete the old one:".to_owned(),
+            self.eks("wait nodegroup-active", &format!("--nodegroup-name {}", quote(&new))) + " &&",
+            format!("  kubectl wait node {} --for condition=Ready --timeout 10m &&", nodes_of(&new)),
+            format!("  kubectl drain {} --ignore-daemonsets --delete-emptydir-data &&", nodes_of(name)),
             match maybe_stacked {
-                true => {
-                    format!("eksctl delete nodegroup --cluster {} --name {old} --wait {aws}", quote(&settings.cluster))
-                }
-                false => self.eks("delete-nodegroup", &format!("--nodegroup-name {old}")),
+                true => format!(
+                    "  eksctl delete nodegroup --cluster {} --name {old} --wait {aws}",
+                    quote(&settings.cluster)
+                ),
+                false => format!("  {}", self.eks("delete-nodegroup", &format!("--nodegroup-name {old}"))),
             },
         ]);
         if self.observation.mode == Mode::ConfigMap {
             steps.extend([
-                "# Deleting a group can take its role's row out of aws-auth. Put the pathless row back:".to_owned(),
+                "# Deleting a group can take the row of its role out of aws-auth. Put the pathless row back:"
+                    .to_owned(),
                 self.add_row(&self.node_row(iam)),
             ]);
         }

@@ -22,15 +22,20 @@ pub fn kubernetes() -> [PathBuf; 3] {
     })
 }
 
+/// The front corrects moto's replies as text, so one on `PATH` serves only if it is the pinned version.
 pub fn moto() -> PathBuf {
-    find("moto_server").unwrap_or_else(|| {
-        let has_venv = |python: &PathBuf| {
-            Command::new(python).args(["-c", "import ensurepip, venv"]).output().is_ok_and(|it| it.status.success())
-        };
+    let python_that = |code: &str| {
+        let runs =
+            |python: &PathBuf| Command::new(python).args(["-c", code]).output().is_ok_and(|it| it.status.success());
+        find("python3").filter(runs)
+    };
+    let fits =
+        |_: &PathBuf| python_that("import flask, flask_cors, moto; assert moto.__version__ == '5.2.7'").is_some();
+    find("moto_server").filter(fits).unwrap_or_else(|| {
         let folder = once(MOTO, |folder| {
-            let python = find("python3")
-                .filter(has_venv)
-                .unwrap_or_else(|| conda(&["python=3.12"], "put moto_server on PATH").join("python"));
+            let python = python_that("import ensurepip, sys, venv; assert sys.version_info >= (3, 10)");
+            let python =
+                python.unwrap_or_else(|| conda(&["python=3.12"], "Python 3.10 or later with venv").join("python"));
             run(Command::new(python).args(["-m", "venv"]).arg(folder));
             run(Command::new(folder.join("bin/pip")).args(["install", "--quiet", MOTO]));
         });

@@ -1,0 +1,5 @@
+//! The shared crate's rules, without any server.
+
+mod config;
+mod parsers;
+mod trust;

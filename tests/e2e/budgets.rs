@@ -1,0 +1,34 @@
+//! Budgets in calls, which hold on any machine. Time and memory are `cargo benchmark`'s.
+
+use lab::Fleet;
+
+use crate::{run, world};
+
+#[test]
+fn a_large_account_is_read_in_bulk() {
+    let w = world();
+    w.fleet(Fleet { stacks: 500, roles: 5000, pods: 0 });
+    w.aws.behaviour().cache_reads = true;
+    for (command, field, lost, aws_budget, kube_budget) in
+        [("restore", "status", "missing", 22, 12), ("orphans", "verdict", "orphaned", 45, 15)]
+    {
+        let report = run(&w, &format!("kubectl irsa {command} -o json"));
+        let items = report.items(&[field]);
+        assert_eq!((items.len(), items.iter().filter(|item| *item == lost).count()), (500, Fleet::LOST));
+        assert!(
+            report.aws_calls.len() <= aws_budget && report.kube_calls.len() <= kube_budget,
+            "{:?} {:?}",
+            report.aws_calls,
+            report.kube_calls
+        );
+    }
+}
+
+#[test]
+fn each_node_role_is_read_once() {
+    let w = world();
+    w.node_fleet(30);
+    let check = run(&w, "kubectl nodegroup rolecheck -o json");
+    assert_eq!((check.status, check.items(&["name"]).len()), (0, 30));
+    assert!(check.aws_calls.len() <= 75, "{:?}", check.aws_calls);
+}

@@ -1,0 +1,45 @@
+//! Whole runs of the built plugins, through a real kubectl, in the lab.
+
+mod budgets;
+mod connection;
+mod deletion;
+mod faults;
+mod install;
+mod manual;
+mod orphans;
+mod restore;
+mod rights;
+mod rolecheck;
+
+use std::path::Path;
+
+use lab::{Run, World};
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+fn plugins() -> &'static Path {
+    Path::new(env!("CARGO_BIN_EXE_kubectl-irsa")).parent().unwrap()
+}
+
+fn world() -> World {
+    World::new(plugins())
+}
+
+/// Runs a command, and holds it to what is true of every run.
+fn run(world: &World, command: &str) -> Run {
+    checked(world.run(command))
+}
+
+fn checked(run: Run) -> Run {
+    let output = format!("{}{}", run.stdout, run.stderr);
+    for never in ["panicked", "\x1b", "Some(", "Error {", "Error("] {
+        assert!(!output.contains(never), "{never:?} in:\n{run}");
+    }
+    rights::check(&run);
+    run
+}
+
+/// The transcripts of commands run one after another.
+fn session(world: &World, commands: &[&str]) -> String {
+    commands.iter().map(|command| run(world, command).to_string()).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,143 @@
+//! The files in `policies/` against the calls that the plugins make.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use common::input::yaml::{self, Node};
+use lab::cluster::NOBODY;
+use lab::faults::Fault;
+use lab::{PROD, Run, World, role_arn, trusts, trusts_ec2};
+use serde_json::{Value, json};
+
+use crate::{ROOT, run, world};
+
+/// The files that a command line needs, by the table in `docs/permissions.md`.
+fn policies_for(command: &str) -> Vec<&'static str> {
+    let has = |word| command.contains(word);
+    let needs = [
+        ("restore-read", has("restore")),
+        ("restore-write", has("restore") && has("--approve")),
+        ("orphans-read", has("orphans")),
+        ("orphans-delete", has("--delete") && has("--approve")),
+        ("orphans-undo", has("--undo")),
+        ("rolecheck-read", has("rolecheck")),
+    ];
+    needs.into_iter().filter(|(_, needed)| *needed).map(|(name, _)| name).collect()
+}
+
+fn aws_actions(policies: &[&str]) -> BTreeSet<String> {
+    let files = policies.iter().filter_map(|name| fs::read(format!("{ROOT}/policies/iam/{name}.json")).ok());
+    let statements = files
+        .flat_map(|file| serde_json::from_slice::<Value>(&file).unwrap()["Statement"].as_array().cloned().unwrap());
+    let actions =
+        statements.flat_map(|statement| serde_json::from_value::<Vec<String>>(statement["Action"].clone()).unwrap());
+    // This one needs no permission.
+    actions.chain(["sts:GetCallerIdentity".to_owned()]).collect()
+}
+
+fn kube_actions(policies: &[&str]) -> BTreeSet<String> {
+    let mut actions = BTreeSet::new();
+    for file in policies.iter().filter_map(|name| fs::read_to_string(format!("{ROOT}/policies/rbac/{name}.yaml")).ok())
+    {
+        for rule in yaml::parse(&file).unwrap()[0].get_ignoring_case("rules").unwrap().list().unwrap() {
+            let words = |key| {
+                rule.get_ignoring_case(key).and_then(Node::list).unwrap_or_default().iter().filter_map(Node::text)
+            };
+            actions.extend(words("verbs").flat_map(|verb| {
+                words("resources").chain(words("nonResourceURLs")).map(move |it| format!("{verb} {it}"))
+            }));
+        }
+    }
+    actions
+}
+
+/// Every run of every test comes through here, so a call that the files do not list fails it.
+pub fn check(run: &Run) {
+    let policies = policies_for(&run.command);
+    let allowed = &aws_actions(&policies) | &kube_actions(&policies);
+    let unlisted: Vec<_> =
+        run.aws_calls.iter().chain(&run.kube_calls).filter(|call| !allowed.contains(*call)).collect();
+    assert!(unlisted.is_empty(), "{unlisted:?} is not in {policies:?}:\n{run}");
+    assert!(
+        run.command.contains("--approve") || (run.aws_writes().is_empty() && run.kube_writes().is_empty()),
+        "{run}"
+    );
+}
+
+/// Catches a call on a path that no test takes, and a right that no code needs.
+#[test]
+fn the_policies_list_the_operations_in_the_source_and_no_others() {
+    fn source(folder: &std::path::Path) -> String {
+        let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+        paths.map(|path| if path.is_dir() { source(&path) } else { fs::read_to_string(path).unwrap() }).collect()
+    }
+    let mut text = source(format!("{ROOT}/plugins").as_ref()) + &source(format!("{ROOT}/common/src").as_ref());
+    text.retain(|c| !c.is_whitespace());
+    let mut called = BTreeSet::from(["sts:GetCallerIdentity".to_owned()]);
+    for service in ["iam", "eks", "cloudformation"] {
+        called.extend(text.split(&format!(".{service}(")).skip(1).filter_map(|call| {
+            let (before, rest) = call.split_once('"')?;
+            (!before.starts_with(')') && !before.contains(['{', ';', '|']))
+                .then(|| format!("{service}:{}", rest.split('"').next().unwrap()))
+        }));
+    }
+    // rolecheck's remedies are built by a method of the same name.
+    called.retain(|action| !action.contains('-'));
+    assert_eq!(called, aws_actions(&policies_for("restore orphans rolecheck --delete --undo --approve")));
+}
+
+/// Runs as a user who has only the command's ClusterRoles, while AWS denies all that its policies do not list.
+fn run_with_least_rights(world: &World, command: &str) -> Run {
+    let policies = policies_for(command);
+    let user = policies.join("+");
+    for policy in policies.iter().filter(|policy| !kube_actions(&[policy]).is_empty()) {
+        let script = format!(
+            "role=$(kubectl apply -f {ROOT}/policies/rbac/{policy}.yaml -o jsonpath={{.metadata.name}}) &&
+             kubectl create clusterrolebinding {user}-$role --clusterrole $role --user {user} --dry-run=client -o json | kubectl apply -f -"
+        );
+        assert_eq!(world.run(&script).status, 0);
+        // RBAC takes a moment to see a new binding.
+        let awaited = kube_actions(&[policy])
+            .into_iter()
+            .find(|it| it.ends_with("serviceaccounts"))
+            .unwrap_or("get configmaps/aws-auth".to_owned());
+        assert!(
+            (0..100).any(|_| world.run(&format!("kubectl auth can-i {awaited} --as {user}")).status == 0),
+            "{user} may not {awaited}"
+        );
+    }
+    let allowed = aws_actions(&policies);
+    world.aws.tap().before(move |call| (!allowed.contains(&call.action)).then_some(Fault::Deny));
+    run(world, &format!("{command} --as {user}"))
+}
+
+#[test]
+fn each_command_works_with_exactly_its_rights() {
+    let mut w = world();
+    w.bypass_tap();
+    // A tunnel, so that the issuer is read too.
+    w.describe("endpoint", json!("https://elsewhere.invalid"));
+    w.stack("new/web");
+    w.stack("gone/web");
+    w.role("by-hand", &[trusts("gone/hand", PROD)], &[]);
+    w.stack("app/web");
+    w.prod.service_account("app/web", None);
+    w.prod.deployment("web", "app/web", None);
+    w.node_group("web", &w.role("node", &[trusts_ec2()], &[]), json!({}));
+    w.prod.aws_auth(&format!("- rolearn: {}", role_arn("node")));
+    for (command, status) in [
+        ("kubectl irsa restore --from-trust-policies", 1),
+        ("kubectl irsa restore -n app", 1),
+        ("kubectl irsa restore --exclude 'gone/*' --create-namespace --restart --approve", 0),
+        ("kubectl irsa orphans", 1),
+        ("kubectl irsa orphans --delete --approve --backup-dir . gone-web by-hand", 0),
+        ("kubectl irsa orphans --undo gone-web.*.json --approve", 0),
+        ("kubectl irsa orphans --undo by-hand.*.json --approve", 0),
+        ("kubectl nodegroup rolecheck", 0),
+    ] {
+        let run = run_with_least_rights(&w, command);
+        assert_eq!(run.status, status, "{run}");
+    }
+    w.kubeconfig["users"][0]["user"]["token"] = json!(NOBODY);
+    assert_eq!(run(&w, "kubectl irsa restore").status, 2);
+}
