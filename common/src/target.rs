@@ -1,8 +1,8 @@
 //! Finding the cluster, and making sure that AWS and the kubeconfig mean the same one.
 
 use crate::arn::Account;
-use crate::aws::Aws;
 use crate::aws::eks::EksCluster;
+use crate::aws::{Aws, Profile};
 use crate::error::{Error, Result};
 use crate::flags::Flags;
 use crate::input::cluster_config::ClusterConfig;
@@ -81,7 +81,7 @@ const OTHER_ACCOUNT: &str = "check that the credentials are for the cluster's ac
 
 /// Flags and the file come first, then the kubeconfig, then the AWS environment.
 pub async fn configure(flags: &Flags, region: Option<String>, clues: &Clues) -> Result<Aws> {
-    let profile = flags.profile.as_deref().or(clues.profile.as_deref());
+    let profile = flags.profile.as_deref().map(Profile::Flag).or(clues.profile.as_deref().map(Profile::Kubeconfig));
     Aws::configure(region.or(clues.region.clone()), profile, flags.request_timeout).await
 }
 

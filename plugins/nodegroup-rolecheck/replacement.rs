@@ -65,6 +65,11 @@ fn request(cluster: &str, name: &str, group: &Nodegroup, role: &RoleArn) -> Valu
         tags.retain(|key, _| !key.starts_with("aws:") && !key.contains("eksctl."));
         tags
     });
+    // eksctl picks the nodes to drain by this label.
+    let labels = group.labels().map(sorted).map(|mut labels| {
+        labels.entry("alpha.eksctl.io/nodegroup-name".to_owned()).and_modify(|value| *value = name.to_owned());
+        labels
+    });
     without_empties(json!({
         "clusterName": cluster,
         "nodegroupName": name,
@@ -81,7 +86,7 @@ fn request(cluster: &str, name: &str, group: &Nodegroup, role: &RoleArn) -> Valu
             json!({"ec2SshKey": it.ec2_ssh_key, "sourceSecurityGroups": it.source_security_groups})
         }),
         "launchTemplate": template.map(|it| json!({"id": it.id, "name": it.name().filter(|_| it.id.is_none()), "version": it.version})),
-        "labels": group.labels().map(sorted),
+        "labels": labels,
         "taints": group.taints().iter().map(|it| json!({"key": it.key, "value": it.value, "effect": it.effect().map(|it| it.as_str())})).collect::<Value>(),
         "tags": tags,
         "updateConfig": group.update_config().map(|it| json!({

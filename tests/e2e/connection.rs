@@ -55,7 +55,10 @@ fn the_profile_comes_from_the_kubeconfig_unless_a_flag_gives_one() {
     use_exec_plugin(&mut w, &[]);
     w.kubeconfig["users"][0]["user"]["exec"]["env"] = json!([{"name": "AWS_PROFILE", "value": "ops"}]);
     assert_works(&w, "kubectl irsa restore");
-    assert_snapshot!(run(&w, "kubectl irsa restore --profile missing"));
+    w.env.extend(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"].map(|name| (name.to_owned(), "lab".to_owned())));
+    w.file(".aws/config", "[profile ops]\ncredential_process = echo Sign in first >&2; false\n");
+    assert_works(&w, "kubectl irsa restore");
+    assert_snapshot!(session(&w, &["kubectl irsa restore --profile ops", "kubectl irsa restore --profile missing"]));
 }
 
 #[test]

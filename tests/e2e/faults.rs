@@ -99,9 +99,9 @@ fn short_and_empty_pages_are_followed() {
     w.association("app/x", &lab::role_arn("gone-0"));
     w.aws.tap().before(|call| {
         let empty = match call.action.as_str() {
-            "iam:ListRoles" => "<ListRolesResponse><ListRolesResult><Roles/><IsTruncated>true</IsTruncated><Marker>0</Marker></ListRolesResult></ListRolesResponse>",
-            "cloudformation:DescribeStacks" => "<DescribeStacksResponse><DescribeStacksResult><Stacks/><NextToken>0</NextToken></DescribeStacksResult></DescribeStacksResponse>",
-            "eks:ListPodIdentityAssociations" => r#"{"associations": [], "nextToken": "0"}"#,
+            "iam:ListRoles" => "<ListRolesResponse><ListRolesResult><Roles/><IsTruncated>true</IsTruncated><Marker>start</Marker></ListRolesResult></ListRolesResponse>",
+            "cloudformation:DescribeStacks" => "<DescribeStacksResponse><DescribeStacksResult><Stacks/><NextToken>start</NextToken></DescribeStacksResult></DescribeStacksResponse>",
+            "eks:ListPodIdentityAssociations" => r#"{"associations": [], "nextToken": "start"}"#,
             _ => return None,
         };
         (call.earlier_alike == 0).then(|| Fault::Reply(200, empty.to_owned()))

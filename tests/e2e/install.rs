@@ -61,7 +61,8 @@ fn set_up_completion(w: &World) {
 }
 
 const COMPLETIONS: [&str; 6] = [
-    "kubectl __complete irsa '' 2>/dev/null | cut -f 1",
+    // kubectl adds what it finds on PATH itself, cargo's .d files included. The shell drops repeats.
+    "kubectl __complete irsa '' 2>/dev/null | cut -f 1 | grep -vF .d | sort -u",
     "kubectl __complete irsa restore --re 2>/dev/null | cut -f 1",
     "kubectl __complete irsa orphans --context p 2>/dev/null",
     "kubectl __complete nodegroup rolecheck -o '' 2>/dev/null",

@@ -81,8 +81,9 @@ fn the_policies_list_the_operations_in_the_source_and_no_others() {
                 .then(|| format!("{service}:{}", rest.split('"').next().unwrap()))
         }));
     }
-    // rolecheck's remedies are built by a method of the same name.
-    called.retain(|action| !action.contains('-'));
+    // Other methods have those names too, but none takes a word in camel case.
+    let camel_case = |word: &str| word.starts_with(char::is_uppercase) && word.chars().all(char::is_alphabetic);
+    called.retain(|action| action.split_once(':').is_some_and(|(_, operation)| camel_case(operation)));
     assert_eq!(called, aws_actions(&policies_for("restore orphans rolecheck --delete --undo --approve")));
 }
 

@@ -118,7 +118,7 @@ fn checks_a_file_before_anything_exists() {
 fn a_replacement_has_only_what_eks_accepts() {
     let (w, _) = with_role("API");
     let common = json!({
-        "diskSize": 80, "version": "1.34", "labels": {"tier": "web"}, "taints": [{"key": "web", "effect": "NO_SCHEDULE"}],
+        "diskSize": 80, "version": "1.34", "labels": {"tier": "web", "alpha.eksctl.io/nodegroup-name": "web"}, "taints": [{"key": "web", "effect": "NO_SCHEDULE"}],
         "tags": {"team": "shop", "alpha.eksctl.io/nodegroup-name": "web", "aws:cloudformation:stack-name": "x"}, "updateConfig": {"maxUnavailable": 1},
     });
     let mut custom = common.clone();

@@ -3,6 +3,7 @@
 mod classify;
 pub mod eks;
 pub mod iam;
+mod profile;
 pub mod stacks;
 
 use std::collections::{HashMap, HashSet};
@@ -17,6 +18,7 @@ use aws_sdk_iam::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_iam::primitives::DateTime;
 use jiff::Timestamp;
 
+pub(crate) use self::profile::Profile;
 use crate::arn::Account;
 use crate::error::{Error, Result};
 use crate::observed::{Failure, Kind, Read};
@@ -60,7 +62,14 @@ impl<C> Clients<C> {
 
 impl Aws {
     /// Makes no call: credentials are looked for with the first one.
-    pub async fn configure(region: Option<String>, profile: Option<&str>, time_limit: Duration) -> Result<Self> {
+    pub(crate) async fn configure(
+        region: Option<String>,
+        profile: Option<Profile<'_>>,
+        time_limit: Duration,
+    ) -> Result<Self> {
+        if let Some(Profile::Flag(name)) = profile {
+            profile::require(name).await?;
+        }
         let mut loader = aws_config::from_env()
             .timeout_config(TimeoutConfig::builder().connect_timeout(time_limit).build())
             .identity_cache(IdentityCache::lazy().load_timeout(time_limit).build());
@@ -68,9 +77,12 @@ impl Aws {
             loader = loader.region(Region::new(region));
         }
         if let Some(profile) = profile {
-            loader = loader.profile_name(profile);
+            loader = loader.profile_name(profile.name());
         }
-        let config = loader.load().await;
+        let mut config = loader.load().await;
+        if let Some(Profile::Flag(name)) = profile {
+            config = profile::prefer(name, config);
+        }
         let Some(region) = config.region().map(ToString::to_string).filter(|region| !region.is_empty()) else {
             return Err(Error::new("no AWS region is set").hint("pass --region, or set AWS_REGION"));
         };
@@ -82,7 +94,7 @@ impl Aws {
         Ok(Self(Arc::new(Shared {
             config,
             region,
-            profile: profile.map(str::to_owned),
+            profile: profile.map(|profile| profile.name().to_owned()),
             time_limit,
             iam: Clients::new("iam", aws_sdk_iam::Client::new),
             sts: Clients::new("sts", aws_sdk_sts::Client::new),

@@ -14,7 +14,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ListMeta, Status};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OnceCell};
 
 use self::kubeconfig::Context;
 use crate::error::root_cause;
@@ -54,6 +54,7 @@ struct Shared {
     context: Context,
     gate: Gate,
     time_limit: Duration,
+    issuer: OnceCell<Read<Issuer>>,
     /// Made on first use, and again after a 401. The number counts the sign-ins.
     session: Mutex<Option<(u32, Result<kube::Client, String>)>>,
 }
@@ -65,6 +66,7 @@ impl Kube {
             context,
             gate: Gate::new(CONCURRENCY, time_limit),
             time_limit,
+            issuer: OnceCell::new(),
             session: Mutex::default(),
         }))
     }
@@ -74,6 +76,10 @@ impl Kube {
     }
 
     pub async fn issuer(&self) -> Read<Issuer> {
+        self.0.issuer.get_or_init(|| self.discover_issuer()).await.clone()
+    }
+
+    async fn discover_issuer(&self) -> Read<Issuer> {
         const PATH: &str = "/.well-known/openid-configuration";
         let action = format!("get {PATH}");
         let discovery: serde_json::Value = self.request(&action, Method::GET, PATH, None).await?;

@@ -33,3 +33,8 @@ pub fn tally(parts: &[(usize, &str)]) -> String {
 pub fn code(value: &impl Serialize) -> String {
     serde_json::to_value(value).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
 }
+
+/// A config file for a suggested command. Stdin cannot be given again, so that is a placeholder too.
+pub fn config_file(name: Option<&str>) -> String {
+    name.filter(|name| *name != "-").map_or("<config file>".to_owned(), quote)
+}

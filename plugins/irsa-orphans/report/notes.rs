@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use common::output::terminal::{Note, hint, say};
-use common::output::text::{count, quote};
+use common::output::text::{config_file, count, quote};
 
 use super::evidence;
 use crate::apply::{Deletion, Fault, Skip, Stop};
@@ -30,6 +30,11 @@ pub(super) fn print(settings: &Settings, plan: &Plan, items: &[(&Item, Option<&D
         let others =
             if alike.len() > 1 { format!(" and {}", count(alike.len() - 1, "other role")) } else { String::new() };
         paragraph(settings, &format!("{}{others}", alike[0].arn.name()), alike[0], None);
+    }
+    let is_listed = |name: &&String| plan.items.iter().any(|item| item.arn.name() == *name);
+    for name in settings.request.backed_up.iter().filter(|name| settings.request.selects(name) && !is_listed(name)) {
+        say("");
+        say(&format!("{name} has been deleted already, and has a backup."));
     }
     for dangling in &plan.dangling {
         say("");
@@ -108,7 +113,7 @@ fn next_step(settings: &Settings, item: &Item, evidence: &Evidence) -> Option<St
             format!(
                 "kubectl irsa restore{} -f {}{only} --approve",
                 settings.pointers(settings.args.context.first().map(String::as_str)).plugin,
-                quote(file)
+                config_file(Some(file))
             )
         }
         Evidence::Unreadable { .. } => "close the gaps below, and run this again".to_owned(),
@@ -169,7 +174,7 @@ fn again(settings: &Settings) -> String {
             .filter(|it| it.0)
             .map(|it| it.1.to_owned()),
     );
-    words.extend(args.config_file.iter().map(|file| format!("-f {}", quote(file.display()))));
+    words.extend(args.config_file.iter().map(|file| format!("-f {}", config_file(file.to_str()))));
     words.extend(args.issuer_gone.iter().map(|issuer| format!("--issuer-gone {}", quote(issuer))));
     words.join(" ")
 }

@@ -1,7 +1,7 @@
 //! What needs saying about one item, with the command that mends it.
 
 use common::output::terminal::{Note, hint, say};
-use common::output::text::quote;
+use common::output::text::{config_file, quote};
 use common::service_account::ROLE_ANNOTATION;
 use common::target::Identity;
 
@@ -60,7 +60,7 @@ fn blocked(settings: &Settings, item: &Item, reason: &Reason) -> Option<Note> {
     let name = &item.wanted.name;
     let (aws, kubectl) = (&settings.pointers.aws, &settings.pointers.kubectl);
     let cluster = format!("--cluster {} {aws}", quote(settings.cluster_name()));
-    let file = settings.file_name.as_ref().map_or("<config file>".to_owned(), quote);
+    let file = config_file(settings.file_name.as_deref());
     let stack = item.judgement.stack.as_deref();
     let role = item.judgement.role.as_ref().map(|role| role.name()).unwrap_or_default();
     let create = format!(
@@ -141,7 +141,7 @@ fn blocked(settings: &Settings, item: &Item, reason: &Reason) -> Option<Note> {
 /// This command, narrowed to the item.
 fn again(settings: &Settings, item: &Item) -> String {
     let name = &item.wanted.name;
-    let file = settings.file_name.as_ref().map(|file| format!(" -f {}", quote(file))).unwrap_or_default();
+    let file = settings.file_name.as_ref().map(|file| format!(" -f {}", config_file(Some(file)))).unwrap_or_default();
     let trust = if item.wanted.source == Source::TrustPolicy { " --from-trust-policies" } else { "" };
     format!(
         "kubectl irsa restore{}{file}{trust} -n {} --name {}",

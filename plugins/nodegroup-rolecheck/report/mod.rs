@@ -4,6 +4,8 @@ mod layers;
 mod sarif;
 mod wording;
 
+use std::collections::BTreeSet;
+
 use common::arn::RoleArn;
 use common::error::Result;
 use common::output::text::{clean, code, count};
@@ -47,12 +49,18 @@ pub fn report(settings: &Settings, observation: &Observation, items: &[Item]) ->
     let rows: Vec<_> = items.iter().map(|item| row(&Wording { settings, observation, item })).collect();
     let fails = |row: &Row<'_>| row.findings.iter().any(|finding| finding.severity >= settings.fail_on);
     output::print(&match settings.format {
-        Format::Table | Format::Wide => render_table(settings, items, &rows),
+        Format::Table | Format::Wide => render_table(settings, items, &rows, gaps.is_empty()),
         Format::Json => output::json(&Envelope::new(&rows, &gaps, ()))?,
         Format::Yaml => output::yaml(&Envelope::new(&rows, &gaps, ()))?,
         Format::Name => output::lines(rows.iter().filter(|row| fails(row)).map(|row| row.name)),
         Format::Sarif => output::json(&sarif::log(&rows, &gaps))?,
     })?;
+    let named = items.iter().filter_map(|item| item.seen.node_group.as_ref().or(item.seen.file.as_ref()));
+    let foreign: BTreeSet<_> =
+        named.filter(|arn| settings.live.is_some() && !observation.roles.contains_key(&arn.key())).collect();
+    for role in foreign {
+        terminal::say(&format!("{role} is not in the account of these credentials, so IAM was not asked about it."));
+    }
     let with =
         |severity| rows.iter().flat_map(|row| &row.findings).filter(|finding| finding.severity == severity).count();
     let found = match (with(Severity::Error), with(Severity::Warning)) {
@@ -85,7 +93,8 @@ fn row<'a>(wording: &Wording<'a>) -> Row<'a> {
 }
 
 /// A line for each item. Under a faulty one come its layers and findings, indented.
-fn render_table(settings: &Settings, items: &[Item], rows: &[Row<'_>]) -> String {
+fn render_table(settings: &Settings, items: &[Item], rows: &[Row<'_>], all_read: bool) -> String {
+    let without_findings = if all_read { "ok" } else { "unverified" };
     let wide = settings.format == Format::Wide;
     let cells = rows.iter().map(|row| {
         let Seen { iam, node_group, file, access_entry, aws_auth, .. } = row.seen;
@@ -98,7 +107,7 @@ fn render_table(settings: &Settings, items: &[Item], rows: &[Row<'_>]) -> String
             code(&row.kind),
             row.name.to_owned(),
             role.unwrap_or_default(),
-            worst.map_or("ok".to_owned(), |it| code(&it)),
+            worst.map_or(without_findings.to_owned(), |it| code(&it)),
             codes.join(","),
         ]
     });

@@ -177,7 +177,7 @@ impl Wording<'_> {
             format!("  kubectl drain {} --ignore-daemonsets --delete-emptydir-data &&", nodes_of(name)),
             match maybe_stacked {
                 true => format!(
-                    "  eksctl delete nodegroup --cluster {} --name {old} --wait {aws}",
+                    "  eksctl delete nodegroup --cluster {} --name {old} --drain=false --wait {aws}",
                     quote(&settings.cluster)
                 ),
                 false => format!("  {}", self.eks("delete-nodegroup", &format!("--nodegroup-name {old}"))),

@@ -48,6 +48,11 @@ pub fn program(name: &str, package: &str) -> PathBuf {
     find(name).unwrap_or_else(|| conda(&[package], &format!("put {name} on PATH")).join(name))
 }
 
+/// For the benchmark, whose figures depend on the very version.
+pub fn conda_program(name: &str, package: &str) -> PathBuf {
+    conda(&[package], "do without the benchmark").join(name)
+}
+
 fn find(name: &str) -> Option<PathBuf> {
     std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).find(|program| program.is_file())
 }

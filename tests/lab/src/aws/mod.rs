@@ -113,7 +113,7 @@ impl Front {
             if is_eks { eks::error(status, code, message) } else { Reply::new(status, body) }
         };
         let answer = || {
-            let key = format!("{region} {} {}", request.target, request.body);
+            let key = format!("{region} {}", request.body);
             let mut behaviour = lock(&self.behaviour);
             if behaviour.is_throttled(service) {
                 return if is_eks {
@@ -122,10 +122,10 @@ impl Front {
                     refuse(400, "Throttling", "Rate exceeded")
                 };
             }
-            if let Some(reply) = behaviour.cache.get(&key) {
+            if let Some(reply) = behaviour.cache.get(&key).filter(|_| !is_eks) {
                 return reply.clone();
             }
-            let keep = behaviour.cache_reads && is_read(&operation);
+            let keep = behaviour.cache_reads && is_read(&operation) && !is_eks;
             drop(behaviour);
             let reply = if is_eks {
                 lock(&self.eks).answer(region, request)

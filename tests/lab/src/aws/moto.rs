@@ -122,6 +122,8 @@ impl Moto {
             )
         };
         let mut parameters = parameters.clone();
+        // The token with which a test's empty page leads to moto's first.
+        parameters.retain(|key, value| !(["Marker", "NextToken"].contains(&key.as_str()) && value == "start"));
         match (operation, stack) {
             ("CreateStack", _) => return self.create_stack(region, parameters),
             ("DeleteStack", Some(index)) => return self.delete_stack(index).unwrap_or_else(|| done("")),
