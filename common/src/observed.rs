@@ -94,11 +94,6 @@ impl Failure {
         Self { action: action.into(), kind, message: message.into() }
     }
 
-    /// Whether a write may have taken effect although it failed.
-    pub fn may_have_landed(&self) -> bool {
-        matches!(self.kind, Kind::Unavailable | Kind::Timeout)
-    }
-
     pub fn hint(&self) -> Option<String> {
         let kubernetes = self.action.contains(' ');
         let hint = match (self.kind, kubernetes) {

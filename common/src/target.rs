@@ -68,11 +68,7 @@ impl Target {
         }
         match cluster_with_issuer(&aws, aws.region(), &issuer).await? {
             Some(cluster) => Ok(Self { aws, kube, cluster: Identity::Eks(cluster.name) }),
-            None => Err(Error::new(format!(
-                "no EKS cluster of this account in {} has the context's issuer, {issuer}",
-                aws.region()
-            ))
-            .hint(OTHER_ACCOUNT)),
+            None => Err(no_cluster_with(&issuer, aws.region())),
         }
     }
 }
@@ -98,6 +94,11 @@ impl EksCluster {
 pub fn no_context() -> Error {
     Error::new("there is no kubeconfig, or it has no current context")
         .hint("aws eks update-kubeconfig --name CLUSTER writes one; or pass --kubeconfig or --context")
+}
+
+pub fn no_cluster_with(issuer: &Issuer, region: &str) -> Error {
+    Error::new(format!("no EKS cluster of this account in {region} has the context's issuer, {issuer}"))
+        .hint(OTHER_ACCOUNT)
 }
 
 pub fn no_such_cluster(name: &str, region: &str, account: &Account) -> Error {
@@ -142,7 +143,9 @@ pub fn announce(cluster: &str, region: &str, account: &Account, context: Option<
 pub struct Pointers {
     /// For `aws` and `eksctl`.
     pub aws: String,
-    /// For `kubectl`. Like the next, it is empty or starts with a space.
+    /// For another region. Like those below, it is empty or starts with a space.
+    pub profile: String,
+    /// For `kubectl`.
     pub kubectl: String,
     /// For these plugins, which find the rest by themselves.
     pub plugin: String,
@@ -163,8 +166,10 @@ impl Pointers {
             groups,
         ];
         let typed = [("--cluster", &flags.cluster), ("--region", &flags.region), ("--profile", &flags.profile)];
+        let profile = flag("--profile", aws.profile());
         Self {
-            aws: format!("--region {}{}", aws.region(), flag("--profile", aws.profile())),
+            aws: format!("--region {}{profile}", aws.region()),
+            profile,
             plugin: kubectl.concat() + &typed.map(|(name, value)| flag(name, value.as_deref())).concat(),
             kubectl: kubectl.concat(),
         }

@@ -20,7 +20,7 @@ fn main() {
         "AWS answers after {LATENCY:?}; the API server is on loopback. Times are medians of {} runs.",
         measure::RUNS
     );
-    let parts: [(&str, fn(&Path)); 4] = [("account", account), ("nodes", nodes), ("growth", growth), ("input", input)];
+    let parts = [("account", account as fn(&Path)), ("nodes", nodes), ("growth", growth), ("input", input)];
     assert!(parts.iter().any(|(name, _)| wanted(name)), "usage: cargo benchmark [account|nodes|growth|input]");
     parts.iter().filter(|(name, _)| wanted(name)).for_each(|(_, part)| part(&plugins));
 }

@@ -6,6 +6,8 @@ use std::time::Duration;
 use common::flags::Flags;
 use common::issuer::Issuer;
 
+pub const UNUSED_FOR: &str = "90d";
+
 const EXAMPLES: &str = "\
 Examples:
   # See which of this cluster's roles nothing needs, and why
@@ -57,7 +59,7 @@ pub struct Args {
     pub issuer_gone: Vec<Issuer>,
 
     /// Hold roles that were used or created within this time
-    #[arg(long, value_name = "DURATION", default_value = "90d", value_parser = common::duration::parse)]
+    #[arg(long, value_name = "DURATION", default_value = UNUSED_FOR, value_parser = common::duration::parse)]
     pub unused_for: Duration,
 
     /// Refuse to delete more roles than this

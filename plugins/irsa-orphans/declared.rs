@@ -19,6 +19,7 @@ pub struct Declared {
     pub accounts: Vec<ServiceAccountName>,
     /// Roles that the file names by ARN.
     pub roles: Vec<RoleArn>,
+    pub role_names: Vec<String>,
     pub addons: Vec<String>,
 }
 
@@ -49,6 +50,9 @@ fn eksctl(config: &ClusterConfig) -> Result<Declared> {
             Some(role) => declared.roles.push(role),
             None => declared.accounts.push(account.name),
         }
+    }
+    for entry in root.list_at(&["iam", "serviceAccounts"])? {
+        declared.role_names.extend(entry.text_at(&["roleName"])?);
     }
     let mut associations = root.list_at(&["iam", "podIdentityAssociations"])?;
     for addon in root.list_at(&["addons"])? {

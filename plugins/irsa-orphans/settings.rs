@@ -88,7 +88,8 @@ impl Settings {
             current_context,
             request: Request {
                 all_clusters: args.all_clusters,
-                backed_up: named.iter().filter(|name| backups.has_role(name)).cloned().collect(),
+                named_arns: args.roles.iter().filter_map(|role| RoleArn::parse(role)).collect(),
+                backed_up: named.iter().flat_map(|name| backups.roles_named(name)).collect(),
                 named,
                 filter: flags.filter()?,
                 files,

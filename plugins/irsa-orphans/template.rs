@@ -3,6 +3,8 @@
 use common::issuer::Issuer;
 use serde_json::{Value, json};
 
+use crate::backup::SavedRole;
+
 pub const ROLE_TYPE: &str = "AWS::IAM::Role";
 pub const INLINE_POLICY_TYPES: [&str; 2] = ["AWS::IAM::Policy", "AWS::IAM::RolePolicy"];
 
@@ -50,9 +52,22 @@ impl Template {
         self.root["Resources"][&self.role].get("DeletionPolicy").is_some_and(|policy| policy != "Delete")
     }
 
-    /// The template's text, changed so that the role gets this name and not a generated one.
-    pub fn with_role_name(mut self, name: &str) -> String {
-        self.root["Resources"][&self.role]["Properties"]["RoleName"] = json!(name);
-        self.root.to_string()
+    /// The template, changed to make this very role. It may name a policy or boundary that is long gone.
+    pub fn pinned_to(mut self, role: &SavedRole) -> Value {
+        let Some(properties) = self.root["Resources"][&self.role]["Properties"].as_object_mut() else {
+            return self.root;
+        };
+        properties.insert("RoleName".to_owned(), json!(role.arn.name()));
+        let path = role.arn.has_path().then(|| role.arn.path());
+        for (key, value) in [("Path", path), ("PermissionsBoundary", role.permissions_boundary.as_deref())] {
+            match value {
+                Some(value) => properties.insert(key.to_owned(), json!(value)),
+                None => properties.remove(key),
+            };
+        }
+        if let Some(Value::Array(arns)) = properties.get_mut("ManagedPolicyArns") {
+            arns.retain(|arn| arn.as_str().is_none_or(|arn| role.attached_policies.contains(arn)));
+        }
+        self.root
     }
 }

@@ -3,8 +3,9 @@
 use common::arn::RoleArn;
 use common::error::Result;
 use common::input::cluster_config::ClusterConfig;
+use common::input::fields::Field;
 
-use crate::decide::{Kind, Mode};
+use crate::decide::{AUTO_MODE, Kind, Mode};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DeclaredGroup {
@@ -28,13 +29,24 @@ impl std::fmt::Display for Location {
 }
 
 pub fn groups(config: &ClusterConfig) -> Result<Vec<DeclaredGroup>> {
+    let role = |entry: &Field, keys: &[&str]| {
+        let located =
+            |(arn, field): (RoleArn, Field)| (arn, Location { file: field.file().to_owned(), line: field.line() });
+        entry.role_at(keys).map(|role| role.map(located))
+    };
+    let lists: [(_, _, &[_]); 3] = [
+        ("managedNodeGroups", Kind::Managed, &["iam", "instanceRoleARN"]),
+        ("nodeGroups", Kind::SelfManaged, &["iam", "instanceRoleARN"]),
+        ("fargateProfiles", Kind::Fargate, &["podExecutionRoleARN"]),
+    ];
     let mut groups = Vec::new();
-    for (key, kind) in [("managedNodeGroups", Kind::Managed), ("nodeGroups", Kind::SelfManaged)] {
-        for entry in config.root.list_at(&[key])? {
-            let role = entry.role_at(&["iam", "instanceRoleARN"])?;
-            let role = role.map(|(arn, field)| (arn, Location { file: field.file().to_owned(), line: field.line() }));
-            groups.push(DeclaredGroup { kind, name: entry.required_text(&["name"])?, role });
+    for (list, kind, keys) in lists {
+        for entry in config.root.list_at(&[list])? {
+            groups.push(DeclaredGroup { kind, name: entry.required_text(&["name"])?, role: role(&entry, keys)? });
         }
+    }
+    if let Some(role) = role(&config.root, &["autoModeConfig", "nodeRoleARN"])? {
+        groups.push(DeclaredGroup { kind: Kind::AutoMode, name: AUTO_MODE.to_owned(), role: Some(role) });
     }
     Ok(groups)
 }

@@ -65,6 +65,10 @@ fn request(cluster: &str, name: &str, group: &Nodegroup, role: &RoleArn) -> Valu
         tags.retain(|key, _| !key.starts_with("aws:") && !key.contains("eksctl."));
         tags
     });
+    let taints = group
+        .taints()
+        .iter()
+        .map(|it| json!({"key": it.key, "value": it.value, "effect": it.effect().map(|it| it.as_str())}));
     // eksctl picks the nodes to drain by this label.
     let labels = group.labels().map(sorted).map(|mut labels| {
         labels.entry("alpha.eksctl.io/nodegroup-name".to_owned()).and_modify(|value| *value = name.to_owned());
@@ -75,7 +79,9 @@ fn request(cluster: &str, name: &str, group: &Nodegroup, role: &RoleArn) -> Valu
         "nodegroupName": name,
         "nodeRole": role,
         "subnets": group.subnets,
-        "scalingConfig": group.scaling_config().map(|it| json!({"minSize": it.min_size, "maxSize": it.max_size, "desiredSize": it.desired_size})),
+        "scalingConfig": group.scaling_config().map(|it| {
+            json!({"minSize": it.min_size, "maxSize": it.max_size, "desiredSize": it.desired_size})
+        }),
         "instanceTypes": group.instance_types,
         "capacityType": group.capacity_type().map(|it| it.as_str()),
         "amiType": group.ami_type().filter(|_| stock_ami).map(|it| it.as_str()),
@@ -85,9 +91,11 @@ fn request(cluster: &str, name: &str, group: &Nodegroup, role: &RoleArn) -> Valu
         "remoteAccess": group.remote_access().filter(|_| template.is_none()).map(|it| {
             json!({"ec2SshKey": it.ec2_ssh_key, "sourceSecurityGroups": it.source_security_groups})
         }),
-        "launchTemplate": template.map(|it| json!({"id": it.id, "name": it.name().filter(|_| it.id.is_none()), "version": it.version})),
+        "launchTemplate": template.map(|it| {
+            json!({"id": it.id, "name": it.name().filter(|_| it.id.is_none()), "version": it.version})
+        }),
         "labels": labels,
-        "taints": group.taints().iter().map(|it| json!({"key": it.key, "value": it.value, "effect": it.effect().map(|it| it.as_str())})).collect::<Value>(),
+        "taints": taints.collect::<Value>(),
         "tags": tags,
         "updateConfig": group.update_config().map(|it| json!({
             "maxUnavailable": it.max_unavailable,

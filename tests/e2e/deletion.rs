@@ -95,6 +95,22 @@ fn undo_refuses_what_it_cannot_trust() {
 }
 
 #[test]
+fn undo_leaves_a_newer_stack_of_the_same_name_alone() {
+    for (their_role, status) in [("gone-web", 2), ("theirs", 0)] {
+        let w = world();
+        by_eksctl(&w);
+        run(&w, DELETE);
+        run_with(&w, UNDO, ("cloudformation:CreateStack".to_owned(), 0), Mishap::Killed);
+        let mut template = irsa_template("other/app", PROD);
+        template["Resources"]["Role1"]["Properties"]["RoleName"] = json!(their_role);
+        w.stack_from("gone/web", &template);
+        let theirs = w.role_facts(their_role);
+        assert_eq!((run(&w, UNDO).status, w.role_facts(their_role)), (status, theirs));
+        assert!(w.role_facts("gone-web").is_some());
+    }
+}
+
+#[test]
 fn says_why_it_stopped() {
     let w = world();
     let mut template = irsa_template("gone/more", PROD);
@@ -123,7 +139,8 @@ fn says_why_it_stopped() {
 
 #[test]
 fn what_changes_during_the_run_spares_the_role() {
-    let changes: [(&str, fn(&'static lab::aws::Aws, &'static lab::cluster::Cluster)); 4] = [
+    type Change = fn(&lab::aws::Aws, &lab::cluster::Cluster);
+    let changes: [(&str, Change); 4] = [
         ("iam:GetRole", |_, prod| prod.service_account("app/new", Some(&role_arn("gone-web")))),
         ("iam:ListRolePolicies", |aws, _| {
             aws.overlay(|it| _ = it.last_used.insert("gone-web".to_owned(), Timestamp::now()))

@@ -30,6 +30,7 @@ fn shows_each_verdict_with_its_evidence() {
         "kubectl irsa orphans gone-api --delete -o json 2>/dev/null",
         "kubectl irsa orphans gone-apo",
         "kubectl irsa orphans node",
+        "kubectl irsa orphans arn:aws:iam::999999999999:role/terraform",
     ];
     assert_snapshot!(session(&w, &commands));
 }
@@ -161,4 +162,28 @@ fn a_kops_manifest_settles_its_own_roles() {
     let spec = "spec: {iam: {serviceAccountExternalPermissions: [{name: listed, namespace: app}]}}";
     w.file("kops.yaml", format!("apiVersion: kops.k8s.io/v1alpha2\nkind: Cluster\nmetadata: {{name: k8s.example.com}}\n{spec}\n---\nkind: InstanceGroup\n"));
     assert_snapshot!(run(&w, "kubectl irsa orphans --context kops -r us-west-2 -f kops.yaml --delete --approve"));
+}
+
+#[test]
+fn clusters_that_share_an_issuer_are_both_read() {
+    let mut w = world();
+    let (blue, green) = (World::server(KOPS), World::server(STAGING));
+    green
+        .tap
+        .before(|call| call.action.contains("openid").then(|| Fault::Reply(200, json!({"issuer": KOPS}).to_string())));
+    w.context("blue", "blue", blue.front());
+    w.context("green", "green", green.front());
+    green.service_account("app/web", Some(&w.role("web", &[trusts("app/web", KOPS)], &[])));
+    assert_eq!(run(&w, "kubectl irsa orphans --all-contexts -o json").items(&["verdict"]), ["in-use"]);
+}
+
+#[test]
+fn another_accounts_namesake_is_not_taken_for_this_cluster() {
+    let mut w = world();
+    let theirs = World::server(STAGING);
+    theirs.tap.before(|_| Some(Fault::Deny));
+    w.context("theirs", &cluster_arn("prod").replace(lab::ACCOUNT, "999999999999"), theirs.front());
+    w.stack("gone/web");
+    let report = run(&w, "kubectl irsa orphans --all-contexts -o json");
+    assert_eq!((report.status, report.items(&["hold"])), (3, vec!["incomplete".to_owned()]));
 }

@@ -181,6 +181,17 @@ fn a_failed_write_leaves_the_others_done() {
 }
 
 #[test]
+fn a_namespace_is_created_though_none_can_be_listed() {
+    let w = world();
+    let role = w.stack("new/web");
+    w.prod.tap.deny(&["list namespaces"]);
+    assert_eq!(
+        (run(&w, "kubectl irsa restore --create-namespace --approve").status, w.prod.role_of("new/web")),
+        (3, Some(role))
+    );
+}
+
+#[test]
 fn unreadable_iam_is_a_gap_and_nothing_is_rolled() {
     let w = world();
     w.stack("app/web");

@@ -95,6 +95,8 @@ fn covers_every_kind_of_node() {
     w.aws.overlay(|it| _ = it.created.insert("karpenter".to_owned(), jiff::Timestamp::now()));
     w.access_entry(&role_arn("deleted"), "EC2_LINUX");
     w.access_entry(&role("person"), "STANDARD");
+    w.node_group_stack("changing", "unmanaged", &json!({"Resources": {}}));
+    w.aws.overlay(|it| _ = it.status.insert("eksctl-prod-nodegroup-changing".to_owned(), "UPDATE_IN_PROGRESS"));
     assert_snapshot!(run(&w, "kubectl nodegroup rolecheck"));
 }
 

@@ -35,7 +35,9 @@ fn refusal(status: u16, code: Option<&str>, message: Option<&str>) -> (Kind, Str
         ("NoSuchEntity" | "ResourceNotFoundException", _) => Kind::NotFound,
         // CloudFormation has one code for a missing stack and for bad input.
         ("ValidationError", _) if said.starts_with("Stack") && said.ends_with("does not exist") => Kind::NotFound,
-        ("DeleteConflict" | "ConcurrentModification", _) => Kind::Conflict,
+        ("DeleteConflict" | "ConcurrentModification" | "EntityAlreadyExists" | "AlreadyExistsException", _) => {
+            Kind::Conflict
+        }
         ("Throttling" | "ThrottlingException" | "TooManyRequestsException" | "RequestLimitExceeded", _) | (_, 429) => {
             Kind::Throttled
         }

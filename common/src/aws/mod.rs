@@ -108,7 +108,7 @@ impl Aws {
     }
 
     /// The profile, if a flag or the kubeconfig chose one.
-    pub fn profile(&self) -> Option<&str> {
+    pub(crate) fn profile(&self) -> Option<&str> {
         self.0.profile.as_deref()
     }
 

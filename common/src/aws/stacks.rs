@@ -131,10 +131,9 @@ impl Aws {
     }
 
     /// The template as it was submitted.
-    pub async fn template(&self, stack: &Stack) -> Observed<String> {
-        let reply = self
-            .cloudformation(&stack.region, "GetTemplate", |client| client.get_template().stack_name(&stack.id).send())
-            .await;
+    pub async fn template(&self, region: &str, id: &str) -> Observed<String> {
+        let reply =
+            self.cloudformation(region, "GetTemplate", |client| client.get_template().stack_name(id).send()).await;
         Observed::from(reply)
             .and_then(|reply| reply.template_body.ok_or_else(|| incomplete("cloudformation:GetTemplate")))
     }

@@ -87,7 +87,7 @@ pub fn parse(text: &str) -> Result<Vec<Node>, SyntaxError> {
     let (mut documents, mut open) = (Vec::new(), Vec::<Open>::new());
     let mut anchors = HashMap::<usize, (Node, Size)>::new();
     let mut size = Size::default();
-    for event in Parser::new_from_str(text) {
+    for event in Parser::new_from_str_with_options(text, granit_parser::options! { emit_comments: false }) {
         let (event, span) =
             event.map_err(|error| SyntaxError { line: error.marker().line(), message: error.info().to_string() })?;
         let line = span.start.line();

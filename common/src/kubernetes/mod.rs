@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{Method, Request, header};
+use http_body_util::BodyExt;
 use k8s_openapi::Resource;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ListMeta, Status};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -32,7 +33,7 @@ const LISTING_ATTEMPTS: usize = 3;
 pub struct Collection {
     pub kind: &'static str,
     api_version: &'static str,
-    plural: &'static str,
+    pub plural: &'static str,
 }
 
 impl Collection {
@@ -40,7 +41,7 @@ impl Collection {
         Self { kind: K::KIND, api_version: K::API_VERSION, plural: K::URL_PATH_SEGMENT }
     }
 
-    fn path(self, namespace: Option<&str>) -> String {
+    pub fn path(self, namespace: Option<&str>) -> String {
         let root = if self.api_version.contains('/') { "apis" } else { "api" };
         let scope = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
         format!("/{root}/{}{scope}/{}", self.api_version, self.plural)
@@ -130,24 +131,8 @@ impl Kube {
         })
     }
 
-    /// A create (without `name`) or a merge patch (with it), in the name of `manager`.
-    pub async fn write(
-        &self,
-        of: Collection,
-        namespace: Option<&str>,
-        name: Option<&str>,
-        manager: &str,
-        body: &serde_json::Value,
-    ) -> Read<()> {
-        let (verb, method, name) =
-            name.map_or(("create", Method::POST, String::new()), |name| ("patch", Method::PATCH, format!("/{name}")));
-        let path = format!("{}{name}?fieldManager={manager}", of.path(namespace));
-        self.request::<serde::de::IgnoredAny>(&format!("{verb} {}", of.plural), method, &path, Some(body))
-            .await
-            .map(drop)
-    }
-
-    async fn request<T: DeserializeOwned>(
+    /// A PATCH is a merge patch.
+    pub async fn request<T: DeserializeOwned>(
         &self,
         action: &str,
         method: Method,
@@ -196,8 +181,12 @@ impl Kube {
         let unreachable = |error: kube::Error| {
             Failure::new(action, Kind::Unavailable, format!("cannot reach {server}: {}", root_cause(&error)))
         };
-        let (head, body) = client.send(request).await.map_err(unreachable)?.into_parts();
-        let body = body.collect_bytes().await.map_err(unreachable)?;
+        let (head, mut frames) = client.send(request).await.map_err(unreachable)?.into_parts();
+        // Frame by frame: collecting them first would hold each page twice.
+        let mut body = Vec::new();
+        while let Some(frame) = frames.frame().await {
+            body.extend_from_slice(&frame.map_err(unreachable)?.into_data().unwrap_or_default());
+        }
         if !head.status.is_success() {
             return Err(refusal(action, server, head.status.as_u16(), &body));
         }

@@ -30,7 +30,7 @@ pub struct Workload {
     /// Its controller's kind and name.
     pub owner: Option<(String, String)>,
     pub created: Option<Timestamp>,
-    pub containers: Vec<Container>,
+    pub containers: Box<[Container]>,
     pub pod_identity: bool,
     pub state: State,
 }

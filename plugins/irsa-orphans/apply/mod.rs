@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use common::arn::RoleKey;
 use common::aws::Aws;
-use common::observed::Failure;
+use common::observed::{Failure, Kind};
 use common::output::terminal::Progress;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
@@ -123,4 +123,9 @@ async fn read_again(aws: &Aws, leave: &Deletable) -> Result<Backup, Stop> {
     }
     let region = leave.stack().map_or(aws.region(), |stack| &stack.region).to_owned();
     Ok(Backup { schema_version: backup::VERSION, saved_at: Timestamp::now(), region, role, stack })
+}
+
+/// Whether a write may have taken effect although it failed.
+pub fn may_have_landed(failure: &Failure) -> bool {
+    matches!(failure.kind, Kind::Unavailable | Kind::Timeout)
 }

@@ -10,7 +10,7 @@ use common::trust::decode_document;
 use futures::future::try_join_all;
 use futures::try_join;
 
-use super::Fault;
+use super::{Fault, may_have_landed};
 use crate::backup::{Pair, SavedRole};
 use crate::decide::Deletable;
 
@@ -149,7 +149,7 @@ pub(super) async fn delete(aws: &Aws, leave: &Deletable, saved: &SavedRole) -> R
         for policy in saved.policies() {
             let removed = policy.remove(aws, name).await;
             // Without an answer, it may have been removed all the same.
-            if removed.as_ref().map_or_else(Failure::may_have_landed, |()| true) {
+            if removed.as_ref().map_or_else(may_have_landed, |()| true) {
                 touched.push(policy);
             }
             removed?;
@@ -157,7 +157,7 @@ pub(super) async fn delete(aws: &Aws, leave: &Deletable, saved: &SavedRole) -> R
         delete_role(aws, name).await
     };
     let Err(failure) = dismantle.await else { return Ok(()) };
-    if failure.may_have_landed() && aws.describe_role(name).await == Observed::Absent {
+    if may_have_landed(&failure) && aws.describe_role(name).await == Observed::Absent {
         return Ok(());
     }
     match add_all(aws, name, touched).await {

@@ -10,7 +10,7 @@ use futures::try_join;
 use tokio::time::{Instant, sleep};
 
 use super::interrupt::Interrupt;
-use super::{Fault, Skip, Stop};
+use super::{Fault, Skip, Stop, may_have_landed};
 use crate::backup::{Pair, SavedStack};
 use crate::decide::Deletable;
 use crate::template::{INLINE_POLICY_TYPES, ROLE_TYPE, Template};
@@ -28,8 +28,10 @@ pub(super) async fn read(aws: &Aws, stack: &Stack, role: &str) -> Result<SavedSt
     if status(&described).ends_with("IN_PROGRESS") && status(&described) != "DELETE_IN_PROGRESS" {
         return Err(Skip::StackBusy(status(&described).to_owned()).into());
     }
-    let (text, resources) =
-        try_join!(async { aws.template(stack).await.read() }, resources(aws, &stack.region, &stack.id))?;
+    let (text, resources) = try_join!(
+        async { aws.template(&stack.region, &stack.id).await.read() },
+        resources(aws, &stack.region, &stack.id)
+    )?;
     let (text, resources) = text.zip(resources).ok_or(Skip::StackGone)?;
     let template = Template::parse(&text).ok_or(Skip::StackNotUnderstood)?;
     let is_the_role = |it: &StackResource| {
@@ -77,7 +79,7 @@ pub(super) async fn delete(
     let id = &saved.id;
     let lifted = if saved.termination_protection { protect(aws, region, id, false).await } else { Ok(()) };
     let requested = match lifted {
-        Err(failure) if !failure.may_have_landed() => return Err(Fault::Whole(failure)),
+        Err(failure) if !may_have_landed(&failure) => return Err(Fault::Whole(failure)),
         Err(failure) => Err(failure),
         Ok(()) => aws
             .cloudformation(region, "DeleteStack", |client| client.delete_stack().stack_name(id).send())
@@ -88,13 +90,17 @@ pub(super) async fn delete(
         let under_way = |stack: Option<sdk::Stack>| {
             stack.is_none_or(|it| ["DELETE_IN_PROGRESS", "DELETE_COMPLETE"].contains(&status(&it)))
         };
-        if !(failure.may_have_landed() && aws.describe_stack(region, id).await.read().is_ok_and(under_way)) {
+        if !(may_have_landed(&failure) && aws.describe_stack(region, id).await.read().is_ok_and(under_way)) {
             let restored = if saved.termination_protection { protect(aws, region, id, true).await } else { Ok(()) };
             return Err(match restored {
                 Ok(()) => Fault::Whole(failure),
                 Err(second) => Fault::HalfDone(failure, second),
             });
         }
+    }
+    if leave.stack().is_some_and(|stack| stack.status == "DELETE_FAILED") {
+        // Or the last attempt's status could be taken for this one's.
+        sleep(Duration::from_secs(2)).await;
     }
     let ended = |status: &str| ["DELETE_COMPLETE", "DELETE_FAILED"].contains(&status);
     match wait(aws, region, id, |status| ended(status) || interrupt.is_insistent()).await {

@@ -1,5 +1,7 @@
 //! The format's promise, and what the store does with a second backup of one role.
 
+use std::fs;
+
 use serde_json::json;
 
 use super::*;
@@ -46,7 +48,8 @@ fn the_first_backup_stands_while_it_holds_all_of_the_role() {
 
     let mut grown = first.clone();
     grown.role.attached_policies.insert("arn:aws:iam::aws:policy/ReadOnlyAccess".to_owned());
-    assert_eq!(Backup::load(&store.save(&grown).unwrap()).unwrap(), grown);
+    half_deleted.role.attached_policies = grown.role.attached_policies.clone();
+    assert_eq!(Backup::load(&store.save(&half_deleted).unwrap()).unwrap(), grown);
     assert_eq!(Backup::load(&path).unwrap(), first);
-    assert!(store.has_role(first.role.arn.name()) && !store.has_role("other"));
+    assert_eq!([first.role.arn.name(), "terraform"].map(|name| store.roles_named(name).len()), [2, 0]);
 }

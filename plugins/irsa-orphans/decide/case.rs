@@ -47,7 +47,9 @@ impl Case<'_> {
         }
         let trust = &self.role.trust;
         let declaring = self.request.files.iter().filter(|file| self.is_declared_in(file));
-        evidence.extend(declaring.map(|file| Evidence::Declared { file: file.file.clone(), kops: file.kops }));
+        evidence.extend(
+            declaring.map(|file| Evidence::Declared { file: file.file.clone(), subject: self.declared_subject(file) }),
+        );
         evidence.extend(trust.other_principals().map(|name| Evidence::OtherPrincipal(name.to_owned())));
         evidence.extend(self.grants.iter().flat_map(|grant| self.weigh(grant)));
         if trust.is_malformed() || self.grants.is_empty() || self.grants.iter().any(|grant| !grant.sound) {
@@ -95,7 +97,7 @@ impl Case<'_> {
             .as_ref()
             .is_ok_and(|all| all.iter().all(|provider| provider.issuer != *issuer))
         {
-            evidence.push(Evidence::ProviderMissing { subject });
+            evidence.push(Evidence::ProviderMissing { subject, issuer: issuer.clone() });
         }
         evidence
     }
@@ -108,21 +110,26 @@ impl Case<'_> {
             Some(listed) => vec![unreadable(listed.and_then(|read| read.as_ref().err()))],
         };
         match standing(self.request, self.observation, &issuer) {
-            Standing::Read(index) => {
-                let cluster = &self.observation.clusters[index];
-                evidence.extend(cluster.failures().map(Some).map(unreadable));
-                evidence.extend(grant.named.iter().filter_map(|account| self.fate_of(index, account)));
-                evidence.extend(grant.open.then(|| self.open_trust(cluster)));
+            Standing::Read(indices) => {
+                for index in indices {
+                    let cluster = &self.observation.clusters[index];
+                    evidence.extend(cluster.failures().map(Some).map(unreadable));
+                    evidence.extend(grant.named.iter().filter_map(|account| self.fate_of(index, account)));
+                    evidence.extend(grant.open.then(|| self.open_trust(cluster)));
+                }
             }
             Standing::Unread(cluster) => {
                 evidence.push(Evidence::UnreadCluster { name: cluster.name.clone(), region: cluster.region.clone() })
             }
+            Standing::Gone(_) | Standing::Foreign if !grant.kubernetes => {
+                evidence.push(Evidence::OtherPrincipal(issuer.to_string()))
+            }
             Standing::Gone(proof) => evidence.push(Evidence::ClusterGone { issuer, proof }),
-            Standing::Foreign if grant.kubernetes => {
+            Standing::Foreign => {
                 evidence.extend(self.observation.unidentified.iter().map(Some).map(unreadable));
                 evidence.push(Evidence::ForeignIssuer(issuer));
             }
-            Standing::Foreign => evidence.push(Evidence::OtherPrincipal(issuer.to_string())),
+
             Standing::Unproven => evidence.push(unreadable(None)),
             Standing::Unreadable(failure) => evidence.push(unreadable(failure)),
         }
@@ -148,7 +155,8 @@ impl Case<'_> {
                 .find(|it| it.containers.iter().any(|container| container.role == RoleVariable::Indirect));
             let hidden =
                 hidden.map(|it| Evidence::IndirectVariable { subject: subject.clone(), workload: it.reference() });
-            return hidden.or(Some(Evidence::Superseded { subject, by }));
+            let exists = !self.observation.account.owns(&by) || self.uses.exists(&by);
+            return hidden.or(Some(Evidence::Superseded { subject, by, exists }));
         }
         let tagged = self
             .details
@@ -210,7 +218,19 @@ impl Case<'_> {
                 let mut grants = self.grants.iter().filter(|grant| grant.issuer.same_cluster(&cluster.identity.issuer));
                 grants.any(|grant| grant.named.iter().any(|account| file.accounts.contains(account)))
             });
-        by_stack || by_tags || by_trust || file.roles.iter().any(|role| role.same_role(&self.role.arn))
+        let by_name = file.role_names.iter().any(|name| name.eq_ignore_ascii_case(self.role.arn.name()));
+        by_stack || by_tags || by_trust || by_name || file.roles.iter().any(|role| role.same_role(&self.role.arn))
+    }
+
+    /// The ServiceAccount that `restore` could give the role to, with this file.
+    fn declared_subject(&self, file: &Declared) -> Option<Subject> {
+        let cluster = self.observation.clusters.iter().find(|cluster| !file.kops && self.describes(file, cluster))?;
+        let account = match self.stack.map(|stack| &stack.purpose) {
+            Some(Purpose::ServiceAccount(tag)) => ServiceAccountName::parse(tag),
+            Some(_) => None,
+            None => self.grants.iter().flat_map(|grant| &grant.named).next().cloned(),
+        };
+        Some(subject(cluster, &account?))
     }
 
     pub(super) fn describes(&self, file: &Declared, cluster: &Cluster) -> bool {

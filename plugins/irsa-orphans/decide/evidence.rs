@@ -73,6 +73,7 @@ pub enum Evidence {
     },
     ProviderMissing {
         subject: Subject,
+        issuer: Issuer,
     },
     /// `misspelt` is the annotation, if its path or case is not IAM's.
     Annotated {
@@ -95,9 +96,10 @@ pub enum Evidence {
         cluster: String,
         addon: String,
     },
+    /// With the ServiceAccount, if `restore` can act on the file.
     Declared {
         file: String,
-        kops: bool,
+        subject: Option<Subject>,
     },
     Wanted {
         subject: Subject,
@@ -128,9 +130,11 @@ pub enum Evidence {
         subject: Subject,
         namespace_exists: bool,
     },
+    /// If the other role does not exist, the annotation may be a slip.
     Superseded {
         subject: Subject,
         by: RoleArn,
+        exists: bool,
     },
     NotDeclared {
         subject: Subject,

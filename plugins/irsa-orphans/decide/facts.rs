@@ -23,8 +23,10 @@ pub const KEEP_TAG: &str = "irsa-orphans/keep";
 pub struct Request {
     pub all_clusters: bool,
     pub named: Vec<String>,
+    /// Those of `named` that were given as ARNs.
+    pub named_arns: Vec<RoleArn>,
     /// Those of `named` that have a backup. That they are gone is no slip of the fingers.
-    pub backed_up: Vec<String>,
+    pub backed_up: Vec<RoleArn>,
     pub filter: Filter,
     pub files: Vec<Declared>,
     pub issuers_gone: Vec<Issuer>,

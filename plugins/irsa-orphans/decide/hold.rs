@@ -75,10 +75,11 @@ impl Case<'_> {
 
     fn is_unconfirmed(&self, evidence: &Evidence) -> bool {
         match evidence {
+            Evidence::AddonGone { .. } | Evidence::Superseded { exists: false, .. } => true,
             Evidence::AccountGone { subject, namespace_exists: true } | Evidence::Superseded { subject, .. } => {
                 !self.is_described(subject)
             }
-            Evidence::AddonGone { .. } => true,
+
             _ => false,
         }
     }

@@ -7,8 +7,8 @@ use common::observed::Failure;
 use super::{Observation, Proof, Request};
 
 pub(super) enum Standing<'a> {
-    /// The index of the cluster that was read.
-    Read(usize),
+    /// The indices of the clusters that were read. Self-hosted ones can share an issuer.
+    Read(Vec<usize>),
     /// Alive, but not read.
     Unread(&'a EksCluster),
     Gone(Proof),
@@ -32,8 +32,10 @@ impl Observation {
 }
 
 pub(super) fn standing<'a>(request: &Request, observation: &'a Observation, issuer: &Issuer) -> Standing<'a> {
-    if let Some(index) = observation.clusters.iter().position(|cluster| cluster.identity.issuer.same_cluster(issuer)) {
-        return Standing::Read(index);
+    let has_it = |index: &usize| observation.clusters[*index].identity.issuer.same_cluster(issuer);
+    let read: Vec<_> = (0..observation.clusters.len()).filter(has_it).collect();
+    if !read.is_empty() {
+        return Standing::Read(read);
     }
     let vouched = request.issuers_gone.iter().any(|gone| gone.same_cluster(issuer));
     let Some(region) = observation.region_of(issuer) else {

@@ -32,6 +32,7 @@ pub use self::facts::{
 pub use self::hold::Hold;
 use self::issuers::{Standing, standing};
 use self::uses::Uses;
+use crate::declared::Declared;
 
 #[derive(Debug)]
 pub struct Plan {
@@ -39,6 +40,8 @@ pub struct Plan {
     pub dangling: Vec<Dangling>,
     /// Only under `--all-clusters`.
     pub dead_providers: Option<Vec<String>>,
+    /// Files, and the clusters that they are for, which were not read.
+    pub stray_files: Vec<(String, String)>,
     pub gaps: Vec<Failure>,
 }
 
@@ -127,10 +130,15 @@ pub fn decide(request: &Request, observation: &Observation, now: Timestamp) -> R
         providers.filter(|provider| matches!(standing(request, observation, &provider.issuer), Standing::Gone(_)));
     let mut dead: Vec<_> = dead.map(|provider| provider.arn.clone()).collect();
     dead.sort();
+    let is_read = |file: &Declared| {
+        observation.clusters.iter().any(|it| it.identity.is_eks(&file.cluster, file.region.as_deref()))
+    };
+    let stray = request.files.iter().filter(|file| !file.kops && !is_read(file));
     Ok(Plan {
         items: items(request, observation, now),
         dangling: dangling(request, observation),
         dead_providers: request.all_clusters.then_some(dead),
+        stray_files: stray.map(|file| (file.file.clone(), file.cluster.clone())).collect(),
         gaps,
     })
 }
@@ -223,10 +231,14 @@ fn dangling(request: &Request, observation: &Observation) -> Vec<Dangling> {
 /// A name or an `--include` that selects nothing is a slip, and must not pass for a clean result.
 fn require_selection(request: &Request, observation: &Observation) -> Result<()> {
     let in_scope = scope::all_in_scope(request, observation);
+    if let Some(arn) = request.named_arns.iter().find(|arn| !observation.account.owns(arn)) {
+        let error = Error::new(format!("{arn} is not in account {}", observation.account.id));
+        return Err(error.hint("choose that account with --profile"));
+    }
     for name in &request.named {
         let is_named = |role: &Role| role.arn.name().eq_ignore_ascii_case(name);
         if !observation.roles.iter().any(is_named) {
-            if !request.backed_up.contains(name) {
+            if !request.backed_up.iter().any(|arn| arn.name() == name && observation.account.owns(arn)) {
                 return Err(Error::new(format!("account {} has no role {name}", observation.account.id))
                     .hint("run without names to see the roles"));
             }

@@ -21,9 +21,7 @@ pub(super) fn all_in_scope<'a>(request: &Request, observation: &'a Observation) 
     let read = || observation.clusters.iter().map(|cluster| &cluster.identity);
     let in_scope = |role: &&Role| {
         let trusting = role.trust.grants().iter().any(|grant| {
-            let vouched = request.issuers_gone.iter().any(|issuer| issuer.same_cluster(&grant.issuer));
-            (request.all_clusters && (grant.kubernetes || vouched))
-                || read().any(|it| it.issuer.same_cluster(&grant.issuer))
+            (request.all_clusters && grant.kubernetes) || read().any(|it| it.issuer.same_cluster(&grant.issuer))
         });
         let stack = || stacks.get(&role.arn.key()).filter(|stack| matches!(stack.purpose, Purpose::ServiceAccount(_)));
         trusting || stack().is_some_and(|stack| read().any(|it| it.has_stack(stack)))

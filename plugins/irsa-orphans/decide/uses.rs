@@ -1,6 +1,6 @@
 //! Every place where a cluster names a role, and what runs as each ServiceAccount, by key.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use common::arn::{RoleArn, RoleKey};
 use common::kubernetes::accounts::ServiceAccount;
@@ -20,6 +20,7 @@ pub(super) enum Use<'a> {
 
 /// Clusters are known by their index in the observation.
 pub(super) struct Uses<'a> {
+    existing: HashSet<RoleKey>,
     by_role: HashMap<RoleKey, Vec<(&'a Cluster, Use<'a>)>>,
     running: HashMap<(usize, &'a ServiceAccountName), Vec<&'a Workload>>,
     associated: HashMap<(usize, &'a ServiceAccountName), &'a RoleArn>,
@@ -27,7 +28,8 @@ pub(super) struct Uses<'a> {
 
 impl<'a> Uses<'a> {
     pub(super) fn new(observation: &'a Observation) -> Self {
-        let mut uses = Self { by_role: HashMap::new(), running: HashMap::new(), associated: HashMap::new() };
+        let existing = observation.roles.iter().map(|role| role.arn.key()).collect();
+        let mut uses = Self { existing, by_role: HashMap::new(), running: HashMap::new(), associated: HashMap::new() };
         let meant = |text: &str| observation.account.role_meant_by(text);
         for (index, cluster) in observation.clusters.iter().enumerate() {
             let mut note = |role: Option<&RoleArn>, by: Use<'a>| {
@@ -60,6 +62,10 @@ impl<'a> Uses<'a> {
             }
         }
         uses
+    }
+
+    pub(super) fn exists(&self, role: &RoleArn) -> bool {
+        self.existing.contains(&role.key())
     }
 
     pub(super) fn of(&self, role: &RoleArn) -> &[(&'a Cluster, Use<'a>)] {

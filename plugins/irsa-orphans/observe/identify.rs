@@ -1,12 +1,14 @@
 //! Which cluster each context is. Its issuer decides; its name only leads to it.
 
+use std::collections::HashSet;
+
 use common::arn::Account;
 use common::aws::eks::EksCluster;
 use common::error::{Error, Result};
 use common::issuer::Issuer;
 use common::observed::{Failure, Kind, Observed, Read};
 use common::output::terminal;
-use common::target::{announce, cluster_with_issuer, guard, no_such_cluster};
+use common::target::{announce, cluster_with_issuer, guard, no_cluster_with, no_such_cluster};
 use futures::future::join_all;
 
 use crate::decide::ClusterIdentity;
@@ -17,6 +19,7 @@ pub async fn identify(settings: &Settings, account: &Account) -> Result<(Vec<Clu
     let broken =
         settings.broken_contexts.iter().map(|error| Failure::new("read kubeconfig", Kind::Other, &error.message));
     let (mut found, mut unidentified) = (Vec::<ClusterIdentity>::new(), broken.collect::<Vec<_>>());
+    let mut servers = HashSet::new();
     let identities = join_all(settings.contexts.iter().map(|reach| one(settings, account, reach))).await;
     for (reach, identity) in settings.contexts.iter().zip(identities) {
         let context = &reach.kube.context().name;
@@ -24,7 +27,13 @@ pub async fn identify(settings: &Settings, account: &Account) -> Result<(Vec<Clu
             Observed::Present(identity) => {
                 let region = identity.issuer.eks_region().unwrap_or(settings.aws.region());
                 announce(identity.name(), region, account, Some(context));
-                if !found.iter().any(|known| known.issuer.same_cluster(&identity.issuer)) {
+                let server = &reach.kube.context().server;
+                // Self-hosted clusters can share an issuer, so that alone makes no two contexts one.
+                let is_verified_eks = |it: &ClusterIdentity| it.unverified.is_none() && matches!(it.eks, Ok(Some(_)));
+                let repeats = |known: &ClusterIdentity| {
+                    known.issuer == identity.issuer && is_verified_eks(known) && is_verified_eks(&identity)
+                };
+                if !found.iter().any(repeats) && servers.insert((server, identity.issuer.clone())) {
                     found.push(identity);
                 }
             }
@@ -64,19 +73,21 @@ async fn one(settings: &Settings, account: &Account, reach: &Reach) -> Result<Ob
         unverified,
     };
     let mut deleted = false;
-    if let Some((name, region)) = eks {
+    let strict = lone || settings.args.flags.cluster.is_some();
+    let claims_another = context.clues.account.is_some() && !claims_this_account;
+    if let Some((name, region)) = eks.as_ref().filter(|_| strict || !claims_another) {
         match settings.aws.cluster(region, name).await {
             Observed::Present(cluster) => match (guard(kube, &cluster).await, cluster.issuer.clone()) {
                 (Ok(Ok(())), Some(issuer)) => return Ok(Observed::Present(identity(issuer, Ok(Some(cluster)), None))),
                 (Err(failure), Some(issuer)) => {
                     return Ok(Observed::Present(identity(issuer, Ok(Some(cluster)), Some(failure))));
                 }
-                (Ok(Err(error)), _) if lone || claims_this_account || settings.args.flags.cluster.is_some() => {
+                (Ok(Err(error)), _) if strict || claims_this_account => {
                     return Err(error);
                 }
                 _ => {}
             },
-            Observed::Absent if lone => {
+            Observed::Absent if strict => {
                 return Err(
                     no_such_cluster(name, region, account).hint("if it was deleted, --all-clusters finds its roles")
                 );
@@ -96,5 +107,8 @@ async fn one(settings: &Settings, account: &Account, reach: &Reach) -> Result<Ob
         Some(region) => cluster_with_issuer(&settings.aws, region, &issuer).await,
         None => Ok(None),
     };
+    if let (true, Some(region), Ok(None)) = (lone, issuer.eks_region(), &eks) {
+        return Err(no_cluster_with(&issuer, region).hint("for a cluster of another account, add --all-clusters"));
+    }
     Ok(Observed::Present(identity(issuer, eks, None)))
 }

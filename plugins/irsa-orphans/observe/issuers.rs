@@ -48,8 +48,9 @@ async fn proof(settings: &Settings, observation: &Observation, issuer: &Issuer) 
             let role = stack.role().and_then(|arn| roles.get(&arn.key()));
             role.is_none_or(|role| role.trust.grants().iter().any(|grant| grant.issuer.same_cluster(issuer)))
         });
-    let mut templates =
-        stream::iter(likely).map(|stack| async move { (stack, aws.template(stack).await) }).buffered(TEMPLATES_AHEAD);
+    let mut templates = stream::iter(likely)
+        .map(|stack| async move { (stack, aws.template(&stack.region, &stack.id).await) })
+        .buffered(TEMPLATES_AHEAD);
     while let Some((stack, template)) = templates.next().await {
         match template {
             Observed::Present(text) if Template::parse(&text).is_some_and(|it| it.trusts(issuer)) => {

@@ -5,15 +5,17 @@ mod identify;
 mod issuers;
 mod suspects;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
+use common::aws::stacks::Stack;
 use common::error::Result;
+use common::observed::Read;
 use common::output::terminal::Progress;
 use futures::future::{OptionFuture, join_all};
 use futures::{FutureExt, join, try_join};
 
 pub use self::suspects::details;
-use crate::decide::{Observation, scope};
+use crate::decide::{Observation, Regions, scope};
 use crate::settings::Settings;
 
 pub async fn observe(settings: &Settings) -> Result<Observation> {
@@ -34,10 +36,7 @@ pub async fn observe(settings: &Settings) -> Result<Observation> {
     // Most suspects show without the stacks, so they are looked at while those pages still come.
     let (first_stacks, early) = join!(first_stacks, suspects::read(settings, &observation));
     observation.details = early;
-    for (region, stacks) in first_regions.into_iter().zip(first_stacks) {
-        let listed = if region == aws.region() { Ok(stacks?) } else { stacks };
-        observation.stacks.insert(region.to_owned(), listed);
-    }
+    add_stacks(settings, &mut observation, first_regions.into_iter().map(str::to_owned).zip(first_stacks))?;
     // A stack can bring in a role that trusts an issuer in yet another region.
     loop {
         let regions = scope::regions_without_stacks(request, &observation);
@@ -45,7 +44,7 @@ pub async fn observe(settings: &Settings) -> Result<Observation> {
             break;
         }
         let listed = join_all(regions.iter().map(|region| aws.stacks(region))).await;
-        observation.stacks.extend(regions.into_iter().zip(listed));
+        add_stacks(settings, &mut observation, regions.into_iter().zip(listed))?;
     }
     let (late, holders, regions) = join!(
         suspects::read(settings, &observation),
@@ -59,6 +58,19 @@ pub async fn observe(settings: &Settings) -> Result<Observation> {
     Ok(observation)
 }
 
+/// The home region's stacks are a main listing. Any other region may be closed to this identity, which is a gap.
+fn add_stacks(
+    settings: &Settings,
+    observation: &mut Observation,
+    listings: impl Iterator<Item = (String, Read<Vec<Stack>>)>,
+) -> Result<()> {
+    for (region, stacks) in listings {
+        let stacks = if region == settings.aws.region() { Ok(stacks?) } else { stacks };
+        observation.stacks.insert(region, stacks);
+    }
+    Ok(())
+}
+
 /// The look just before deleting: what the clusters use now, and which clusters exist now.
 pub async fn read_clusters_again(settings: &Settings, observation: &mut Observation) {
     let _progress = Progress::start("Reading the clusters again");
@@ -68,7 +80,7 @@ pub async fn read_clusters_again(settings: &Settings, observation: &mut Observat
     (observation.clusters, observation.regions) = join!(join_all(clusters), regions);
 }
 
-async fn read_regions(settings: &Settings, regions: BTreeSet<String>) -> crate::decide::Regions {
+async fn read_regions(settings: &Settings, regions: BTreeSet<String>) -> Regions {
     let listed = join_all(regions.iter().map(|region| settings.aws.clusters(region))).await;
-    regions.into_iter().zip(listed).collect::<BTreeMap<_, _>>()
+    regions.into_iter().zip(listed).collect()
 }

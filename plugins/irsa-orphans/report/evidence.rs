@@ -33,7 +33,7 @@ impl std::fmt::Display for Subject {
 fn sentence(evidence: &Evidence) -> String {
     match evidence {
         Evidence::TrustBroken { subject, why } => format!("{subject} cannot assume it: {why}"),
-        Evidence::ProviderMissing { subject } => {
+        Evidence::ProviderMissing { subject, .. } => {
             format!("{subject} cannot assume it: IAM has no OIDC provider for the cluster")
         }
         Evidence::Annotated { subject, misspelt: None } => format!("{subject} is annotated with it"),
@@ -71,7 +71,10 @@ fn sentence(evidence: &Evidence) -> String {
         Evidence::AccountGone { subject, namespace_exists: false } => {
             format!("{subject} is gone, and so is its namespace")
         }
-        Evidence::Superseded { subject, by } => format!("{subject} now has the role {}", by.name()),
+        Evidence::Superseded { subject, by, exists: false } => {
+            format!("{subject} names {}, which does not exist", by.name())
+        }
+        Evidence::Superseded { subject, by, .. } => format!("{subject} now has the role {}", by.name()),
         Evidence::NotDeclared { subject, file } => format!("{file} no longer lists {subject}, and nothing runs as it"),
         Evidence::AddonGone { cluster, addon } => {
             format!("its stack is for the add-on {addon}, which {cluster} no longer has")

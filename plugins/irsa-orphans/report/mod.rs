@@ -1,5 +1,6 @@
 //! The plan in each output format, the summary and the outcome.
 
+mod advice;
 mod evidence;
 mod notes;
 pub mod undo;

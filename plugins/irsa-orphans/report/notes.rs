@@ -1,13 +1,13 @@
-//! What needs saying about each role, with the command that would settle it.
+//! A paragraph for each role that needs one: its evidence, and what became of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use common::output::terminal::{Note, hint, say};
-use common::output::text::{config_file, count, quote};
+use common::output::text::{count, quote};
 
-use super::evidence;
+use super::{advice, evidence};
 use crate::apply::{Deletion, Fault, Skip, Stop};
-use crate::decide::{Change, Evidence, Hold, Item, KEEP_TAG, Plan, Reason, Subject, Verdict};
+use crate::decide::{Change, Evidence, Item, KEEP_TAG, Plan, Reason, Verdict};
 use crate::settings::Settings;
 
 /// Healthy roles are left out, unless they were asked for by name.
@@ -31,8 +31,13 @@ pub(super) fn print(settings: &Settings, plan: &Plan, items: &[(&Item, Option<&D
             if alike.len() > 1 { format!(" and {}", count(alike.len() - 1, "other role")) } else { String::new() };
         paragraph(settings, &format!("{}{others}", alike[0].arn.name()), alike[0], None);
     }
-    let is_listed = |name: &&String| plan.items.iter().any(|item| item.arn.name() == *name);
-    for name in settings.request.backed_up.iter().filter(|name| settings.request.selects(name) && !is_listed(name)) {
+    for (file, cluster) in &plan.stray_files {
+        say("");
+        say(&format!("{file} is for the cluster {cluster}, which was not read."));
+    }
+    let backed_up = settings.request.backed_up.iter().map(|arn| arn.name());
+    let unlisted = backed_up.filter(|name| plan.items.iter().all(|item| item.arn.name() != *name));
+    for name in unlisted.filter(|name| settings.request.selects(name)).collect::<BTreeSet<_>>() {
         say("");
         say(&format!("{name} has been deleted already, and has a backup."));
     }
@@ -67,7 +72,7 @@ fn paragraph(settings: &Settings, title: &str, item: &Item, deletion: Option<&De
     let deleted = deletion
         .filter(|it| it.result.is_ok())
         .map(|it| Note::new("deleted").hint(format!("to bring it back: {}", undo(settings, it))));
-    let held = item.hold.map(|hold| held(settings, item, hold));
+    let held = item.hold.map(|hold| advice::held(settings, item, hold));
     for note in [held, deleted, not_deleted(settings, item, deletion)].into_iter().flatten() {
         say(&format!("  {}", note.message));
         note.hints.iter().for_each(|text| hint(text));
@@ -75,112 +80,13 @@ fn paragraph(settings: &Settings, title: &str, item: &Item, deletion: Option<&De
     item.evidence
         .iter()
         .filter(|it| it.reason() == item.reason)
-        .find_map(|it| next_step(settings, item, it))
+        .find_map(|it| advice::next_step(settings, item, it))
         .iter()
         .for_each(|text| hint(text));
 }
 
-fn next_step(settings: &Settings, item: &Item, evidence: &Evidence) -> Option<String> {
-    let aws = settings.pointers(None).aws;
-    let restore = |Subject { context, account, .. }: &Subject| {
-        let source = if item.stacked_account.as_ref() == Some(account) { "" } else { " --from-trust-policies" };
-        format!(
-            "kubectl irsa restore{}{source} -n {} --name {}",
-            settings.pointers(Some(context)).plugin,
-            quote(&account.namespace),
-            quote(&account.name)
-        )
-    };
-    let show_trust =
-        format!("aws iam get-role --role-name {} --query Role.AssumeRolePolicyDocument {aws}", quote(item.arn.name()));
-    Some(match evidence {
-        Evidence::TrustBroken { .. } => format!("mend the trust policy, which this shows: {show_trust}"),
-        Evidence::ProviderMissing { subject } => {
-            format!("eksctl utils associate-iam-oidc-provider --cluster {} {aws} --approve", quote(&subject.cluster))
-        }
-        Evidence::Annotated { subject, misspelt: Some(_) }
-        | Evidence::Wanted { subject, .. }
-        | Evidence::Unannotated { subject } => format!("{} --approve", restore(subject)),
-        Evidence::Declared { kops: true, .. } => {
-            "kops update cluster puts it to use; drop it from the manifest if it is not needed".to_owned()
-        }
-        Evidence::Declared { file, .. } => {
-            let only = item
-                .stacked_account
-                .as_ref()
-                .map(|account| format!(" --include {}", quote(account)))
-                .unwrap_or_default();
-            format!(
-                "kubectl irsa restore{} -f {}{only} --approve",
-                settings.pointers(settings.args.context.first().map(String::as_str)).plugin,
-                config_file(Some(file))
-            )
-        }
-        Evidence::Unreadable { .. } => "close the gaps below, and run this again".to_owned(),
-        Evidence::IndirectVariable { .. } => {
-            "see which role that variable holds, and write it into the template".to_owned()
-        }
-        Evidence::OtherPrincipal(_) => {
-            format!("ask who uses that principal; if nobody does, take it out of the trust policy: {show_trust}")
-        }
-        Evidence::UnreadCluster { name, region } => format!(
-            "aws eks update-kubeconfig --name {} --region {}, then add --all-contexts",
-            quote(name),
-            quote(region)
-        ),
-        Evidence::ForeignIssuer(issuer) => format!(
-            "add its cluster with --context, or if that is gone, --issuer-gone {}",
-            quote(format!("https://{issuer}"))
-        ),
-        Evidence::Wildcard { .. } | Evidence::UnsupportedTrust => {
-            format!("name its ServiceAccounts exactly in the trust policy, or judge it by hand: {show_trust}")
-        }
-        _ => return None,
-    })
-}
-
-fn held(settings: &Settings, item: &Item, hold: Hold) -> Note {
-    let (role, aws) = (quote(item.arn.name()), settings.pointers(None).aws);
-    let by_name = format!("name it: {} {role} --delete", again(settings));
-    let note = |why: &str| Note::new(format!("held: {why}"));
-    match hold {
-        Hold::KeepTag => note(&format!("it is tagged {KEEP_TAG}"))
-            .hint(format!("to release it: aws iam untag-role --role-name {role} --tag-keys {KEEP_TAG} {aws}")),
-        Hold::System => note("it is for aws-node, without which pods get no addresses")
-            .hint("this tool never deletes it while its cluster lives"),
-        Hold::RecentlyUsed => note("it was used within --unused-for")
-            .hint("CloudTrail shows who assumed it; or wait, or shorten --unused-for"),
-        Hold::TooNew => note("it was created within --unused-for, and its app may be on the way")
-            .hint("wait, or shorten --unused-for"),
-        Hold::ForeignStack => note(&format!("stack {} owns it", item.stack.as_deref().unwrap_or_default()))
-            .hint("take it out of that stack's template"),
-        Hold::Incomplete => note("a cluster or region that could not be read may need it")
-            .hint("close the gaps below, or leave that context out"),
-        Hold::NoOwner => note("neither eksctl nor kOps made it, so Terraform or the like may")
-            .hint(format!("remove it where it is defined, or {by_name}")),
-        Hold::Unconfirmed => note("it may be waiting for a restore, or for a job that runs rarely")
-            .hint(format!("if not, pass the cluster's file with -f, or {by_name}")),
-    }
-}
-
-/// This command with the same view of the account, before any narrowing.
-fn again(settings: &Settings) -> String {
-    let args = &settings.args;
-    let mut words = vec![format!("kubectl irsa orphans{}", settings.pointers(None).plugin)];
-    words.extend(args.context.iter().map(|context| format!("--context {}", quote(context))));
-    words.extend(
-        [(args.all_contexts, "--all-contexts"), (args.all_clusters, "--all-clusters")]
-            .iter()
-            .filter(|it| it.0)
-            .map(|it| it.1.to_owned()),
-    );
-    words.extend(args.config_file.iter().map(|file| format!("-f {}", config_file(file.to_str()))));
-    words.extend(args.issuer_gone.iter().map(|issuer| format!("--issuer-gone {}", quote(issuer))));
-    words.join(" ")
-}
-
 fn undo(settings: &Settings, deletion: &Deletion) -> String {
-    let profile = settings.aws.profile().map(|profile| format!(" --profile {}", quote(profile))).unwrap_or_default();
+    let profile = settings.pointers(None).profile;
     let backup = deletion.backup.as_ref().map(|path| quote(path.display())).unwrap_or_default();
     format!("kubectl irsa orphans{profile} --undo {backup} --approve")
 }

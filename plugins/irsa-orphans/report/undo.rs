@@ -15,7 +15,9 @@ use crate::undo::Step;
 
 /// `applied` is `None` without `--approve`.
 pub fn report(args: &Args, path: &Path, backup: &Backup, step: &Step, applied: Option<Result<()>>) -> Result<Outcome> {
-    let (arn, stack) = (&backup.role.arn, backup.stack.as_ref().map(|stack| &stack.name));
+    let arn = &backup.role.arn;
+    let name_taken = backup.stack.as_ref().filter(|_| *step == Step::Create { with_stack: false });
+    let stack = backup.stack.as_ref().filter(|_| name_taken.is_none()).map(|stack| &stack.name);
     let result = match (step, &applied) {
         (Step::Nothing, _) => None,
         (_, None) => Some("planned"),
@@ -35,6 +37,9 @@ pub fn report(args: &Args, path: &Path, backup: &Backup, step: &Step, applied: O
         Format::Name => output::lines([arn.name()]),
     })?;
     say("");
+    if let Some(stack) = name_taken {
+        say(&format!("Another stack has the name {} now. It is left alone, and the role gets no stack.", stack.name));
+    }
     let done =
         applied.transpose().map_err(|error| error.hint("the same command, run again, goes on from here"))?.is_some();
     let new_id = "policies elsewhere that named it (bucket, key and trust policies) must be saved again";

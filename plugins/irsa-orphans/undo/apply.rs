@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::Step;
 use super::marker::{Earlier, Marker};
 use crate::apply::role::{self, Policy};
-use crate::apply::stack;
+use crate::apply::{may_have_landed, stack};
 use crate::backup::{Backup, Pair, SavedRole, SavedStack};
 use crate::template::Template;
 
@@ -33,14 +33,15 @@ pub async fn apply(aws: &Aws, backup: &Backup, marker: &Marker, step: &Step) -> 
             return Ok(());
         }
         Step::Finish(stack) => stack.clone(),
-        Step::Create => {
+        Step::Create { with_stack } => {
             marker.write(Some(&Earlier::Began));
-            let created = match &backup.stack {
+            let created = match backup.stack.as_ref().filter(|_| *with_stack) {
                 Some(stack) => create_stack(aws, stack, saved).await,
                 None => create_role(aws, saved).await.map(|()| None),
             };
             created.inspect_err(|failure| {
-                if failure.kind == Kind::Denied {
+                // "It exists already" can be the answer to a retry of our own call.
+                if !may_have_landed(failure) && failure.kind != Kind::Conflict {
                     marker.write(None);
                 }
             })?
@@ -86,7 +87,7 @@ async fn create_role(aws: &Aws, saved: &SavedRole) -> Read<()> {
 
 /// The new stack's ID.
 async fn create_stack(aws: &Aws, saved: &SavedStack, role: &SavedRole) -> Read<Option<String>> {
-    let template = Template::parse(&saved.template).map(|template| template.with_role_name(role.arn.name()));
+    let template = Template::parse(&saved.template).map(|template| template.pinned_to(role).to_string());
     let tag = |tag: &Pair| cloudformation::Tag::builder().key(&tag.key).value(&tag.value).build();
     let parameter =
         |it: &Pair| cloudformation::Parameter::builder().parameter_key(&it.key).parameter_value(&it.value).build();
@@ -114,7 +115,7 @@ async fn await_stack(aws: &Aws, id: &str) -> Result<()> {
         "CREATE_IN_PROGRESS" => Err(Error::new("the new stack is still being created")),
         status => {
             Err(Error::new(format!("the new stack is {status}: {}", stack::why_failed(aws, aws.region(), &seen).await))
-                .hint("mend the cause and delete that stack first"))
+                .hint("delete that stack to try it again; while it stands, the role comes back without a stack"))
         }
     }
 }
@@ -138,15 +139,6 @@ async fn converge(aws: &Aws, saved: &SavedRole, now: &SavedRole) -> Read<()> {
             iam.update_assume_role_policy().role_name(name).policy_document(&saved.trust_policy).send()
         };
         aws.iam("UpdateAssumeRolePolicy", send).await?;
-    }
-    // The boundary comes before any policy that it limits.
-    if let Some(boundary) =
-        saved.permissions_boundary.as_ref().filter(|_| saved.permissions_boundary != now.permissions_boundary)
-    {
-        let send = |iam: &aws_sdk_iam::Client| {
-            iam.put_role_permissions_boundary().role_name(name).permissions_boundary(boundary).send()
-        };
-        aws.iam("PutRolePermissionsBoundary", send).await?;
     }
     let description = |role: &SavedRole| role.description.clone().unwrap_or_default();
     if description(saved) != description(now) || saved.max_session_duration != now.max_session_duration {

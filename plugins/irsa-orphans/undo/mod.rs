@@ -20,8 +20,9 @@ use self::decide::{Found, LiveStack};
 use self::marker::Marker;
 use crate::apply::{role, stack};
 use crate::args::Args;
-use crate::backup::Backup;
+use crate::backup::{Backup, SavedStack};
 use crate::report;
+use crate::template::Template;
 
 pub async fn run(args: &Args, path: &Path) -> Result<Outcome> {
     let backup = Backup::load(path)?;
@@ -53,15 +54,24 @@ async fn connect(args: &Args, backup: &Backup) -> Result<Aws> {
 
 async fn observe(aws: &Aws, backup: &Backup, marker: &Marker) -> Read<Found> {
     let _progress = Progress::start("Reading the role");
-    let described = match &backup.stack {
-        Some(saved) => aws.describe_stack(&backup.region, &saved.name).await.read()?,
+    let stack = match &backup.stack {
+        Some(saved) => live_stack(aws, backup, saved).await?,
         None => None,
     };
-    let stack = described.filter(|it| stack::status(it) != "DELETE_COMPLETE").map(|it| LiveStack {
-        status: stack::status(&it).to_owned(),
-        protected: it.enable_termination_protection().unwrap_or_default(),
-        id: it.stack_id.unwrap_or_default(),
-    });
     let role = role::read(aws, backup.role.arn.name()).await.read()?.map(|(_, role)| role);
     Ok(Found { role, stack, earlier: marker.read() })
+}
+
+async fn live_stack(aws: &Aws, backup: &Backup, saved: &SavedStack) -> Read<Option<LiveStack>> {
+    let described = aws.describe_stack(&backup.region, &saved.name).await.read()?;
+    let Some(live) = described.filter(|it| stack::status(it) != "DELETE_COMPLETE") else { return Ok(None) };
+    let id = live.stack_id().unwrap_or_default().to_owned();
+    let template = aws.template(&backup.region, &id).await.read()?.and_then(|text| serde_json::from_str(&text).ok());
+    Ok(Some(LiveStack {
+        status: stack::status(&live).to_owned(),
+        protected: live.enable_termination_protection().unwrap_or_default(),
+        from_backup: id != saved.id
+            && template == Template::parse(&saved.template).map(|it| it.pinned_to(&backup.role)),
+        id,
+    }))
 }

@@ -28,7 +28,13 @@ pub fn judge(
     };
     let in_iam = candidate.and_then(|candidate| observation.roles.get(&candidate.arn.key()));
     let case = Case { request, observation, wanted, live, current_role, candidate, in_iam };
-    let role = in_iam.and_then(Observed::present).map(|role| &role.arn).or(candidate.map(|it| &it.arn));
+    // People write attachRoleARN without its path. Only IAM's word takes a path off a live annotation.
+    let pathless = candidate.filter(|it| it.stack.is_none() && !it.arn.has_path());
+    let fuller = current_role
+        .and_then(RoleArn::parse)
+        .filter(|arn| arn.has_path() && pathless.is_some_and(|it| it.arn.same_role(arn)));
+    let role =
+        in_iam.and_then(Observed::present).map(|role| &role.arn).or(fuller.as_ref()).or(candidate.map(|it| &it.arn));
     let (status, reason, write) = match (case.skipped(), case.usable(role)) {
         (Some(reason), _) => (Status::Skipped, Some(reason), None),
         (None, Err(reason)) => (Status::Blocked, Some(reason), None),
@@ -93,7 +99,7 @@ impl Case<'_> {
             _ => {}
         }
         match self.namespace() {
-            Some(None) if self.live.is_none() && !self.may_create_namespace() => Err(Reason::NamespaceMissing),
+            Some(None) if self.live.is_none() && !self.wanted.may_create_namespace => Err(Reason::NamespaceMissing),
             Some(Some(Namespace::Terminating)) => Err(Reason::NamespaceTerminating),
             _ => Ok(role),
         }
@@ -117,10 +123,6 @@ impl Case<'_> {
     /// The outer `None` is "could not be read".
     fn namespace(&self) -> Option<Option<Namespace>> {
         Some(self.observation.namespaces.as_ref().ok()?.get(&self.wanted.name.namespace).copied())
-    }
-
-    fn may_create_namespace(&self) -> bool {
-        self.request.create_namespace || self.wanted.source == Source::File
     }
 
     fn repair(&self, role: &RoleArn) -> (Status, Option<Write>) {

@@ -199,9 +199,13 @@ fn require_selection(request: &Request, observation: &Observation, selected: &[W
         return Ok(());
     }
     let unfiltered = wanted(&Request { filter: Filter::default(), ..request.clone() }, observation);
-    let (Some(name), true) = (&request.name, unfiltered.is_empty()) else {
-        return request.filter.require_match("namespace/name", unfiltered.iter().map(|it| it.name.to_string()));
-    };
+    if !unfiltered.is_empty() || request.name.is_none() {
+        request.filter.require_match("namespace/name", unfiltered.iter().map(|it| it.name.to_string()))?;
+    }
+    let Some(name) = &request.name else { return Ok(()) };
+    if !unfiltered.is_empty() {
+        return Err(Error::new(format!("--exclude rules out all that --name {name} selects")).hint("drop one of them"));
+    }
     let place = request.namespace.as_ref().map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
     let source = if request.declared.is_some() { "the config file lists" } else { "this cluster's stacks name" };
     let error =

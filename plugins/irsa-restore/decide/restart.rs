@@ -30,6 +30,7 @@ pub struct Restart {
 pub enum NotRolled {
     /// A bare pod, a Job or a custom resource.
     Kind,
+    TemplateUnread,
     Paused,
     NotAsked,
     RoleUnchecked,
@@ -56,6 +57,7 @@ pub(super) struct Index<'a> {
     pods: HashMap<&'a ServiceAccountName, Vec<&'a Workload>>,
     /// By namespace, kind and name.
     controllers: HashMap<(&'a str, &'a str, &'a str), &'a Workload>,
+    partly_unread: bool,
 }
 
 impl<'a> Index<'a> {
@@ -67,6 +69,7 @@ impl<'a> Index<'a> {
         let controllers = observation.controllers.iter().flatten().flatten();
         Self {
             pods,
+            partly_unread: observation.controllers.iter().any(Result::is_err),
             controllers: controllers
                 .map(|it| ((it.account.namespace.as_str(), it.kind, it.name.as_str()), it))
                 .collect(),
@@ -93,6 +96,9 @@ impl<'a> Index<'a> {
                 continue;
             }
             let roll = match ROLLABLE.into_iter().find(|it| it.kind == kind) {
+                _ if self.partly_unread && pod.owner.is_some() && template.is_none_or(|it| it.kind != kind) => {
+                    Err(NotRolled::TemplateUnread)
+                }
                 None => Err(NotRolled::Kind),
                 Some(_) if template.is_some_and(|it| it.state == State::Paused) => Err(NotRolled::Paused),
                 Some(_) if !request.restart => Err(NotRolled::NotAsked),
@@ -123,14 +129,15 @@ impl<'a> Index<'a> {
 }
 
 fn is_stale(pod: &Workload, template: Option<&Workload>, role: &RoleArn, live: Option<&ServiceAccount>) -> bool {
-    // The next pod comes from the template, so where there is one, its word counts.
-    let changeable = |container: &&Container| match template
-        .and_then(|it| it.containers.iter().find(|it| it.name == container.name))
-    {
-        Some(next) => !next.skipped && !container.skipped && next.role == RoleVariable::Unset,
-        None => !container.skipped && container.role != RoleVariable::Indirect,
+    // The next pod comes from the template, so where there is one, its word counts. Sidecars are not in it.
+    let changeable = |container: &&Container| match template {
+        Some(it) => it
+            .containers
+            .iter()
+            .any(|next| next.name == container.name && !next.skipped && next.role == RoleVariable::Unset),
+        None => container.role != RoleVariable::Indirect,
     };
-    let containers: Vec<_> = pod.containers.iter().filter(changeable).collect();
+    let containers: Vec<_> = pod.containers.iter().filter(|it| !it.skipped).filter(changeable).collect();
     // One container is enough: a sidecar that was added after the webhook ran never gets the role.
     let right = RoleVariable::Value(role.to_string());
     let has_credentials = pod.pod_identity || containers.iter().any(|container| container.role == right);

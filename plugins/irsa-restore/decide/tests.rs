@@ -127,7 +127,7 @@ impl Scene {
             account: web(),
             owner: kinds.get(index + 1).map(|kind| (kind.to_string(), "x".to_owned())),
             created: second(100),
-            containers: vec![Container { name: "app".to_owned(), role: RoleVariable::Unset, skipped: false }],
+            containers: [Container { name: "app".to_owned(), role: RoleVariable::Unset, skipped: false }].into(),
             pod_identity: false,
             state: State::Active,
         });
@@ -196,6 +196,7 @@ fn repairs() {
         ("conflict", |s| _ = s.annotate("arn:aws:iam::999:role/team/web")),
         ("conflict patch", |s| s.annotate(&role_arn("other")).request.override_existing = true),
         ("ok", |s| s.file().attach_role = Some(arn("WEB"))),
+        ("ok", |s| s.iam(Observed::Unreadable(denied())).file().attach_role = Some(arn("web"))),
         ("missing create+namespace", |s| {
             (s.delete().seen.namespaces, s.request.create_namespace) = (Ok(BTreeMap::new()), true)
         }),
@@ -311,6 +312,7 @@ fn restarts_are_for_pods_that_a_restart_would_help() {
         ("", |s| s.runs(DEPLOYED).pod().containers[0].skipped = true),
         ("", |s| s.runs(DEPLOYED).pod().state = State::Terminating),
         ("", |s| s.runs(DEPLOYED).inject("other").top().containers[0].role = RoleVariable::Value(role_arn("other"))),
+        ("", |s| s.runs(DEPLOYED).pod().containers[0].name = "sidecar".to_owned()),
         ("", |s| _ = s.runs(DEPLOYED).iam(Observed::Absent)),
         ("", |s| _ = s.runs(DEPLOYED).annotate(&role_arn("other"))),
     ];
@@ -334,6 +336,7 @@ fn rolling_needs_a_checked_role_and_spares_kube_system() {
     }
     assert_eq!(roll(|_| {}), Ok("Deployment"));
     assert_eq!(roll(|s| s.request.restart = false), Err(NotRolled::NotAsked));
+    assert_eq!(roll(|s| s.seen.controllers = vec![Err(denied())]), Err(NotRolled::TemplateUnread));
     assert_eq!(roll(|s| s.top().state = State::Paused), Err(NotRolled::Paused));
     assert_eq!(roll(|s| _ = s.runs(&["Pod"])), Err(NotRolled::Kind));
     assert_eq!(roll(|s| _ = s.iam(Observed::Unreadable(denied()))), Err(NotRolled::RoleUnchecked));

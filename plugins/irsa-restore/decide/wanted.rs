@@ -15,6 +15,7 @@ pub struct Wanted {
     /// From the config file.
     pub metadata: Metadata,
     pub role_only: bool,
+    pub may_create_namespace: bool,
     pub roles: Vec<Candidate>,
     /// A stack of its own that yields no role: its name and status.
     pub dead_stack: Option<(String, String)>,
@@ -60,7 +61,10 @@ pub fn wanted(request: &Request, observation: &Observation) -> Vec<Wanted> {
                     wanted = trusted;
                 }
                 let metadata = Metadata { labels: entry.labels.clone(), annotations: entry.annotations.clone() };
-                (entry.name.clone(), Wanted { metadata, role_only: entry.role_only, ..wanted })
+                (
+                    entry.name.clone(),
+                    Wanted { metadata, role_only: entry.role_only, may_create_namespace: true, ..wanted },
+                )
             });
             entries.collect()
         }
@@ -68,6 +72,7 @@ pub fn wanted(request: &Request, observation: &Observation) -> Vec<Wanted> {
     for (name, wanted) in trusted {
         all.entry(name).or_insert(wanted);
     }
+    all.values_mut().for_each(|wanted| wanted.may_create_namespace |= request.create_namespace);
     all.into_values().filter(|wanted| request.covers(&wanted.name)).collect()
 }
 
@@ -81,7 +86,15 @@ impl Request {
 
 impl Wanted {
     fn new(name: ServiceAccountName, source: Source) -> Self {
-        Self { name, source, metadata: Metadata::default(), role_only: false, roles: Vec::new(), dead_stack: None }
+        Self {
+            name,
+            source,
+            metadata: Metadata::default(),
+            role_only: false,
+            may_create_namespace: false,
+            roles: Vec::new(),
+            dead_stack: None,
+        }
     }
 
     fn add(&mut self, stack: &Stack) {

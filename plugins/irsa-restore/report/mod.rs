@@ -134,8 +134,12 @@ fn manifests(items: &[Item]) -> Result<String> {
 
 fn summary(settings: &Settings, items: &[Item], rows: &[Row<'_>]) -> String {
     if items.is_empty() {
-        return match (&settings.file_name, settings.request.from_trust_policies) {
-            (_, true) => "No ServiceAccount was found.".to_owned(),
+        let request = &settings.request;
+        return match (
+            &settings.file_name,
+            request.from_trust_policies || request.namespace.is_some() || request.filter.has_exclude(),
+        ) {
+            (_, true) => "No ServiceAccount with a role was found in this selection.".to_owned(),
             (Some(file), _) => format!("No ServiceAccount was found in {file}."),
             (None, _) => {
                 "No ServiceAccount stack was found. For roles that eksctl did not make, add --from-trust-policies."

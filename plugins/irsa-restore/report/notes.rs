@@ -11,7 +11,9 @@ use crate::settings::Settings;
 
 pub(super) fn print(settings: &Settings, item: &Item) {
     let mut notes: Vec<_> = problem(settings, item).into_iter().collect();
-    if let Some(Write::Create { with_namespace: true, .. }) = item.judgement.write {
+    if let (Some(Write::Create { with_namespace: true, .. }), None | Some(Ok(()))) =
+        (&item.judgement.write, &item.written)
+    {
         let tense = if item.has_its_role() { "was" } else { "will be" };
         notes.push(Note::new(format!("namespace {} {tense} created too.", item.wanted.name.namespace)));
     }
@@ -113,7 +115,12 @@ fn blocked(settings: &Settings, item: &Item, reason: &Reason) -> Option<Note> {
         Reason::Ambiguous(roles) => {
             let names: Vec<_> = roles.iter().map(ToString::to_string).collect();
             Note::new(format!("several roles could be its own: {}.", names.join(", ")))
-                .hint("name the right one as attachRoleARN in a config file, and pass that with -f")
+                .hint(format!(
+                    "choose one: kubectl annotate serviceaccount {} -n {}{kubectl} --overwrite {ROLE_ANNOTATION}=ARN",
+                    quote(&name.name),
+                    quote(&name.namespace)
+                ))
+                .hint("if it does not exist, create it first; on EKS, attachRoleARN in a config file does both")
         }
         Reason::NamespaceMissing => Note::new(format!("namespace {} does not exist.", name.namespace))
             .hint(format!("if the app is coming back: {} --create-namespace --approve", again(settings, item)))
@@ -185,6 +192,9 @@ fn restart(settings: &Settings, item: &Item, restart: &Restart) -> Note {
         (None, Err(NotRolled::NotAsked)) => needs.hint(format!("add --restart, or after the repair: {by_hand}")),
         (None, Err(NotRolled::Kind)) => {
             needs.hint("it cannot be rolled; re-create its pods once the ServiceAccount has its role")
+        }
+        (None, Err(NotRolled::TemplateUnread)) => {
+            needs.hint("not rolled, as its template could not be read; see the gap below")
         }
         (None, Err(NotRolled::Paused)) => {
             needs.hint(format!("it is paused; kubectl rollout resume {place}, then restart it"))

@@ -12,6 +12,9 @@ use serde::Serialize;
 use crate::aws_auth::Row;
 use crate::declared::DeclaredGroup;
 
+/// The name of the item for the Auto Mode role, which has none of its own.
+pub const AUTO_MODE: &str = "auto-mode";
+
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub declared: Vec<DeclaredGroup>,
@@ -99,6 +102,15 @@ impl Observation {
         live.chain(filed).chain(others.filter(|arn| request.selects(arn.name())))
     }
 
+    /// Whether every listing was read that an item could come from.
+    pub(super) fn is_listed_whole(&self) -> bool {
+        self.stacks_unread.is_none() && self.fargate_unread.is_none() && self.mappings_are_known()
+    }
+
+    pub(super) fn mappings_are_known(&self) -> bool {
+        self.entries.is_ok() && matches!(self.rows, Rows::Parsed(_))
+    }
+
     pub fn gaps(&self, request: &Request) -> Vec<Failure> {
         let groups = self
             .groups
@@ -121,12 +133,23 @@ pub struct LiveGroup {
     pub role: Read<RoleArn>,
     pub degraded: bool,
     pub windows: bool,
+    pub has_launch_template: bool,
+    pub scaled_to_zero: bool,
     pub issues: Vec<HealthIssue>,
 }
 
 impl LiveGroup {
     pub fn new(kind: Kind, name: &str, role: Read<RoleArn>) -> Self {
-        Self { kind, name: name.to_owned(), role, degraded: false, windows: false, issues: Vec::new() }
+        Self {
+            kind,
+            name: name.to_owned(),
+            role,
+            degraded: false,
+            windows: false,
+            has_launch_template: false,
+            scaled_to_zero: false,
+            issues: Vec::new(),
+        }
     }
 }
 

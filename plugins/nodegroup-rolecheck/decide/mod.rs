@@ -12,7 +12,7 @@ use common::error::{Error, Result};
 use serde::Serialize;
 
 pub use self::facts::{
-    Entry, EntryDetails, HealthIssue, Kind, LiveGroup, Mode, Observation, Request, Rows, StackTemplate,
+    AUTO_MODE, Entry, EntryDetails, HealthIssue, Kind, LiveGroup, Mode, Observation, Request, Rows, StackTemplate,
 };
 use self::rules::Role;
 use crate::aws_auth::Row;
@@ -97,8 +97,10 @@ impl Fault {
 
 pub fn decide(request: &Request, observation: &Observation) -> Result<Vec<Item>> {
     // eksctl keeps one stack for a name, whichever list the file has it in.
-    let declared_as =
-        |live: &LiveGroup| request.declared.iter().find(|it| it.name == live.name && live.kind <= Kind::SelfManaged);
+    let family = |kind: Kind| kind.max(Kind::SelfManaged);
+    let declared_as = |live: &LiveGroup| {
+        request.declared.iter().find(|it| it.name == live.name && family(it.kind) == family(live.kind))
+    };
     let mut items: Vec<_> = observation
         .groups
         .iter()
@@ -183,7 +185,11 @@ fn group(
         },
         findings,
         shared_with: sharing.map(|other| other.name.clone()).collect(),
-        entry_type: entry_types[0].to_owned(),
+        entry_type: role
+            .and_then(|role| role.entry_type())
+            .filter(|it| entry_types.contains(it))
+            .unwrap_or(entry_types[0])
+            .to_owned(),
     }
 }
 
@@ -196,13 +202,13 @@ fn mapping(observation: &Observation, kind: Kind, arn: &RoleArn) -> Item {
         seen: role.seen(),
         findings: role.check_mappings(None),
         shared_with: Vec::new(),
-        entry_type: role.entry_type().unwrap_or("EC2_LINUX").to_owned(),
+        entry_type: role.entry_type().filter(|it| *it != "STANDARD").unwrap_or("EC2_LINUX").to_owned(),
     }
 }
 
 /// A name or an `--include` that selects nothing is a slip, unless a failed listing may hide it.
 fn require_selection(request: &Request, observation: &Observation, items: &[Item]) -> Result<()> {
-    if observation.stacks_unread.is_some() || observation.fargate_unread.is_some() {
+    if !observation.is_listed_whole() && !observation.gaps(request).is_empty() {
         return Ok(());
     }
     if let Some(name) = request.named.iter().find(|name| items.iter().all(|item| item.name != **name)) {

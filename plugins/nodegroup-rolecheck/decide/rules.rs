@@ -5,7 +5,7 @@ use common::aws::iam;
 use common::observed::Observed;
 
 use super::facts::NODE_ENTRY_TYPES;
-use super::{Entry, Fault, Finding, Kind, LiveGroup, Mode, Observation, Rows, Seen, Severity};
+use super::{Entry, Fault, Finding, Kind, LiveGroup, Mode, Observation, Seen, Severity};
 use crate::aws_auth::Row;
 use crate::declared::Location;
 
@@ -93,8 +93,7 @@ impl<'a> Role<'a> {
             let cause = filed.filter(|(written, _)| *written == role || written.without_path() == role);
             Finding { location: cause.map(|(_, location)| location.clone()), ..finding }
         });
-        let all_read = self.observation.entries.is_ok() && matches!(self.observation.rows, Rows::Parsed(_));
-        let unmapped = all_read && self.entry.is_none() && self.rows.is_empty();
+        let unmapped = self.observation.mappings_are_known() && self.entry.is_none() && self.rows.is_empty();
         path.into_iter().chain(unmapped.then(|| Fault::NotMapped { role }.is(Severity::Error))).collect()
     }
 
@@ -110,14 +109,15 @@ impl<'a> Role<'a> {
         let config_map_only = self.observation.mode == Mode::ConfigMap;
         let said = found.iter().any(|finding| finding.location.is_some());
         let same_as_live = live.is_some_and(|live| live.role.as_ref() == Ok(&written));
+        let may_be_live = live.is_some() || self.observation.stacks_unread.is_some();
         // Leaving the path out is how a self-managed group gets a row that works.
-        let on_purpose = kind == Kind::SelfManaged && !written.has_path() && (config_map_only || live.is_some());
+        let on_purpose = kind == Kind::SelfManaged && !written.has_path() && (config_map_only || may_be_live);
         let mut findings = Vec::new();
         match self.other_path() {
             _ if self.is_missing() && !said => {
                 findings.push(Fault::RoleMissing { role: written.clone() }.is(Severity::Error))
             }
-            Some(iam) if !on_purpose && !(said && same_as_live) => {
+            Some(iam) if !(on_purpose || (said && same_as_live)) => {
                 findings.push(Fault::PathMismatch { written: written.clone(), iam }.is(Severity::Error))
             }
             _ => {}
@@ -125,7 +125,12 @@ impl<'a> Role<'a> {
         if live.is_none() && written.has_path() {
             if kind == Kind::Managed {
                 findings.push(Fault::WillBeStripped { written }.is(self.stripping_severity(false)));
-            } else if config_map_only && self.rows.is_empty() && self.observation.stacks_unread.is_none() {
+            } else if kind == Kind::SelfManaged
+                && config_map_only
+                && !may_be_live
+                && self.rows.is_empty()
+                && self.observation.mappings_are_known()
+            {
                 findings.push(Fault::AwsAuthWouldHavePath { written }.is(Severity::Error));
             }
         }
@@ -162,7 +167,9 @@ impl<'a> Role<'a> {
         }
         let kind = details.kind.as_str();
         let known = kind == "STANDARD" || NODE_ENTRY_TYPES.contains(&kind);
-        if known && entry_types.is_some_and(|types| !types.contains(&kind)) {
+        // An entry overrides a row, so one for people shuts out the nodes that a row admits.
+        let shadows_nodes = kind == "STANDARD" && self.rows.iter().any(|row| row.is_for_nodes());
+        if known && entry_types.map_or(shadows_nodes, |types| !types.contains(&kind)) {
             findings
                 .push(Fault::EntryType { entry: entry.arn.clone(), found: details.kind.clone() }.is(Severity::Error));
         }

@@ -178,6 +178,8 @@ fn the_file() {
         ("path-stripped?@", |s| _ = s.group(Kind::Managed, "node").entry("EC2_LINUX").file(Kind::Managed, "eks/node")),
         ("path-stripped?@", |s| _ = s.group(Kind::Managed, "node").entry("EC2_LINUX").file(Kind::Managed, "node")),
         ("", |s| _ = s.file(Kind::SelfManaged, "eks/node")),
+        ("", |s| _ = s.mode(Mode::ConfigMap).file(Kind::Fargate, "eks/node")),
+        ("path-mismatch@", |s| _ = s.file(Kind::AutoMode, "k8s/node")),
         ("path-mismatch@", |s| _ = s.file(Kind::SelfManaged, "node")),
         ("aws-auth-has-path@", |s| _ = s.mode(Mode::ConfigMap).file(Kind::SelfManaged, "eks/node")),
         ("", |s| _ = s.mode(Mode::ConfigMap).file(Kind::SelfManaged, "eks/node").rows(&[arn("node")], "system:nodes")),
@@ -193,6 +195,7 @@ fn entries_and_rows_without_a_group() {
         ("aws-auth-has-path", |s| _ = s.rows(&[arn("eks/node")], "system:nodes")),
         ("aws-auth-has-path?", |s| _ = s.rows(&[arn("eks/node")], "system:masters")),
         ("", |s| _ = s.rows(&[arn("eks/node")], "system:masters").entry("STANDARD")),
+        ("access-entry-type", |s| _ = s.rows(&[arn("node")], "system:nodes").entry("STANDARD")),
         ("role-missing", |s| _ = s.rows(&[arn("node")], "system:nodes").iam(Observed::Absent)),
     ]);
     let mut scene = Scene::new(Mode::ApiAndConfigMap, arn("eks/node"));
@@ -213,6 +216,15 @@ fn what_was_not_read_is_no_finding() {
         ("", |s| s.rows(&[arn("eks/node")], "system:nodes").seen.entries = Err(denied())),
         ("", |s| _ = s.group(Kind::Managed, "node").entry("EC2_LINUX").iam(Observed::Unreadable(denied()))),
         ("", |s| s.healthy().file(Kind::Managed, "eks/node").seen.groups[0].role = Err(denied())),
+        ("", |s| s.file(Kind::SelfManaged, "node").seen.stacks_unread = Some(denied())),
+        ("", |s| s.mode(Mode::ConfigMap).file(Kind::SelfManaged, "eks/node").seen.rows = Rows::Unreadable(denied())),
         ("aws-auth-invalid", |s| s.group(Kind::Managed, "eks/node").seen.rows = Rows::Invalid(String::new())),
     ]);
+}
+
+#[test]
+fn a_new_entry_keeps_a_type_that_serves() {
+    let mut scene = Scene::new(Mode::Api, arn("eks/node"));
+    scene.healthy().entry("EC2_WINDOWS");
+    assert_eq!(decide(&scene.request, &scene.seen).unwrap()[0].entry_type, "EC2_WINDOWS");
 }

@@ -6,7 +6,7 @@ use aws_sdk_eks::types::Nodegroup;
 use common::arn::RoleArn;
 use common::aws::stacks::{Purpose, Stack};
 use common::aws::{Aws, incomplete, pages};
-use common::observed::{Observed, Read};
+use common::observed::{self, Failure, Observed, Read};
 use futures::future::join_all;
 use futures::join;
 use serde_json::Value;
@@ -43,6 +43,8 @@ pub async fn managed(live: &Live) -> Read<Vec<LiveGroup>> {
         let issues = group.health().map(|health| health.issues()).unwrap_or_default();
         Some(LiveGroup {
             degraded: group.status().is_some_and(|status| status.as_str() == "DEGRADED"),
+            has_launch_template: group.launch_template().is_some(),
+            scaled_to_zero: group.scaling_config().is_some_and(|it| it.desired_size == Some(0)),
             windows: group.ami_type().is_some_and(|ami| ami.as_str().starts_with("WINDOWS")),
             issues: issues
                 .iter()
@@ -101,7 +103,7 @@ pub async fn from_stacks(aws: &Aws, stacks: Vec<Stack>) -> (Vec<LiveGroup>, BTre
 }
 
 async fn template(aws: &Aws, stack: &Stack) -> Observed<StackTemplate> {
-    aws.template(stack).await.map(|text| {
+    aws.template(&stack.region, &stack.id).await.map(|text| {
         let template: Value = serde_json::from_str(&text).unwrap_or_default();
         let resources = &template["Resources"];
         let mut all = resources.as_object().into_iter().flat_map(|resources| resources.values());
@@ -112,10 +114,16 @@ async fn template(aws: &Aws, stack: &Stack) -> Observed<StackTemplate> {
     })
 }
 
-/// `None` for a stack without outputs, which has made no nodes.
+/// `None` for a stack that has made no nodes, or no longer has any.
 async fn self_managed(aws: &Aws, name: &str, stack: &Stack) -> Option<LiveGroup> {
     let role = match stack.outputs.get("InstanceRoleARN") {
         Some(arn) => role("cloudformation:DescribeStacks", Some(arn)),
+        None if stack.outputs.is_empty()
+            && (stack.status == "CREATE_IN_PROGRESS" || stack.status.starts_with("UPDATE_")) =>
+        {
+            let why = format!("stack {} shows no outputs while it is {}", stack.name, stack.status);
+            Err(Failure::new("cloudformation:DescribeStacks", observed::Kind::Other, why))
+        }
         None => {
             let profile = stack.outputs.get("InstanceProfileARN")?.rsplit('/').next()?;
             let reply = aws

@@ -11,7 +11,7 @@ use common::output::terminal::{self, Progress};
 use common::target::{announce, no_such_cluster};
 use futures::{FutureExt, join, try_join};
 
-use crate::decide::{Kind, LiveGroup, Mode, Observation};
+use crate::decide::{AUTO_MODE, Kind, LiveGroup, Mode, Observation};
 use crate::settings::{Live, Settings};
 
 pub async fn observe(settings: &Settings) -> Result<Observation> {
@@ -53,13 +53,15 @@ async fn read_cluster(
     mode: Mode,
     stacks: impl Future<Output = Read<Vec<Stack>>>,
 ) -> Result<Observation> {
-    let selects = |name: &str| settings.request.selects(name);
-    let stacked = async {
-        let ours = |stack: &Stack| {
-            stack.cluster == cluster.name && matches!(&stack.purpose, Purpose::NodeGroup { name, .. } if selects(name))
-        };
-        Ok(groups::from_stacks(&live.aws, stacks.await?.into_iter().filter(ours).collect()).await)
+    // Only templates are narrowed: every group is needed to tell who shares a role.
+    let wanted = |stack: &Stack| match &stack.purpose {
+        Purpose::NodeGroup { name, managed } => {
+            stack.cluster == cluster.name && (!managed || settings.request.selects(name))
+        }
+        _ => false,
     };
+    let stacked =
+        async { Ok(groups::from_stacks(&live.aws, stacks.await?.into_iter().filter(wanted).collect()).await) };
     let rest = async { join!(stacked, groups::fargate(live), mappings::entries(live, mode)) };
     let (managed, rows, (stacked, fargate, entries)) = try_join!(
         async { Ok(groups::managed(live).await?) },
@@ -80,6 +82,6 @@ async fn read_cluster(
     }
     observation
         .groups
-        .extend(cluster.auto_mode_role.clone().map(|role| LiveGroup::new(Kind::AutoMode, "auto-mode", Ok(role))));
+        .extend(cluster.auto_mode_role.clone().map(|role| LiveGroup::new(Kind::AutoMode, AUTO_MODE, Ok(role))));
     Ok(observation)
 }

@@ -1,8 +1,9 @@
 //! The items in each output format, the summary and the outcome.
 
 mod layers;
+mod messages;
+mod remedies;
 mod sarif;
-mod wording;
 
 use std::collections::BTreeSet;
 
@@ -13,7 +14,7 @@ use common::output::{self, Envelope, table, terminal};
 use common::run::Outcome;
 use serde::Serialize;
 
-use self::wording::Wording;
+use self::remedies::Remedy;
 use crate::args::Format;
 use crate::decide::{Item, Kind, Observation, Seen, Severity};
 use crate::declared::Location;
@@ -46,14 +47,16 @@ fn as_text<S: serde::Serializer>(location: &Option<&Location>, serializer: S) ->
 
 pub fn report(settings: &Settings, observation: &Observation, items: &[Item]) -> Result<Outcome> {
     let gaps = observation.gaps(&settings.request);
-    let rows: Vec<_> = items.iter().map(|item| row(&Wording { settings, observation, item })).collect();
+    let rows: Vec<_> = items.iter().map(|item| row(settings, observation, item)).collect();
     let fails = |row: &Row<'_>| row.findings.iter().any(|finding| finding.severity >= settings.fail_on);
     output::print(&match settings.format {
         Format::Table | Format::Wide => render_table(settings, items, &rows, gaps.is_empty()),
         Format::Json => output::json(&Envelope::new(&rows, &gaps, ()))?,
         Format::Yaml => output::yaml(&Envelope::new(&rows, &gaps, ()))?,
         Format::Name => output::lines(rows.iter().filter(|row| fails(row)).map(|row| row.name)),
-        Format::Sarif => output::json(&sarif::log(&rows, &gaps))?,
+        Format::Sarif => {
+            output::json(&sarif::log(&rows, &gaps, settings.file.as_ref().map(|(file, _)| file.as_str())))?
+        }
     })?;
     let named = items.iter().filter_map(|item| item.seen.node_group.as_ref().or(item.seen.file.as_ref()));
     let foreign: BTreeSet<_> =
@@ -74,13 +77,12 @@ pub fn report(settings: &Settings, observation: &Observation, items: &[Item]) ->
     Ok(Outcome { write_failed: false, has_gaps: !gaps.is_empty(), work_left: rows.iter().any(fails) })
 }
 
-fn row<'a>(wording: &Wording<'a>) -> Row<'a> {
-    let item = wording.item;
+fn row<'a>(settings: &Settings, observation: &Observation, item: &'a Item) -> Row<'a> {
     let findings = item.findings.iter().map(|finding| Worded {
         code: finding.fault.code(),
         severity: finding.severity,
-        message: wording.message(finding),
-        remedy: wording.remedy(finding).iter().map(|line| clean(line)).collect::<Vec<_>>().join("\n"),
+        message: messages::message(&finding.fault, item, observation.mode),
+        remedy: Remedy::text(settings, observation, item, &finding.fault),
         location: finding.location.as_ref(),
     });
     Row {

@@ -7,14 +7,17 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::Row;
+use crate::declared::Location;
 
 const NOT_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
-pub(super) fn log(rows: &[Row<'_>], gaps: &[Failure]) -> Value {
+/// Code scanning refuses a result without a file, so findings about the live cluster go to the top of `file`.
+pub(super) fn log(rows: &[Row<'_>], gaps: &[Failure], file: Option<&str>) -> Value {
+    let top = file.map(|file| Location { file: file.to_owned(), line: 1 });
     let findings = || rows.iter().flat_map(|row| row.findings.iter().map(move |finding| (row, finding)));
     let results = findings().map(|(row, finding)| {
         let mut location = json!({"logicalLocations": [{"name": row.name}]});
-        if let Some(place) = finding.location {
+        if let Some(place) = finding.location.or(top.as_ref()) {
             let path = place.file.replace(std::path::MAIN_SEPARATOR, "/");
             let uri = utf8_percent_encode(path.trim_start_matches("./"), NOT_IN_PATHS).to_string();
             location["physicalLocation"] =

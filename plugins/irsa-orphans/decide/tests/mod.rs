@@ -73,7 +73,9 @@ fn restorable() {
         ("declared", |s| s.file(&[]).roles = vec![arn().without_path()]),
         ("declared", |s| s.as_addon().file(&[]).addons = vec!["ebs".to_owned()]),
         ("declared", |s| _ = s.on_kops("app/web").file(&["app/web"])),
+        ("declared", |s| s.without_stack().file(&[]).role_names = vec!["WEB".to_owned()]),
         ("wanted", |s| _ = s.runs_as("app/web")),
+        ("wanted", |s| _ = s.on_kops("app/web").read_twin().runs_as("app/web")),
         ("unannotated", |s| _ = s.service_account("app/web", "")),
         ("unannotated", |s| _ = s.service_account("app/web", "${ROLE}")),
         ("unannotated", |s| _ = s.service_account("app/web", "").trust(&[trusts("app/web", PROD), trusts_ec2()])),
@@ -100,7 +102,7 @@ fn unknown() {
         ("incomplete", |s| s.trust(&[trusts("app/web", DEAD)]).vouch(DEAD).seen.regions.clear()),
         ("other-principal", |s| _ = s.trust(&[trusts("app/web", PROD), trusts_ec2()])),
         ("other-principal", |s| _ = s.trust(&[trusts("app/web", PROD), github()])),
-        ("out of scope", |s| _ = s.without_stack().trust(&[github()])),
+        ("out of scope", |s| _ = s.without_stack().trust(&[github()]).vouch("token.actions.githubusercontent.com")),
         ("unread-cluster", |s| _ = s.trust(&[trusts("app/web", PROD), trusts("app/web", STAGING)])),
         ("unread-cluster", |s| _ = s.trust(&[trusts("app/web", STAGING)]).vouch(STAGING)),
         ("unread-cluster", |s| {
@@ -164,6 +166,7 @@ const HOLDS: &[(&str, Edit)] = &[
     ("serviceaccount-gone unconfirmed", |s| s.namespace("app").file(&[]).cluster = "staging".to_owned()),
     ("serviceaccount-gone unconfirmed", |s| _ = s.on_kops("kube-system/dns").namespace("kube-system").file(&[])),
     ("superseded unconfirmed", |s| _ = s.service_account("app/web", &role_arn("other"))),
+    ("superseded unconfirmed", |s| _ = s.service_account("app/web", "CHANGEME").file(&[])),
     ("addon-gone unconfirmed", |s| _ = s.as_addon().file(&[])),
     ("cluster-gone unconfirmed", |s| _ = s.trust(&[trusts("app/web", DEAD)]).vouch(DEAD).runs_as("app/web")),
 ];

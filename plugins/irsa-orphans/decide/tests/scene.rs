@@ -79,10 +79,11 @@ fn cluster(name: &str, at: &str) -> Cluster {
 impl Scene {
     pub fn new() -> Self {
         let role = Role { arn: arn(), id: "ID".to_owned(), created: days_ago(500), trust: TrustPolicy::parse("") };
+        let other = Role { arn: RoleArn::parse(&role_arn("other")).unwrap(), ..role.clone() };
         let providers = [PROD, STAGING, KOPS, lab::DEAD].map(|at| Provider { arn: at.to_owned(), issuer: issuer(at) });
         let mut seen = Observation::new(
             arn().account(),
-            vec![role.clone()],
+            vec![role.clone(), other],
             vec![cluster("prod", PROD)],
             Vec::new(),
             Ok(providers.into()),
@@ -157,6 +158,13 @@ impl Scene {
         self
     }
 
+    /// Another cluster with the last one's issuer, as self-hosted ones can have.
+    pub fn read_twin(&mut self) -> &mut Self {
+        let twin = cluster("twin", self.cluster().identity.issuer.as_str());
+        self.seen.clusters.push(twin);
+        self
+    }
+
     pub fn on_kops(&mut self, name: &str) -> &mut Self {
         self.seen.clusters = vec![cluster("k8s.example.com", KOPS)];
         let ServiceAccountName { namespace, name: short } = account(name);
@@ -184,7 +192,7 @@ impl Scene {
     }
 
     pub fn workload(&mut self, name: &str, role: RoleVariable, state: State) -> &mut Self {
-        let containers = vec![Container { name: "app".to_owned(), role, skipped: false }];
+        let containers = [Container { name: "app".to_owned(), role, skipped: false }].into();
         let workload = Workload {
             kind: "Job",
             name: "x".to_owned(),
