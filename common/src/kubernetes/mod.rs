@@ -1,6 +1,7 @@
 //! The API server. Replies are cut down to the needed fields page by page, which keeps memory flat.
 
 pub mod accounts;
+mod call;
 mod exec;
 pub mod kubeconfig;
 pub mod workloads;
@@ -8,17 +9,18 @@ pub mod workloads;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{Method, Request, header};
-use http_body_util::BodyExt;
+use http::Method;
 use k8s_openapi::Resource;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ListMeta, Status};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::sync::{Mutex, OnceCell};
 
+use self::call::Call;
 use self::kubeconfig::Context;
-use crate::error::root_cause;
+
 use crate::issuer::Issuer;
 use crate::observed::{Failure, Kind, Observed, Read};
 use crate::retry::{Effect, Gate};
@@ -83,7 +85,7 @@ impl Kube {
     async fn discover_issuer(&self) -> Read<Issuer> {
         const PATH: &str = "/.well-known/openid-configuration";
         let action = format!("get {PATH}");
-        let discovery: serde_json::Value = self.request(&action, Method::GET, PATH, None).await?;
+        let discovery: Value = self.request(&action, Method::GET, PATH, None).await?;
         let issuer = discovery["issuer"].as_str().and_then(Issuer::parse);
         issuer.ok_or_else(|| Failure::new(action, Kind::Other, format!("{} names no issuer", self.0.context.server)))
     }
@@ -109,10 +111,14 @@ impl Kube {
         let (kube, action) = (self.clone(), format!("list {}", of.plural));
         let first = format!("{}?limit={PAGE_SIZE}{}", of.path(namespace), parameter("fieldSelector", field_selector));
         background(async move {
+            let buffer = &Mutex::default();
             let (mut all, mut token, mut attempts) = (Vec::new(), None::<String>, 1);
             loop {
                 let path = format!("{first}{}", parameter("continue", token.as_deref()));
-                match kube.request::<Page<Raw>>(&action, Method::GET, &path, None).await {
+                match kube
+                    .send::<Page<Raw>>(&Call { action: &action, method: Method::GET, path: &path, body: None, buffer })
+                    .await
+                {
                     Ok(page) => {
                         all.extend(page.items.into_iter().flatten().filter_map(|raw| keep(of, raw)));
                         match page.metadata.continue_.filter(|next| !next.is_empty()) {
@@ -137,17 +143,26 @@ impl Kube {
         action: &str,
         method: Method,
         path: &str,
-        body: Option<&serde_json::Value>,
+        body: Option<&Value>,
     ) -> Read<T> {
-        let effect = if method == Method::GET { Effect::Reads } else { Effect::Writes };
+        self.send(&Call { action, method, path, body, buffer: &Mutex::default() }).await
+    }
+
+    async fn send<T: DeserializeOwned>(&self, call: &Call<'_>) -> Read<T> {
+        let effect = if call.method == Method::GET { Effect::Reads } else { Effect::Writes };
+        let context = &self.0.context;
         let mut refused_session = None;
         loop {
             let (session, client) = self.session(refused_session).await;
-            let client = client.map_err(|why| Failure::new(action, Kind::Credentials, why))?;
-            let attempt = || self.exchange(&client, action, method.clone(), path, body);
-            match self.0.gate.call(action, effect, &self.0.context.server, attempt).await {
+            let client = client.map_err(|why| Failure::new(call.action, Kind::Credentials, why))?;
+            match self
+                .0
+                .gate
+                .call(call.action, effect, &context.server, || call.exchange(&client, &context.server))
+                .await
+            {
                 Err(failure)
-                    if failure.kind == Kind::Credentials && refused_session.is_none() && self.0.context.has_exec() =>
+                    if failure.kind == Kind::Credentials && refused_session.is_none() && context.has_exec() =>
                 {
                     refused_session = Some(session);
                 }
@@ -164,59 +179,8 @@ impl Kube {
         let client = self.0.context.sign_in(self.0.time_limit).await;
         slot.insert((refused.map_or(0, |number| number + 1), client)).clone()
     }
-
-    async fn exchange<T: DeserializeOwned>(
-        &self,
-        client: &kube::Client,
-        action: &str,
-        method: Method,
-        path: &str,
-        body: Option<&serde_json::Value>,
-    ) -> Read<T> {
-        let server = &self.0.context.server;
-        let media_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
-        let request = Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, media_type);
-        let request = request.body(body.map(ToString::to_string).unwrap_or_default().into_bytes().into());
-        let request = request.map_err(|error| Failure::new(action, Kind::Other, error.to_string()))?;
-        let unreachable = |error: kube::Error| {
-            Failure::new(action, Kind::Unavailable, format!("cannot reach {server}: {}", root_cause(&error)))
-        };
-        let (head, mut frames) = client.send(request).await.map_err(unreachable)?.into_parts();
-        // Frame by frame: collecting them first would hold each page twice.
-        let mut body = Vec::new();
-        while let Some(frame) = frames.frame().await {
-            body.extend_from_slice(&frame.map_err(unreachable)?.into_data().unwrap_or_default());
-        }
-        if !head.status.is_success() {
-            return Err(refusal(action, server, head.status.as_u16(), &body));
-        }
-        let garbled =
-            |error| Failure::new(action, Kind::Other, format!("the reply from {server} is not understood: {error}"));
-        serde_json::from_slice(&body).map_err(garbled)
-    }
 }
 
 fn parameter(name: &str, value: Option<&str>) -> String {
     value.map(|value| format!("&{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC))).unwrap_or_default()
-}
-
-fn refusal(action: &str, server: &str, code: u16, body: &[u8]) -> Failure {
-    let status: Status = serde_json::from_slice(body).unwrap_or_default();
-    let kind = match code {
-        401 => {
-            return Failure::new(
-                action,
-                Kind::Credentials,
-                format!("{server} does not accept the credentials (Unauthorized)"),
-            );
-        }
-        403 => Kind::Denied,
-        404 if status.reason.as_deref() == Some("NotFound") => Kind::NotFound,
-        409 => Kind::Conflict,
-        410 => Kind::Expired,
-        429 => Kind::Throttled,
-        500.. => Kind::Unavailable,
-        _ => Kind::Other,
-    };
-    Failure::new(action, kind, status.message.unwrap_or_else(|| format!("{server} answered HTTP {code}")))
 }
