@@ -1,6 +1,10 @@
 //! Finding the cluster, the guard, and every way not to get in.
 
-use insta::assert_snapshot;
+use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
+use std::sync::mpsc;
+
+use lab::assert_snapshot;
 use lab::cluster::ADMIN;
 use lab::faults::Fault;
 use lab::{REGION, STAGING, World};
@@ -159,5 +163,22 @@ fn is_at_home_in_a_pipe() {
             logged.stderr.contains("iam:ListRoles at AWS (us-west-2): ok") && logged.stdout.starts_with("app-web "),
             "{logged}"
         );
+    }
+}
+
+#[test]
+fn both_clients_go_through_the_proxy() {
+    let mut w = world();
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let variable = format!("HTTPS_PROXY=http://{}", proxy.local_addr().unwrap());
+    let (asked, lines) = mpsc::channel();
+    std::thread::spawn(move || {
+        proxy.incoming().flatten().try_for_each(|stream| asked.send(BufReader::new(stream).lines().next()))
+    });
+    w.kubeconfig["clusters"][0]["cluster"]["server"] = json!(w.prod.url);
+    run(&w, &format!("{variable} AWS_ENDPOINT_URL={} kubectl irsa restore", w.aws.url.replace("http", "https")));
+    let lines: String = lines.try_iter().flatten().flatten().collect();
+    for url in [&w.aws.url, &w.prod.url] {
+        assert!(lines.contains(&format!("CONNECT {}", url.rsplit('/').next().unwrap())), "{url} is not in {lines}");
     }
 }

@@ -3,8 +3,8 @@
 use std::os::unix::fs::PermissionsExt;
 use std::sync::mpsc;
 
-use insta::assert_snapshot;
 use jiff::Timestamp;
+use lab::assert_snapshot;
 use lab::faults::Fault;
 use lab::{POLICY, PROD, Run, World, irsa_template, policy, role_arn, stack_name, trusts, trusts_ec2};
 use serde_json::json;

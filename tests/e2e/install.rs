@@ -3,8 +3,8 @@
 use std::process::Command;
 
 use common::input::yaml::{self, Node};
-use insta::assert_snapshot;
 use lab::World;
+use lab::assert_snapshot;
 
 use crate::{ROOT, plugins, run, session, world};
 

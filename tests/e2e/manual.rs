@@ -43,5 +43,5 @@ fn the_scripting_recipes_run() {
         let run = run(&w, &format!("set +o pipefail\n{recipe}"));
         format!("$ {recipe}{}--- exit {}\n", run.stdout, run.status)
     });
-    insta::assert_snapshot!(results.collect::<Vec<_>>().join("\n"));
+    lab::assert_snapshot!(results.collect::<Vec<_>>().join("\n"));
 }

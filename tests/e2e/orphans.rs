@@ -1,7 +1,7 @@
 //! `kubectl irsa orphans`: reading and judging.
 
-use insta::assert_snapshot;
 use jiff::Timestamp;
+use lab::assert_snapshot;
 use lab::cluster::Cluster;
 use lab::faults::Fault;
 use lab::{DEAD, KOPS, PROD, REGION, STAGING, World, cluster_arn, irsa_template, policy, role_arn, trusts, trusts_ec2};

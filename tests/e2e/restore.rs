@@ -1,6 +1,6 @@
 //! `kubectl irsa restore`.
 
-use insta::assert_snapshot;
+use lab::assert_snapshot;
 use lab::cluster::Cluster;
 use lab::faults::Fault;
 use lab::{DEAD, KOPS, PROD, REGION, ROLE_ANNOTATION, World, irsa_template, role_arn, stack_name, trusts};

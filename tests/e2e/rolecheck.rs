@@ -1,6 +1,6 @@
 //! `kubectl nodegroup rolecheck`.
 
-use insta::assert_snapshot;
+use lab::assert_snapshot;
 use lab::faults::Fault;
 use lab::{World, role_arn, trusts_ec2};
 use serde_json::json;

@@ -12,6 +12,8 @@ mod run;
 pub mod tools;
 mod world;
 
+pub use insta::assert_snapshot;
+
 pub use self::run::{Run, Running};
 pub use self::world::*;
 

@@ -36,6 +36,7 @@ pub fn moto() -> PathBuf {
             let python = python_that("import ensurepip, sys, venv; assert sys.version_info >= (3, 10)");
             let python =
                 python.unwrap_or_else(|| conda(&["python=3.12"], "Python 3.10 or later with venv").join("python"));
+            announce(folder);
             run(Command::new(python).args(["-m", "venv"]).arg(folder));
             run(Command::new(folder.join("bin/pip")).args(["install", "--quiet", MOTO]));
         });
@@ -63,6 +64,7 @@ fn conda(packages: &[&str], otherwise: &str) -> PathBuf {
         let installer = ["micromamba", "mamba", "conda"].into_iter().find_map(find);
         let installer =
             installer.unwrap_or_else(|| give_up(&format!("install micromamba, mamba or conda, or {otherwise}.")));
+        announce(folder);
         run(Command::new(installer)
             .args(["create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge", "-p"])
             .arg(folder)
@@ -85,12 +87,16 @@ fn once(content: &str, install: impl FnOnce(&Path)) -> PathBuf {
         give_up(&format!("{} is not writable ({error}); set XDG_CACHE_HOME.", cache.display()))
     });
     if !ready.exists() || !folder.exists() {
-        let _ = std::io::stderr().write_all(format!("Installing {content} in {} (once)\n", cache.display()).as_bytes());
         let _ = fs::remove_dir_all(&folder);
         install(&folder);
         File::create(ready).unwrap();
     }
     folder
+}
+
+/// Past the test harness's capture, so that a first run does not seem to hang.
+fn announce(folder: &Path) {
+    let _ = std::io::stderr().write_all(format!("Installing {} (once)\n", folder.display()).as_bytes());
 }
 
 fn run(command: &mut Command) {

@@ -45,6 +45,7 @@ impl World {
     /// Waits for the last world to be dropped. `plugins` is the folder with the built binaries.
     pub fn new(plugins: &Path) -> Self {
         let turn = lock(&TURN);
+        let [.., kubectl] = tools::kubernetes();
         let (aws, prod) = std::thread::scope(|scope| {
             let prod = scope.spawn(|| Self::server(PROD));
             AWS.wipe();
@@ -70,7 +71,7 @@ impl World {
             folder,
             _turn: turn,
         };
-        let [.., kubectl] = tools::kubernetes();
+
         world.link(&kubectl);
         aws.call("iam:CreatePolicy", &[("PolicyName", "read-bucket"), ("PolicyDocument", GRANT)]);
         world.eks_cluster("prod", PROD, prod.front());
