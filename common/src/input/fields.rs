@@ -26,6 +26,8 @@ impl Field {
                 "check that it is the right file"
             } else if line.trim_start_matches(' ').starts_with('\t') {
                 "indent with spaces, not tabs"
+            } else if source.text.lines().take(error.line).any(|line| line.contains('\u{a0}')) {
+                "there is a no-break space at or above that line; type a plain space there"
             } else if is_unrendered(line) || source.text.lines().any(|line| line.trim_start().starts_with("{{")) {
                 RENDER
             } else {

@@ -72,6 +72,7 @@ fn mistakes_are_named_with_their_line() {
         ("'no'", "${X}", "render the template"),
         ("iam:", "{{- if .Values.irsa }}\niam:", "render the template"),
         ("    roleOnly", "\troleOnly", "indent with spaces"),
+        ("name: web", "name:\u{a0}web", "no-break space"),
         ("web", "Web", "default/Web is not a valid ServiceAccount name"),
         ("      name: web\n", "", "c.yaml:6: metadata.name is missing"),
         ("  - metadata", "    metadata", "serviceAccounts must be a list"),
