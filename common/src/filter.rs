@@ -24,10 +24,6 @@ impl Filter {
         !self.include.is_empty()
     }
 
-    pub fn has_exclude(&self) -> bool {
-        !self.exclude.is_empty()
-    }
-
     pub fn admits(&self, name: &str) -> bool {
         (!self.has_include() || self.include.is_match(name)) && !self.exclude.is_match(name)
     }

@@ -10,7 +10,7 @@ use lab::faults::Fault;
 use lab::{REGION, STAGING, World};
 use serde_json::json;
 
-use crate::{run, session, world};
+use crate::{run, transcript, world};
 
 fn healthy() -> World {
     let w = world();
@@ -62,7 +62,7 @@ fn the_profile_comes_from_the_kubeconfig_unless_a_flag_gives_one() {
     w.env.extend(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"].map(|name| (name.to_owned(), "lab".to_owned())));
     w.file(".aws/config", "[profile ops]\ncredential_process = echo Sign in first >&2; false\n");
     assert_works(&w, "kubectl irsa restore");
-    assert_snapshot!(session(&w, &["kubectl irsa restore --profile ops", "kubectl irsa restore --profile missing"]));
+    assert_snapshot!(transcript(&w, &["kubectl irsa restore --profile ops", "kubectl irsa restore --profile missing"]));
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn the_guard_knows_a_tunnel_from_another_cluster() {
         "kubectl irsa orphans -c staging --delete --approve",
         "kubectl nodegroup rolecheck -c staging",
     ];
-    assert_snapshot!(session(&w, &commands));
+    assert_snapshot!(transcript(&w, &commands));
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn each_obstacle_gets_a_short_message() {
     let mut w = healthy();
     w.file("broken", "users:\n- user: {token: SECRET\n");
     w.file("odd", "users: {token: SECRET}\n");
-    let mut text = session(
+    let mut text = transcript(
         &w,
         &[
             "AWS_ACCESS_KEY_ID= AWS_SECRET_ACCESS_KEY= kubectl irsa restore",

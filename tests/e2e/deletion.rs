@@ -9,7 +9,7 @@ use lab::faults::Fault;
 use lab::{POLICY, PROD, Run, World, irsa_template, policy, role_arn, stack_name, trusts, trusts_ec2};
 use serde_json::json;
 
-use crate::{ROOT, checked, run, session, world};
+use crate::{ROOT, checked, run, transcript, world};
 
 const DELETE: &str = "kubectl irsa orphans gone-web --delete --approve --backup-dir backups";
 const UNDO: &str = "kubectl irsa orphans --undo backups/*.json --approve";
@@ -32,11 +32,11 @@ fn a_role_goes_and_comes_back_whole() {
     let w = world();
     by_hand(&w);
     let before = state(&w);
-    let deletion = session(&w, &["kubectl irsa orphans gone-web --delete", DELETE, DELETE]);
+    let deletion = transcript(&w, &["kubectl irsa orphans gone-web --delete", DELETE, DELETE]);
     assert_eq!(state(&w), (None, None));
     let backup = std::fs::read_dir(w.folder().join("backups")).unwrap().next().unwrap().unwrap();
     assert_eq!(backup.metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    assert_snapshot!(deletion + "\n" + &session(&w, &["kubectl irsa orphans --undo backups/*.json", UNDO, UNDO]));
+    assert_snapshot!(deletion + "\n" + &transcript(&w, &["kubectl irsa orphans --undo backups/*.json", UNDO, UNDO]));
     assert_eq!(state(&w), before);
 }
 
@@ -128,7 +128,7 @@ fn says_why_it_stopped() {
         "kubectl irsa orphans --delete --approve --backup-dir a-file gone-stuck",
         "kubectl irsa orphans --delete --approve",
     ];
-    assert_snapshot!(session(&w, &commands));
+    assert_snapshot!(transcript(&w, &commands));
 
     w.aws.call("iam:DetachRolePolicy", &[("RoleName", "gone-stuck"), ("PolicyArn", &extra)]);
     assert_eq!(

@@ -6,7 +6,7 @@ use common::input::yaml::{self, Node};
 use lab::World;
 use lab::assert_snapshot;
 
-use crate::{ROOT, plugins, run, session, world};
+use crate::{ROOT, plugins, run, transcript, world};
 
 fn text<'a>(node: &'a Node, keys: &[&str]) -> &'a str {
     keys.iter().fold(node, |node, key| node.get_ignoring_case(key).unwrap()).text().unwrap()
@@ -76,7 +76,7 @@ fn krew_and_cargo_installs_behave_alike() {
     let path = w.env["PATH"].clone();
     w.env.insert("PATH".to_owned(), format!("{path}:{}/.local/bin", w.folder().display()));
     set_up_completion(&w);
-    let completions = session(&w, &COMPLETIONS);
+    let completions = transcript(&w, &COMPLETIONS);
 
     package(&w, &["--from", plugins().to_str().unwrap()]);
     for name in ["irsa", "nodegroup"] {
@@ -89,7 +89,7 @@ fn krew_and_cargo_installs_behave_alike() {
     let path = w.env["PATH"].replace(plugins().to_str().unwrap(), &format!("{}/krew/bin", w.folder().display()));
     w.env.insert("PATH".to_owned(), path);
     set_up_completion(&w);
-    assert_eq!(session(&w, &COMPLETIONS), completions);
+    assert_eq!(transcript(&w, &COMPLETIONS), completions);
 
     let role = w.stack("default/web");
     let commands = [
@@ -102,7 +102,7 @@ fn krew_and_cargo_installs_behave_alike() {
     assert_eq!(w.prod.role_of("default/web"), Some(role));
     let launcher =
         ["kubectl irsa", "kubectl irsa restroe", "rm krew/store/nodegroup/v0/*-rolecheck; kubectl nodegroup rolecheck"];
-    assert_snapshot!(completions + "\n" + &session(&w, &launcher));
+    assert_snapshot!(completions + "\n" + &transcript(&w, &launcher));
 }
 
 #[test]

@@ -40,6 +40,6 @@ fn checked(run: Run) -> Run {
 }
 
 /// The transcripts of commands run one after another.
-fn session(world: &World, commands: &[&str]) -> String {
+fn transcript(world: &World, commands: &[&str]) -> String {
     commands.iter().map(|command| run(world, command).to_string()).collect::<Vec<_>>().join("\n")
 }

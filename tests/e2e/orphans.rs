@@ -7,7 +7,7 @@ use lab::faults::Fault;
 use lab::{DEAD, KOPS, PROD, REGION, STAGING, World, cluster_arn, irsa_template, policy, role_arn, trusts, trusts_ec2};
 use serde_json::json;
 
-use crate::{run, session, world};
+use crate::{run, transcript, world};
 
 #[test]
 fn shows_each_verdict_with_its_evidence() {
@@ -32,7 +32,7 @@ fn shows_each_verdict_with_its_evidence() {
         "kubectl irsa orphans node",
         "kubectl irsa orphans arn:aws:iam::999999999999:role/terraform",
     ];
-    assert_snapshot!(session(&w, &commands));
+    assert_snapshot!(transcript(&w, &commands));
 }
 
 #[test]
@@ -141,7 +141,7 @@ fn a_dead_cluster_needs_proof_that_it_lived_here() {
         "kubectl irsa orphans app-edited",
         &format!("kubectl irsa orphans app-edited --issuer-gone https://{foreign}"),
     ];
-    assert_snapshot!(session(&w, &commands));
+    assert_snapshot!(transcript(&w, &commands));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use lab::faults::Fault;
 use lab::{DEAD, KOPS, PROD, REGION, ROLE_ANNOTATION, World, irsa_template, role_arn, stack_name, trusts};
 use serde_json::{Value, json};
 
-use crate::{run, session, world};
+use crate::{run, transcript, world};
 
 #[test]
 fn plans_repairs_and_then_has_nothing_to_do() {
@@ -19,7 +19,7 @@ fn plans_repairs_and_then_has_nothing_to_do() {
         "shop/checkout",
         json!({"metadata": helm, "imagePullSecrets": [{"name": "registry"}]}),
     );
-    assert_snapshot!(session(
+    assert_snapshot!(transcript(
         &w,
         &["kubectl irsa restore", "kubectl irsa restore --approve", "kubectl irsa restore -o wide"]
     ));
@@ -88,7 +88,7 @@ fn follows_a_config_file() {
         "kubectl irsa restore --include web",
         "sed s/roleOnly/roleonly/ cluster.yaml | kubectl irsa restore -f -",
     ];
-    assert_snapshot!(session(&w, &commands));
+    assert_snapshot!(transcript(&w, &commands));
     assert_eq!(w.prod.role_of("default/batch"), Some(role_arn("apps/batch")));
     assert_eq!(w.prod.get("serviceaccounts", "shop/web")["metadata"]["labels"]["version"], "1.10");
 }
@@ -110,7 +110,7 @@ fn takes_roles_from_trust_policies_on_kops() {
         "kubectl irsa restore --context kops --from-trust-policies --approve",
         "kubectl irsa restore --context kops --from-trust-policies -n default --name web --approve",
     ];
-    assert_snapshot!(session(&w, &commands));
+    assert_snapshot!(transcript(&w, &commands));
     assert_eq!(kops.role_of("default/web"), Some(role));
 }
 
@@ -127,7 +127,7 @@ fn rolls_only_what_lacks_credentials() {
     w.prod.create("pods", "app/skipping", skipping);
     w.prod.create("pods", "app/done", Cluster::pod_template("app/web", None));
     w.prod.patch("pods", "app/done/status", &json!({"status": {"phase": "Succeeded"}}));
-    assert_snapshot!(session(&w, &["kubectl irsa restore", "kubectl irsa restore --restart --approve"]));
+    assert_snapshot!(transcript(&w, &["kubectl irsa restore", "kubectl irsa restore --restart --approve"]));
     let rolled = |name| w.prod.get("deployments", name)["spec"].to_string().contains("restartedAt");
     assert_eq!((rolled("app/stale"), rolled("app/fine")), (true, false));
 }

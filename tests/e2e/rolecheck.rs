@@ -5,7 +5,7 @@ use lab::faults::Fault;
 use lab::{World, role_arn, trusts_ec2};
 use serde_json::json;
 
-use crate::{ROOT, run, session, world};
+use crate::{ROOT, run, transcript, world};
 
 fn with_role(mode: &str) -> (World, String) {
     let w = world();
@@ -41,7 +41,7 @@ fn shows_where_the_path_was_lost() {
         "kubectl nodegroup rolecheck -o name",
         "kubectl nodegroup rolecheck wbe",
     ];
-    assert_snapshot!(format!("{check}\n{}", session(&w, &others)));
+    assert_snapshot!(format!("{check}\n{}", transcript(&w, &others)));
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn checks_a_file_before_anything_exists() {
         "sed 's/name: prod/name: planned/' cluster.yaml | kubectl nodegroup rolecheck -f - --no-headers",
         "sed s/RoleARN/RoleArn/ cluster.yaml | kubectl nodegroup rolecheck -f - --offline",
     ];
-    assert_snapshot!(format!("{offline}\n{}", session(&w, &others)));
+    assert_snapshot!(format!("{offline}\n{}", transcript(&w, &others)));
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn a_replacement_has_only_what_eks_accepts() {
         (json!("CUSTOM"), json!({"id": "lt-1", "name": "web", "version": "3"}));
     w.node_group("web", &role_arn("node"), common);
     w.node_group("web-2", &role_arn("node"), custom);
-    assert_snapshot!(session(
+    assert_snapshot!(transcript(
         &w,
         &["web", "web-2", "wbe"]
             .map(|name| format!("kubectl nodegroup rolecheck --print-replacement {name}"))

@@ -59,6 +59,7 @@ pub fn in_context(failure: Failure, context: &str) -> Failure {
     Failure { message: format!("context {context}: {}", failure.message), ..failure }
 }
 
+/// Absent only for a context of this account whose EKS cluster is deleted, and whose server does not answer.
 async fn one(settings: &Settings, account: &Account, reach: &Reach) -> Result<Observed<ClusterIdentity>> {
     let Reach { kube, eks } = reach;
     let context = kube.context();
@@ -94,7 +95,8 @@ async fn one(settings: &Settings, account: &Account, reach: &Reach) -> Result<Ob
             }
             Observed::Absent => deleted = claims_this_account,
             Observed::Unreadable(failure) => {
-                return Ok(Observed::from(kube.issuer().await).map(|issuer| identity(issuer, Err(failure), None)));
+                let found = kube.issuer().await.map(|issuer| identity(issuer, Err(failure), None));
+                return Ok(found.map_or_else(Observed::Unreadable, Observed::Present));
             }
         }
     }

@@ -134,18 +134,10 @@ fn manifests(items: &[Item]) -> Result<String> {
 
 fn summary(settings: &Settings, items: &[Item], rows: &[Row<'_>]) -> String {
     if items.is_empty() {
-        let request = &settings.request;
-        return match (
-            &settings.file_name,
-            request.from_trust_policies || request.namespace.is_some() || request.filter.has_exclude(),
-        ) {
-            (_, true) => "No ServiceAccount with a role was found in this selection.".to_owned(),
-            (Some(file), _) => format!("No ServiceAccount was found in {file}."),
-            (None, _) => {
-                "No ServiceAccount stack was found. For roles that eksctl did not make, add --from-trust-policies."
-                    .to_owned()
-            }
-        };
+        let from_stacks_alone = settings.file_name.is_none() && !settings.request.from_trust_policies;
+        let next =
+            if from_stacks_alone { " For roles that eksctl did not make, add --from-trust-policies." } else { "" };
+        return format!("No ServiceAccount with a role is in this selection.{next}");
     }
     let with_result = |result| rows.iter().filter(|row| row.result == Some(result)).count();
     let left = |status| rows.iter().filter(|row| row.result.is_none() && row.status == status).count();
