@@ -32,7 +32,7 @@ async fn run(args: args::Args) -> Result<Outcome> {
     let mut plan = decide::decide(&settings.request, &observation, Timestamp::now())?;
     let allowed = settings.allows_deleting(plan.deletable().count());
     let mut deletions = apply::Deletions::new();
-    if let (true, Ok(true)) = (settings.approve, &allowed) {
+    if let (true, Ok(true)) = (settings.args.approve, &allowed) {
         observe::read_clusters_again(&settings, &mut observation).await;
         deletions = apply::delete(&settings, plan.recheck(&settings.request, &observation, Timestamp::now())).await;
     }

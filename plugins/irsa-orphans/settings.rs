@@ -8,7 +8,7 @@ use common::kubernetes::kubeconfig::{Context, Kubeconfig};
 use common::output::text::count;
 use common::target::{Given, Pointers, configure, no_context};
 
-use crate::args::{Args, Format};
+use crate::args::Args;
 use crate::backup::Store;
 use crate::decide::Request;
 use crate::declared;
@@ -20,12 +20,7 @@ pub struct Settings {
     pub broken_contexts: Vec<Error>,
     pub current_context: Option<String>,
     pub request: Request,
-    pub delete: bool,
-    pub approve: bool,
-    max_deletions: usize,
     pub backups: Store,
-    pub format: Format,
-    pub headers: bool,
     pub args: Args,
 }
 
@@ -96,27 +91,22 @@ impl Settings {
                 issuers_gone: args.issuer_gone.clone(),
                 unused_for: args.unused_for,
             },
-            delete: args.delete,
-            approve: args.approve,
-            max_deletions: args.max_deletions,
             backups,
-            format: args.output,
-            headers: !flags.no_headers,
             args,
         })
     }
 
     /// Whether there is anything to delete; an error if there is too much.
     pub fn allows_deleting(&self, planned: usize) -> Result<bool> {
-        if self.delete && planned > self.max_deletions {
+        if self.args.delete && planned > self.args.max_deletions {
             return Err(Error::new(format!(
                 "{} to delete is more than --max-deletions {}; nothing was changed",
                 count(planned, "role"),
-                self.max_deletions
+                self.args.max_deletions
             ))
             .hint(format!("if the list is right, add --max-deletions {planned}; or name the roles")));
         }
-        Ok(self.delete && planned > 0)
+        Ok(self.args.delete && planned > 0)
     }
 
     pub fn pointers(&self, context: Option<&str>) -> Pointers {
@@ -124,7 +114,7 @@ impl Settings {
     }
 }
 
-/// The current context comes first, as the first one chooses the region and the profile.
+/// The current context comes first, as the first one that names a region chooses it and the profile.
 fn choose_contexts(
     args: &Args,
     kubeconfig: &Kubeconfig,

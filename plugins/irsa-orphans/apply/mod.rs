@@ -17,7 +17,6 @@ use jiff::Timestamp;
 use self::interrupt::Interrupt;
 use crate::backup::{self, Backup};
 use crate::decide::{Change, Deletable};
-use crate::observe;
 use crate::settings::Settings;
 
 const ROLES_IN_HAND: usize = 10;
@@ -117,8 +116,8 @@ async fn read_again(aws: &Aws, leave: &Deletable) -> Result<Backup, Stop> {
     if let Some(profile) = role::instance_profile(aws, name).await.read()?.ok_or(Skip::AlreadyGone)? {
         return Err(Skip::InInstanceProfile(profile).into());
     }
-    let (described, role) = role::read(aws, name).await.read()?.ok_or(Skip::AlreadyGone)?;
-    if let Some(change) = leave.voided_by(&observe::details(&described)?) {
+    let (details, role) = role::read(aws, name).await.read()?.ok_or(Skip::AlreadyGone)?;
+    if let Some(change) = leave.voided_by(&details) {
         return Err(Skip::Changed(change).into());
     }
     let region = leave.stack().map_or(aws.region(), |stack| &stack.region).to_owned();

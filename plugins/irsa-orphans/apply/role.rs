@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use aws_sdk_iam::types as sdk;
-use common::aws::iam::{Role, next_marker};
+use common::aws::iam::next_marker;
 use common::aws::{Aws, pages};
 use common::observed::{Failure, Kind, Observed, Read};
 use common::trust::decode_document;
@@ -12,7 +11,8 @@ use futures::try_join;
 
 use super::{Fault, may_have_landed};
 use crate::backup::{Pair, SavedRole};
-use crate::decide::Deletable;
+use crate::decide::{Deletable, Details};
+use crate::observe;
 
 /// IAM's reads trail its writes, so a role can seem to have policies just after it lost them.
 const CONFLICT_PAUSES: [u64; 4] = [200, 500, 1000, 2000];
@@ -71,16 +71,16 @@ impl Policy<'_> {
 }
 
 /// `GetRole` comes last, so that what is checked before a deletion is as fresh as can be.
-pub async fn read(aws: &Aws, name: &str) -> Observed<(sdk::Role, SavedRole)> {
+pub async fn read(aws: &Aws, name: &str) -> Observed<(Details, SavedRole)> {
     let (inline, attached) = match try_join!(inline_policies(aws, name), attached_policies(aws, name)) {
         Ok(policies) => policies,
         Err(failure) => return Observed::from(Err(failure)),
     };
     aws.describe_role(name).await.and_then(|role| {
-        let Role { arn, id, .. } = Role::from_sdk("iam:GetRole", &role)?;
+        let details = observe::details(&role)?;
         let saved = SavedRole {
-            arn,
-            id,
+            arn: details.role.arn.clone(),
+            id: details.role.id.clone(),
             trust_policy: decode_document(role.assume_role_policy_document().unwrap_or_default()).into_owned(),
             description: role.description.clone(),
             max_session_duration: role.max_session_duration,
@@ -89,7 +89,7 @@ pub async fn read(aws: &Aws, name: &str) -> Observed<(sdk::Role, SavedRole)> {
             inline_policies: inline.into_iter().collect(),
             attached_policies: attached.into_iter().collect(),
         };
-        Ok((role, saved))
+        Ok((details, saved))
     })
 }
 

@@ -21,10 +21,14 @@ pub fn status(stack: &sdk::Stack) -> &str {
     stack.stack_status().map_or("", |status| status.as_str())
 }
 
+/// `None` once it is deleted, though it still answers to its ID then.
+pub async fn live(aws: &Aws, region: &str, stack: &str) -> Read<Option<sdk::Stack>> {
+    Ok(aws.describe_stack(region, stack).await.read()?.filter(|it| status(it) != "DELETE_COMPLETE"))
+}
+
 /// The stack for the backup, provided that deleting it would delete the role and nothing else.
 pub(super) async fn read(aws: &Aws, stack: &Stack, role: &str) -> Result<SavedStack, Stop> {
-    let described = aws.describe_stack(&stack.region, &stack.id).await.read()?;
-    let described = described.filter(|it| status(it) != "DELETE_COMPLETE").ok_or(Skip::StackGone)?;
+    let described = live(aws, &stack.region, &stack.id).await?.ok_or(Skip::StackGone)?;
     if status(&described).ends_with("IN_PROGRESS") && status(&described) != "DELETE_IN_PROGRESS" {
         return Err(Skip::StackBusy(status(&described).to_owned()).into());
     }
@@ -87,10 +91,8 @@ pub(super) async fn delete(
             .map(drop),
     };
     if let Err(failure) = requested {
-        let under_way = |stack: Option<sdk::Stack>| {
-            stack.is_none_or(|it| ["DELETE_IN_PROGRESS", "DELETE_COMPLETE"].contains(&status(&it)))
-        };
-        if !(may_have_landed(&failure) && aws.describe_stack(region, id).await.read().is_ok_and(under_way)) {
+        let under_way = |stack: Option<sdk::Stack>| stack.is_none_or(|it| status(&it) == "DELETE_IN_PROGRESS");
+        if !(may_have_landed(&failure) && live(aws, region, id).await.is_ok_and(under_way)) {
             let restored = if saved.termination_protection { protect(aws, region, id, true).await } else { Ok(()) };
             return Err(match restored {
                 Ok(()) => Fault::Whole(failure),

@@ -129,7 +129,6 @@ impl Case<'_> {
                 evidence.extend(self.observation.unidentified.iter().map(Some).map(unreadable));
                 evidence.push(Evidence::ForeignIssuer(issuer));
             }
-
             Standing::Unproven => evidence.push(unreadable(None)),
             Standing::Unreadable(failure) => evidence.push(unreadable(failure)),
         }
@@ -222,12 +221,17 @@ impl Case<'_> {
         by_stack || by_tags || by_trust || by_name || file.roles.iter().any(|role| role.same_role(&self.role.arn))
     }
 
+    /// The ServiceAccount that its stack is for.
+    pub(super) fn stacked_account(&self) -> Option<ServiceAccountName> {
+        let Purpose::ServiceAccount(tag) = &self.stack?.purpose else { return None };
+        ServiceAccountName::parse(tag)
+    }
+
     /// The ServiceAccount that `restore` could give the role to, with this file.
     fn declared_subject(&self, file: &Declared) -> Option<Subject> {
         let cluster = self.observation.clusters.iter().find(|cluster| !file.kops && self.describes(file, cluster))?;
-        let account = match self.stack.map(|stack| &stack.purpose) {
-            Some(Purpose::ServiceAccount(tag)) => ServiceAccountName::parse(tag),
-            Some(_) => None,
+        let account = match self.stack {
+            Some(_) => self.stacked_account(),
             None => self.grants.iter().flat_map(|grant| &grant.named).next().cloned(),
         };
         Some(subject(cluster, &account?))

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use common::aws::stacks::Purpose;
 use common::service_account::ServiceAccountName;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -52,14 +51,13 @@ impl Case<'_> {
     }
 
     /// The ServiceAccount that its stack is for, and the index of the live cluster of that name.
-    fn stacked_account(&self) -> Option<(usize, ServiceAccountName)> {
+    fn live_stacked_account(&self) -> Option<(usize, ServiceAccountName)> {
         let stack = self.stack?;
-        let Purpose::ServiceAccount(tag) = &stack.purpose else { return None };
         self.observation
             .clusters
             .iter()
             .position(|cluster| cluster.identity.has_stack(stack))
-            .zip(ServiceAccountName::parse(tag))
+            .zip(self.stacked_account())
     }
 
     fn is_for_aws_node(&self) -> bool {
@@ -70,7 +68,7 @@ impl Case<'_> {
             .iter()
             .filter(|grant| self.observation.clusters.iter().any(|it| it.identity.issuer.same_cluster(&grant.issuer)));
         live.any(|grant| grant.named.iter().any(is_aws_node))
-            || self.stacked_account().is_some_and(|(_, account)| is_aws_node(&account))
+            || self.live_stacked_account().is_some_and(|(_, account)| is_aws_node(&account))
     }
 
     fn is_unconfirmed(&self, evidence: &Evidence) -> bool {
@@ -79,7 +77,6 @@ impl Case<'_> {
             Evidence::AccountGone { subject, namespace_exists: true } | Evidence::Superseded { subject, .. } => {
                 !self.is_described(subject)
             }
-
             _ => false,
         }
     }
@@ -94,7 +91,7 @@ impl Case<'_> {
 
     /// After a rebuild the role trusts a dead issuer, while its ServiceAccount waits in the new cluster.
     fn is_awaited(&self) -> bool {
-        let fate = self.stacked_account().and_then(|(cluster, account)| self.fate_of(cluster, &account));
+        let fate = self.live_stacked_account().and_then(|(cluster, account)| self.fate_of(cluster, &account));
         matches!(fate, Some(Evidence::Wanted { .. } | Evidence::Unannotated { .. } | Evidence::IndirectVariable { .. }))
     }
 }

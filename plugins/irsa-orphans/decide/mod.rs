@@ -13,11 +13,11 @@ pub mod scope;
 mod tests;
 mod uses;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use common::arn::RoleArn;
 use common::aws::iam::Role;
-use common::aws::stacks::{Purpose, Stack};
+use common::aws::stacks::Stack;
 use common::error::{Error, Result};
 use common::observed::{self, Failure, Observed};
 use common::service_account::ServiceAccountName;
@@ -125,6 +125,7 @@ pub struct Dangling {
 pub fn decide(request: &Request, observation: &Observation, now: Timestamp) -> Result<Plan> {
     let gaps = observation.gaps();
     require_selection(request, observation)?;
+    let uses = &Uses::new(observation);
     let providers = observation.providers.iter().flatten();
     let dead =
         providers.filter(|provider| matches!(standing(request, observation, &provider.issuer), Standing::Gone(_)));
@@ -135,8 +136,8 @@ pub fn decide(request: &Request, observation: &Observation, now: Timestamp) -> R
     };
     let stray = request.files.iter().filter(|file| !file.kops && !is_read(file));
     Ok(Plan {
-        items: items(request, observation, now),
-        dangling: dangling(request, observation),
+        items: items(request, observation, uses, now),
+        dangling: dangling(request, observation, uses),
         dead_providers: request.all_clusters.then_some(dead),
         stray_files: stray.map(|file| (file.file.clone(), file.cluster.clone())).collect(),
         gaps,
@@ -150,8 +151,9 @@ impl Plan {
 
     /// Judges the planned roles again on a fresh reading, and gives leave for those that still pass.
     pub fn recheck(&mut self, request: &Request, observation: &Observation, now: Timestamp) -> Vec<Deletable> {
+        let uses = &Uses::new(observation);
         let mut fresh: HashMap<_, _> =
-            items(request, observation, now).into_iter().map(|item| (item.arn.key(), item)).collect();
+            items(request, observation, uses, now).into_iter().map(|item| (item.arn.key(), item)).collect();
         self.gaps = observed::gaps(self.gaps.iter().chain(&observation.gaps()));
         for item in self.items.iter_mut().filter(|item| item.is_deletable()) {
             let again = fresh.remove(&item.arn.key()).unwrap_or_else(|| Item { deletable: None, ..item.clone() });
@@ -161,8 +163,8 @@ impl Plan {
     }
 }
 
-fn items(request: &Request, observation: &Observation, now: Timestamp) -> Vec<Item> {
-    let (uses, stacks) = (&Uses::new(observation), scope::stacks_by_role(observation));
+fn items(request: &Request, observation: &Observation, uses: &Uses<'_>, now: Timestamp) -> Vec<Item> {
+    let stacks = scope::stacks_by_role(observation);
     let judge = |listed: &Role| {
         let key = listed.arn.key();
         let details = match observation.details.get(&key) {
@@ -196,10 +198,7 @@ fn item(case: &Case<'_>, holder: Option<&Holder>, now: Timestamp) -> Item {
         evidence: evidence.into_iter().filter(|it| it.reason().verdict() == reason.verdict()).collect(),
         owner: case.stack.map(|_| Owner::Eksctl).or(kops),
         stack: case.stack.map(|stack| &stack.name).or(holder.map(|holder| &holder.stack)).cloned(),
-        stacked_account: case.stack.and_then(|stack| match &stack.purpose {
-            Purpose::ServiceAccount(tag) => ServiceAccountName::parse(tag),
-            _ => None,
-        }),
+        stacked_account: case.stacked_account(),
         hold,
         details: case.details.cloned(),
         spared: false,
@@ -209,15 +208,13 @@ fn item(case: &Case<'_>, holder: Option<&Holder>, now: Timestamp) -> Item {
     }
 }
 
-fn dangling(request: &Request, observation: &Observation) -> Vec<Dangling> {
-    let existing: HashSet<_> = observation.roles.iter().map(|role| role.arn.key()).collect();
+fn dangling(request: &Request, observation: &Observation, uses: &Uses<'_>) -> Vec<Dangling> {
     let mut dangling = Vec::new();
     for cluster in &observation.clusters {
         for (name, account) in cluster.accounts.iter().flatten() {
             let named = account.role().and_then(|text| RoleArn::parse(text.trim()));
-            let missing = named.filter(|arn| {
-                observation.account.owns(arn) && !existing.contains(&arn.key()) && request.selects(arn.name())
-            });
+            let missing =
+                named.filter(|arn| observation.account.owns(arn) && !uses.exists(arn) && request.selects(arn.name()));
             dangling.extend(missing.map(|role_arn| Dangling {
                 account: name.clone(),
                 role_arn,

@@ -52,7 +52,7 @@ pub fn report(settings: &Settings, plan: &Plan, deletions: &Deletions) -> Result
         Extra { dangling: &plan.dangling, dead_providers: plan.dead_providers.as_deref() },
     );
     // The notes say what was deleted and where its backup is, so they come even if stdout fails.
-    let printed = output::print(&match settings.format {
+    let printed = output::print(&match settings.args.output {
         Format::Table | Format::Wide => render_table(settings, &plan.items, &rows),
         Format::Json => output::json(&envelope)?,
         Format::Yaml => output::yaml(&envelope)?,
@@ -97,7 +97,7 @@ fn row<'a>(settings: &Settings, item: &'a Item, deletion: Option<&Deletion>) -> 
             Some(Err(Stop::Failed(_))) => Some("failed"),
             Some(Err(Stop::Skipped(_))) => Some("skipped"),
             None if item.spared => Some("skipped"),
-            None => (settings.delete && item.is_deletable()).then_some("planned"),
+            None => (settings.args.delete && item.is_deletable()).then_some("planned"),
         },
         backup: deletion.and_then(|it| Some(it.backup.as_ref()?.display().to_string())),
         message: notes::not_deleted(settings, item, deletion).map(|note| note.message),
@@ -105,9 +105,9 @@ fn row<'a>(settings: &Settings, item: &'a Item, deletion: Option<&Deletion>) -> 
 }
 
 fn render_table(settings: &Settings, items: &[Item], rows: &[Row<'_>]) -> String {
-    let wide = settings.format == Format::Wide;
+    let wide = settings.args.output == Format::Wide;
     let mut header = vec!["ROLE", "VERDICT", "REASON", "OWNER", "HOLD", "LAST-USED"];
-    header.extend(settings.delete.then_some("RESULT"));
+    header.extend(settings.args.delete.then_some("RESULT"));
     header.extend(["STACK", "EVIDENCE"].iter().filter(|_| wide));
     let shown = items.iter().zip(rows).filter(|(item, _)| wide || notes::is_notable(settings, item));
     let cells = shown.map(|(item, row)| {
@@ -123,11 +123,11 @@ fn render_table(settings: &Settings, items: &[Item], rows: &[Row<'_>]) -> String
             code(&row.hold),
             code(&last_used),
         ];
-        cells.extend(settings.delete.then(|| code(&row.result)));
+        cells.extend(settings.args.delete.then(|| code(&row.result)));
         cells.extend([code(&row.stack), row.evidence.join("; ")].into_iter().filter(|_| wide));
         cells
     });
-    table::lines(settings.headers.then_some(&header), cells).concat()
+    table::lines((!settings.args.flags.no_headers).then_some(&header), cells).concat()
 }
 
 fn summary(settings: &Settings, plan: &Plan, rows: &[Row<'_>]) -> String {
@@ -147,7 +147,7 @@ fn summary(settings: &Settings, plan: &Plan, rows: &[Row<'_>]) -> String {
         (left(Verdict::InUse, false), "in use"),
         (plan.dangling.len(), "dangling"),
     ]);
-    let next = if with_result("planned") > 0 && !settings.approve {
+    let next = if with_result("planned") > 0 && !settings.args.approve {
         " Nothing was changed; add --approve to delete."
     } else if left(Verdict::Orphaned, false) > 0 {
         " Nothing was changed; add --delete to see the plan."

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use common::output::terminal::{Note, hint, say};
 use common::output::text::{count, quote};
+use common::service_account::ROLE_ANNOTATION;
 
 use super::{advice, evidence};
 use crate::apply::{Deletion, Fault, Skip, Stop};
@@ -51,7 +52,7 @@ pub(super) fn print(settings: &Settings, plan: &Plan, items: &[(&Item, Option<&D
             settings.pointers(Some(&dangling.context)).kubectl
         );
         hint(&format!(
-            "create the role, or drop the annotation: kubectl annotate serviceaccount {place} eks.amazonaws.com/role-arn-"
+            "create the role, or drop the annotation: kubectl annotate serviceaccount {place} {ROLE_ANNOTATION}-"
         ));
     }
     for provider in plan.dead_providers.iter().flatten() {

@@ -63,8 +63,7 @@ async fn observe(aws: &Aws, backup: &Backup, marker: &Marker) -> Read<Found> {
 }
 
 async fn live_stack(aws: &Aws, backup: &Backup, saved: &SavedStack) -> Read<Option<LiveStack>> {
-    let described = aws.describe_stack(&backup.region, &saved.name).await.read()?;
-    let Some(live) = described.filter(|it| stack::status(it) != "DELETE_COMPLETE") else { return Ok(None) };
+    let Some(live) = stack::live(aws, &backup.region, &saved.name).await? else { return Ok(None) };
     let id = live.stack_id().unwrap_or_default().to_owned();
     let template = aws.template(&backup.region, &id).await.read()?.and_then(|text| serde_json::from_str(&text).ok());
     Ok(Some(LiveStack {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use common::aws::eks::EksCluster;
 use common::aws::iam::Provider;
+use common::aws::stacks::Purpose;
 use common::issuer::Issuer;
 use common::kubernetes::accounts::{ServiceAccount, WebhookMap};
 use common::kubernetes::workloads::{Container, RoleVariable, State, Workload};
