@@ -1,5 +1,6 @@
 //! moto, behind a front that taps calls, sets the pace, and fills in what moto lacks.
 
+mod bystanders;
 mod eks;
 mod moto;
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use super::Parameters;
+use super::{Parameters, bystanders};
 use crate::daemon::{Daemon, free_port};
 use crate::http::Client;
 use crate::tools;
@@ -26,6 +26,8 @@ pub struct Overlay {
     pub slow_deletions: usize,
     /// The most roles on a page, whatever was asked for.
     pub roles_a_page: Option<usize>,
+    /// So many roles for EC2 are listed after the real ones.
+    pub bystanders: usize,
 }
 
 struct Stack {
@@ -150,7 +152,12 @@ impl Moto {
             }
             _ => {}
         }
-        let (status, body) = self.forward(region, service, &parameters);
+        let (status, body) = match (operation, self.overlay.bystanders) {
+            ("ListRoles", count @ 1..) => {
+                (200, bystanders::page(&parameters, count, || self.forward(region, service, &parameters).1))
+            }
+            _ => self.forward(region, service, &parameters),
+        };
         let failed =
             stack.is_some_and(|index| self.overlay.status.get(&self.stacks[index].name) == Some(&"DELETE_FAILED"));
         let body = match operation {

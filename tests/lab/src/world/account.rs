@@ -136,7 +136,7 @@ impl World {
         role_arn(path_and_name)
     }
 
-    pub(super) fn bare_role<'a>(&self, path_and_name: &'a str, statements: &[Value], tags: &[(&str, &str)]) -> &'a str {
+    fn bare_role<'a>(&self, path_and_name: &'a str, statements: &[Value], tags: &[(&str, &str)]) -> &'a str {
         let (path, name) = path_and_name.split_at(path_and_name.rfind('/').map_or(0, |slash| slash + 1));
         let (path, trust) = (format!("/{path}"), policy(statements).to_string());
         let parameters = [

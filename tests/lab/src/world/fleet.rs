@@ -48,6 +48,7 @@ impl Fleet {
 impl World {
     pub fn fleet(&self, fleet: Fleet) {
         self.aws.eks().full_pages = true;
+        self.aws.overlay(|it| it.bystanders = fleet.roles - fleet.stacks);
         let prod = self.prod;
         std::thread::scope(|scope| {
             scope.spawn(|| {
@@ -60,9 +61,6 @@ impl World {
             });
             for index in 0..fleet.stacks {
                 self.stack(&Fleet::account(index));
-            }
-            for index in fleet.stacks..fleet.roles {
-                self.bare_role(&format!("other-{index}"), &[trusts_ec2()], &[]);
             }
         });
     }
