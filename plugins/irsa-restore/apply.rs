@@ -76,7 +76,9 @@ async fn repair(settings: &Settings, observation: &Observation, item: &mut Item)
             }
             // Namespaces could not be listed, and now this one turns out to be missing.
             Err(failure)
-                if attempts < ATTEMPTS && failure.kind == Kind::NotFound && item.wanted.may_create_namespace =>
+                if attempts < ATTEMPTS
+                    && failure.kind == Kind::NotFound
+                    && settings.request.may_create_namespace(&item.wanted.name) =>
             {
                 if let Err(failure) = create_namespace(&settings.kube, &item.wanted.name.namespace).await {
                     return Some(Err(failure));

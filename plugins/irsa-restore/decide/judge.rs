@@ -99,7 +99,9 @@ impl Case<'_> {
             _ => {}
         }
         match self.namespace() {
-            Some(None) if self.live.is_none() && !self.wanted.may_create_namespace => Err(Reason::NamespaceMissing),
+            Some(None) if self.live.is_none() && !self.request.may_create_namespace(&self.wanted.name) => {
+                Err(Reason::NamespaceMissing)
+            }
             Some(Some(Namespace::Terminating)) => Err(Reason::NamespaceTerminating),
             _ => Ok(role),
         }

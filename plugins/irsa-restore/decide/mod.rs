@@ -199,11 +199,10 @@ fn require_selection(request: &Request, observation: &Observation, selected: &[W
         return Ok(());
     }
     let unfiltered = wanted(&Request { filter: Filter::default(), ..request.clone() }, observation);
-    if !unfiltered.is_empty() || request.name.is_none() {
-        request.filter.require_match("namespace/name", unfiltered.iter().map(|it| it.name.to_string()))?;
-    }
-    let Some(name) = &request.name else { return Ok(()) };
+    let included = request.filter.require_match("namespace/name", unfiltered.iter().map(|it| it.name.to_string()));
+    let Some(name) = &request.name else { return included };
     if !unfiltered.is_empty() {
+        included?;
         return Err(Error::new(format!("--exclude rules out all that --name {name} selects")).hint("drop one of them"));
     }
     let place = request.namespace.as_ref().map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();

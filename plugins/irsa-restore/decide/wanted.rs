@@ -15,7 +15,6 @@ pub struct Wanted {
     /// From the config file.
     pub metadata: Metadata,
     pub role_only: bool,
-    pub may_create_namespace: bool,
     pub roles: Vec<Candidate>,
     /// A stack of its own that yields no role: its name and status.
     pub dead_stack: Option<(String, String)>,
@@ -61,10 +60,7 @@ pub fn wanted(request: &Request, observation: &Observation) -> Vec<Wanted> {
                     wanted = trusted;
                 }
                 let metadata = Metadata { labels: entry.labels.clone(), annotations: entry.annotations.clone() };
-                (
-                    entry.name.clone(),
-                    Wanted { metadata, role_only: entry.role_only, may_create_namespace: true, ..wanted },
-                )
+                (entry.name.clone(), Wanted { metadata, role_only: entry.role_only, ..wanted })
             });
             entries.collect()
         }
@@ -72,11 +68,14 @@ pub fn wanted(request: &Request, observation: &Observation) -> Vec<Wanted> {
     for (name, wanted) in trusted {
         all.entry(name).or_insert(wanted);
     }
-    all.values_mut().for_each(|wanted| wanted.may_create_namespace |= request.create_namespace);
     all.into_values().filter(|wanted| request.covers(&wanted.name)).collect()
 }
 
 impl Request {
+    pub fn may_create_namespace(&self, account: &ServiceAccountName) -> bool {
+        self.create_namespace || self.declared.iter().flatten().any(|entry| entry.name == *account)
+    }
+
     fn covers(&self, account: &ServiceAccountName) -> bool {
         self.namespace.as_ref().is_none_or(|namespace| *namespace == account.namespace)
             && self.name.as_ref().is_none_or(|name| *name == account.name)
@@ -86,15 +85,7 @@ impl Request {
 
 impl Wanted {
     fn new(name: ServiceAccountName, source: Source) -> Self {
-        Self {
-            name,
-            source,
-            metadata: Metadata::default(),
-            role_only: false,
-            may_create_namespace: false,
-            roles: Vec::new(),
-            dead_stack: None,
-        }
+        Self { name, source, metadata: Metadata::default(), role_only: false, roles: Vec::new(), dead_stack: None }
     }
 
     fn add(&mut self, stack: &Stack) {
