@@ -30,7 +30,7 @@ fn the_flag_reference_is_the_help() {
 #[test]
 fn the_scripting_recipes_run() {
     let w = world();
-    w.link(&lab::tools::program("jq", "jq=1.8.2"));
+    w.link(&lab::tools::jq());
     w.file("cluster.yaml", fs::read(format!("{ROOT}/examples/cluster.yaml")).unwrap());
     w.stack("shop/checkout");
     w.prod.deployment("checkout", "shop/checkout", None);

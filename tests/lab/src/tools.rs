@@ -8,7 +8,7 @@ use std::process::Command;
 use crate::give_up;
 
 const KUBERNETES: [&str; 3] = ["etcd=3.4.16", "kubernetes-server=1.34.3", "kubernetes-client=1.34.3"];
-const MOTO: &str = "moto[server]==5.2.7";
+const MOTO_VERSION: &str = "5.2.7";
 
 /// etcd, kube-apiserver and kubectl. They come as a set, since a stray kubectl may be a wrapper or years apart.
 pub fn kubernetes() -> [PathBuf; 3] {
@@ -29,24 +29,24 @@ pub fn moto() -> PathBuf {
             |python: &PathBuf| Command::new(python).args(["-c", code]).output().is_ok_and(|it| it.status.success());
         find("python3").filter(runs)
     };
-    let fits =
-        |_: &PathBuf| python_that("import flask, flask_cors, moto; assert moto.__version__ == '5.2.7'").is_some();
+    let is_pinned = format!("import flask, flask_cors, moto; assert moto.__version__ == '{MOTO_VERSION}'");
+    let fits = |_: &PathBuf| python_that(&is_pinned).is_some();
     find("moto_server").filter(fits).unwrap_or_else(|| {
-        let folder = once(MOTO, |folder| {
+        let package = format!("moto[server]=={MOTO_VERSION}");
+        let folder = once(&package, |folder| {
             let python = python_that("import ensurepip, sys, venv; assert sys.version_info >= (3, 10)");
             let python =
                 python.unwrap_or_else(|| conda(&["python=3.12"], "Python 3.10 or later with venv").join("python"));
             announce(folder);
             run(Command::new(python).args(["-m", "venv"]).arg(folder));
-            run(Command::new(folder.join("bin/pip")).args(["install", "--quiet", MOTO]));
+            run(Command::new(folder.join("bin/pip")).args(["install", "--quiet", &package]));
         });
         folder.join("bin/moto_server")
     })
 }
 
-/// A program from `PATH`, or else from this conda-forge package.
-pub fn program(name: &str, package: &str) -> PathBuf {
-    find(name).unwrap_or_else(|| conda(&[package], &format!("put {name} on PATH")).join(name))
+pub fn jq() -> PathBuf {
+    find("jq").unwrap_or_else(|| conda(&["jq=1.8.2"], "put jq on PATH").join("jq"))
 }
 
 /// For the benchmark, whose figures depend on the very version.

@@ -123,7 +123,7 @@ impl Front {
                     refuse(400, "Throttling", "Rate exceeded")
                 };
             }
-            if let Some(reply) = behaviour.cache.get(&key).filter(|_| !is_eks) {
+            if let Some(reply) = behaviour.cache.get(&key) {
                 return reply.clone();
             }
             let keep = behaviour.cache_reads && is_read(&operation) && !is_eks;
