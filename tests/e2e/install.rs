@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use common::input::yaml::{self, Node};
-use lab::World;
+use lab::Sandbox;
 use lab::assert_snapshot;
 
 use crate::{ROOT, plugins, run, transcript, world};
@@ -16,7 +16,7 @@ fn platforms(manifest: &Node) -> &[Node] {
     manifest.get_ignoring_case("spec").unwrap().get_ignoring_case("platforms").unwrap().list().unwrap()
 }
 
-fn package(w: &World, args: &[&str]) {
+fn package(w: &Sandbox, args: &[&str]) {
     let mut command = Command::new(format!("{ROOT}/packaging/package"));
     let base_url = format!("file://{}/dist/", w.folder().display());
     // Debug builds are large, and compressing them is not what is tested.
@@ -25,7 +25,7 @@ fn package(w: &World, args: &[&str]) {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }
 
-fn manifest(w: &World, name: &str) -> Node {
+fn manifest(w: &Sandbox, name: &str) -> Node {
     let manifest =
         yaml::parse(&std::fs::read_to_string(w.folder().join(format!("dist/index/plugins/{name}.yaml"))).unwrap())
             .unwrap()
@@ -54,7 +54,7 @@ fn manifest(w: &World, name: &str) -> Node {
 }
 
 /// The line that the manual gives for setting up completion.
-fn set_up_completion(w: &World) {
+fn set_up_completion(w: &Sandbox) {
     let manual = std::fs::read_to_string(format!("{ROOT}/docs/install.md")).unwrap();
     let line = manual.lines().find(|line| line.contains("kubectl_complete-$")).unwrap();
     assert_eq!(w.run(line).status, 0);
@@ -74,7 +74,8 @@ const COMPLETIONS: [&str; 6] = [
 fn krew_and_cargo_installs_behave_alike() {
     let mut w = world();
     let path = w.env["PATH"].clone();
-    w.env.insert("PATH".to_owned(), format!("{path}:{}/.local/bin", w.folder().display()));
+    let path = format!("{path}:{}/.local/bin", w.folder().display());
+    w.env.insert("PATH".to_owned(), path);
     set_up_completion(&w);
     let completions = transcript(&w, &COMPLETIONS);
 
@@ -107,7 +108,7 @@ fn krew_and_cargo_installs_behave_alike() {
 
 #[test]
 fn the_index_gathers_all_five_platforms() {
-    let w = world();
+    let w = Sandbox::new(plugins());
     for name in ["irsa", "irsa-restore", "irsa-orphans", "nodegroup", "nodegroup-rolecheck"] {
         ["", ".exe"].iter().for_each(|suffix| w.file(&format!("built/kubectl-{name}{suffix}"), name));
     }

@@ -2,16 +2,17 @@
 
 use std::fs;
 
-use lab::role_arn;
+use lab::{Sandbox, role_arn};
 use serde_json::json;
 
-use crate::{ROOT, run, world};
+use crate::{ROOT, checked, plugins, run, world};
 
 #[test]
 fn the_flag_reference_is_the_help() {
-    let w = world();
-    let section =
-        |command: &str| format!("\n## {command}\n\n```text\n{}```\n", run(&w, &format!("{command} --help")).stdout);
+    let sandbox = Sandbox::new(plugins());
+    let section = |command: &str| {
+        format!("\n## {command}\n\n```text\n{}```\n", checked(sandbox.run(&format!("{command} --help"))).stdout)
+    };
     let sections =
         ["kubectl irsa restore", "kubectl irsa orphans", "kubectl nodegroup rolecheck"].map(section).concat();
     let generated = format!(

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use lab::assert_snapshot;
 use lab::cluster::Cluster;
 use lab::faults::Fault;
-use lab::{DEAD, KOPS, PROD, REGION, STAGING, World, cluster_arn, irsa_template, policy, role_arn, trusts, trusts_ec2};
+use lab::{DEAD, KOPS, PROD, REGION, STAGING, cluster_arn, irsa_template, policy, role_arn, trusts, trusts_ec2};
 use serde_json::json;
 
 use crate::{run, transcript, world};
@@ -59,7 +59,7 @@ fn every_kind_of_use_counts() {
     w.prod.create("configmaps", "kube-system/pod-identity-webhook", json!({"data": {"config": config}}));
     w.association("app/a", &role_arn("first-page"));
     w.association("app/b", &w.stack("gone/associated"));
-    w.member("addons", "ebs", json!({"serviceAccountRoleArn": w.stack("gone/addon")}));
+    w.member("addons", "ebs", json!({"addonName": "ebs", "serviceAccountRoleArn": w.stack("gone/addon")}));
     let report = run(&w, "kubectl irsa orphans -o json");
     assert_eq!((report.status, report.items(&["verdict"])), (0, vec!["in-use".to_owned(); 11]), "{report}");
 
@@ -75,11 +75,12 @@ fn holds_come_from_iam_and_cloudformation() {
     let w = world();
     w.stack("gone/busy");
     w.stack("gone/new");
+    w.aws.overlay(|it| _ = it.created.insert(lab::stack_name("gone/new"), Timestamp::now()));
     w.stack("kube-system/aws-node");
     w.any_stack(REGION, "cdk", &irsa_template("gone/cdk", PROD), &[]);
     w.aws.overlay(|it| {
-        (it.last_used, it.created) =
-            ([("gone-busy".to_owned(), Timestamp::now())].into(), [("gone-new".to_owned(), Timestamp::now())].into())
+        it.last_used.insert("gone-busy".to_owned(), Timestamp::now());
+        it.created.insert("gone-new".to_owned(), Timestamp::now());
     });
     let held =
         run(&w, "kubectl irsa orphans --delete --approve -o json gone-busy gone-cdk gone-new kube-system-aws-node");
@@ -93,7 +94,7 @@ fn holds_come_from_iam_and_cloudformation() {
 #[test]
 fn contexts_are_read_side_by_side_and_one_may_be_unreachable() {
     let mut w = world();
-    let staging = World::server(STAGING);
+    let staging = w.server(STAGING);
     w.eks_cluster("staging", STAGING, staging.front());
     w.context("staging", &cluster_arn("staging"), staging.front());
     let shared = |name: &str| {
@@ -147,7 +148,7 @@ fn a_dead_cluster_needs_proof_that_it_lived_here() {
 #[test]
 fn a_kops_manifest_settles_its_own_roles() {
     let mut w = world();
-    let kops = World::server(KOPS);
+    let kops = w.server(KOPS);
     w.context("kops", "k8s.example.com", kops.front());
     for name in ["listed", "dropped"] {
         let tags = [
@@ -167,7 +168,7 @@ fn a_kops_manifest_settles_its_own_roles() {
 #[test]
 fn clusters_that_share_an_issuer_are_both_read() {
     let mut w = world();
-    let (blue, green) = (World::server(KOPS), World::server(STAGING));
+    let (blue, green) = (w.server(KOPS), w.server(STAGING));
     green
         .tap
         .before(|call| call.action.contains("openid").then(|| Fault::Reply(200, json!({"issuer": KOPS}).to_string())));
@@ -180,7 +181,7 @@ fn clusters_that_share_an_issuer_are_both_read() {
 #[test]
 fn another_accounts_namesake_is_not_taken_for_this_cluster() {
     let mut w = world();
-    let theirs = World::server(STAGING);
+    let theirs = w.server(STAGING);
     theirs.tap.before(|_| Some(Fault::Deny));
     w.context("theirs", &cluster_arn("prod").replace(lab::ACCOUNT, "999999999999"), theirs.front());
     w.stack("gone/web");

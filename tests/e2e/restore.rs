@@ -3,7 +3,7 @@
 use lab::assert_snapshot;
 use lab::cluster::Cluster;
 use lab::faults::Fault;
-use lab::{DEAD, KOPS, PROD, REGION, ROLE_ANNOTATION, World, irsa_template, role_arn, stack_name, trusts};
+use lab::{DEAD, KOPS, PROD, REGION, ROLE_ANNOTATION, irsa_template, role_arn, stack_name, trusts};
 use serde_json::{Value, json};
 
 use crate::{run, transcript, world};
@@ -96,7 +96,7 @@ fn follows_a_config_file() {
 #[test]
 fn takes_roles_from_trust_policies_on_kops() {
     let mut w = world();
-    let kops = World::server(KOPS);
+    let kops = w.server(KOPS);
     w.context("kops", "k8s.example.com", kops.front());
     w.env.insert("AWS_REGION".to_owned(), REGION.to_owned());
     w.provider(KOPS, &[]);

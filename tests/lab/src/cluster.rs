@@ -15,7 +15,8 @@ use crate::tools;
 pub const ADMIN: &str = "admin";
 pub const NOBODY: &str = "nobody";
 
-const WIPED: [&str; 9] = [
+const WIPED: &[&str] = &[
+    "controllerrevisions",
     "serviceaccounts",
     "pods",
     "deployments",
@@ -71,7 +72,7 @@ impl Cluster {
             daemons,
         };
         cluster.daemons[1].await_ready(|| {
-            ["/readyz", "/api/v1/namespaces/default"]
+            ["/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system"]
                 .iter()
                 .all(|path| cluster.send("GET", path, &Value::Null).0 == 200)
         });
@@ -126,6 +127,9 @@ impl Cluster {
         remove("namespaces/", "namespaces/default");
         remove("namespaces/default\0", "namespaces/kube-");
         remove("namespaces/kube.", "namespaces0");
+        remove("configmaps/", "configmaps/kube-");
+        remove("configmaps/kube.", "configmaps0");
+        self.remove_definitions();
         for name in ["aws-auth", "pod-identity-webhook"] {
             remove(&format!("configmaps/kube-system/{name}"), &format!("configmaps/kube-system/{name}\0"));
         }

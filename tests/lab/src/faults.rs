@@ -25,6 +25,8 @@ pub enum Fault {
     Cut,
     /// The call takes effect, but its answer is lost.
     CutAfter,
+    /// The real answer with another body, under its own status and an honest length.
+    Edit(Box<dyn FnOnce(&str) -> String>),
     Hang,
 }
 
@@ -81,6 +83,10 @@ impl Tap {
                 answer();
                 Reply::Cut
             }
+            Some(Fault::Edit(edit)) => match answer() {
+                Reply::Send { status, headers, body } => Reply::Send { status, headers, body: edit(&body).into() },
+                lost => lost,
+            },
             Some(Fault::Hang) => Reply::Hang,
         }
     }

@@ -1,7 +1,7 @@
 //! The lab: real etcd, kube-apiserver and kubectl, and moto behind a front, all on loopback.
 //!
-//! A [`World`] is one AWS account with the EKS cluster `prod`. A process has one lab, which starts
-//! on first use and is wiped for each world. Nothing here reads the user's kubeconfig or credentials.
+//! A [`World`] is one AWS account with the EKS cluster `prod`. It borrows a set of servers, which start
+//! on first use and are wiped for each world. Nothing here reads the user's kubeconfig or credentials.
 
 pub mod aws;
 pub mod cluster;
@@ -9,12 +9,14 @@ mod daemon;
 pub mod faults;
 mod http;
 mod run;
+mod sandbox;
 pub mod tools;
 mod world;
 
 pub use insta::assert_snapshot;
 
 pub use self::run::{Run, Running};
+pub use self::sandbox::Sandbox;
 pub use self::world::*;
 
 /// Property tests take the same cases on every run, and leave no files.
@@ -33,4 +35,14 @@ fn give_up(message: &str) -> ! {
 /// A failed test must not take the lab from the others.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Waits for something that a server does in its own time.
+#[track_caller]
+pub fn until(holds: impl Fn() -> bool) {
+    let deadline = std::time::Instant::now() + std::time::Duration::from_secs(90);
+    while !holds() {
+        assert!(std::time::Instant::now() < deadline, "it did not come about");
+        std::thread::sleep(std::time::Duration::from_millis(50));
+    }
 }

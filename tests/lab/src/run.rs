@@ -1,13 +1,14 @@
 //! A command run in a world, and its transcript.
 
 use std::fmt;
+use std::path::Path;
 use std::process::Child;
 use std::time::{Duration, Instant};
 
 use regex_lite::Regex;
 use serde_json::Value;
 
-use crate::World;
+use crate::faults::Tap;
 
 pub struct Run {
     pub command: String,
@@ -21,7 +22,8 @@ pub struct Run {
 }
 
 pub struct Running<'a> {
-    pub(crate) world: &'a World,
+    pub(crate) home: &'a Path,
+    pub(crate) taps: Option<[&'a Tap; 2]>,
     pub(crate) command: String,
     pub(crate) child: Child,
     pub(crate) started: Instant,
@@ -36,15 +38,16 @@ impl Running<'_> {
 
     pub fn finish(self) -> Run {
         let output = self.child.wait_with_output().unwrap();
-        let text = |bytes| String::from_utf8_lossy(bytes).replace(&*self.world.folder().to_string_lossy(), "~");
+        let text = |bytes| String::from_utf8_lossy(bytes).replace(&*self.home.to_string_lossy(), "~");
+        let [aws_calls, kube_calls] = self.taps.map(|taps| taps.map(Tap::take_calls)).unwrap_or_default();
         Run {
             command: self.command,
             status: output.status.code().unwrap_or(-1),
             took: self.started.elapsed(),
             stdout: text(&output.stdout),
             stderr: text(&output.stderr),
-            aws_calls: self.world.aws.tap().take_calls(),
-            kube_calls: self.world.prod.tap.take_calls(),
+            aws_calls,
+            kube_calls,
         }
     }
 }

@@ -17,7 +17,7 @@ const STILL_ATTACHED: &str = "Cannot delete entity, must detach all policies fir
 /// What moto has no way to set.
 #[derive(Default)]
 pub struct Overlay {
-    /// By role name. Any other role is years old.
+    /// By the name of a role or a stack. Any other is years old.
     pub created: HashMap<String, Timestamp>,
     pub last_used: HashMap<String, Timestamp>,
     /// By stack name.
@@ -225,6 +225,8 @@ impl Moto {
             }
         };
         let text = set(text, "StackStatus", |real| status.unwrap_or(real).to_owned());
+        let created = self.overlay.created.get(&stack.name).map_or(LONG_AGO.to_owned(), ToString::to_string);
+        let text = set(&text, "CreationTime", |_| created);
         // The nameless form does not tell reliably.
         set(&text, "EnableTerminationProtection", |_| (named && stack.protected).to_string())
     }

@@ -3,21 +3,21 @@
 mod account;
 mod fleet;
 mod objects;
+mod servers;
 
-use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::sync::{LazyLock, Mutex, MutexGuard};
-use std::time::Instant;
+use std::process::Command;
 
 use serde_json::{Value, json};
 
 pub use self::account::*;
 pub use self::fleet::Fleet;
 pub use self::objects::ROLE_ANNOTATION;
+use self::servers::Loan;
 use crate::aws::Aws;
 use crate::cluster::{ADMIN, Cluster};
-use crate::{Run, Running, lock, tools};
+use crate::{Run, Running, Sandbox};
 
 pub const ACCOUNT: &str = "123456789012";
 pub const REGION: &str = "us-west-2";
@@ -27,63 +27,51 @@ pub const STAGING: &str = "oidc.eks.us-west-2.amazonaws.com/id/22222222222222222
 pub const DEAD: &str = "oidc.eks.us-west-2.amazonaws.com/id/33333333333333333333333333333333";
 pub const KOPS: &str = "discovery.example.com/k8s.example.com";
 
-static TURN: Mutex<()> = Mutex::new(());
-static AWS: LazyLock<Aws> = LazyLock::new(Aws::start);
-static CLUSTERS: Mutex<BTreeMap<&str, &Cluster>> = Mutex::new(BTreeMap::new());
-
 pub struct World {
     pub aws: &'static Aws,
     pub prod: &'static Cluster,
-    /// Both are written out for each command, so a test may change them at will.
+    /// It is written out for each command, so a test may change it at will.
     pub kubeconfig: Value,
-    pub env: BTreeMap<String, String>,
-    folder: tempfile::TempDir,
-    _turn: MutexGuard<'static, ()>,
+    sandbox: Sandbox,
+    servers: Loan,
+}
+
+impl Deref for World {
+    type Target = Sandbox;
+
+    fn deref(&self) -> &Sandbox {
+        &self.sandbox
+    }
+}
+
+impl DerefMut for World {
+    fn deref_mut(&mut self) -> &mut Sandbox {
+        &mut self.sandbox
+    }
 }
 
 impl World {
-    /// Waits for the last world to be dropped. `plugins` is the folder with the built binaries.
+    /// `plugins` is the folder with the built binaries.
     pub fn new(plugins: &Path) -> Self {
-        let turn = lock(&TURN);
-        let [.., kubectl] = tools::kubernetes();
+        let servers = Loan::take();
         let (aws, prod) = std::thread::scope(|scope| {
-            let prod = scope.spawn(|| Self::server(PROD));
-            AWS.wipe();
-            (&*AWS, prod.join().unwrap())
+            let prod = scope.spawn(|| servers.empty_cluster(PROD));
+            (servers.empty_account(), prod.join().unwrap())
         });
-        let folder = tempfile::tempdir_in(prod.folder()).unwrap();
-        let home = folder.path().display().to_string();
-        let env = [
-            ("PATH", format!("{}:{home}/bin:/usr/bin:/bin", plugins.display())),
-            ("KUBECONFIG", format!("{home}/kubeconfig")),
-            ("HOME", home),
-            ("AWS_ENDPOINT_URL", aws.url.clone()),
-            ("AWS_ACCESS_KEY_ID", "lab".to_owned()),
-            ("AWS_SECRET_ACCESS_KEY", "lab".to_owned()),
-            ("AWS_EC2_METADATA_DISABLED", "true".to_owned()),
-        ];
+        let mut sandbox = Sandbox::within(prod.folder(), plugins);
+        let env = [("AWS_ENDPOINT_URL", &*aws.url), ("AWS_ACCESS_KEY_ID", "lab"), ("AWS_SECRET_ACCESS_KEY", "lab")];
+        sandbox.env.extend(env.map(|(name, value)| (name.to_owned(), value.to_owned())));
         let kubeconfig = json!({"apiVersion": "v1", "kind": "Config", "current-context": "prod", "clusters": [], "users": [], "contexts": []});
-        let mut world = Self {
-            aws,
-            prod,
-            kubeconfig,
-            env: env.map(|(name, value)| (name.to_owned(), value)).into(),
-            folder,
-            _turn: turn,
-        };
-
-        world.link(&kubectl);
+        let mut world = Self { aws, prod, kubeconfig, sandbox, servers };
         aws.call("iam:CreatePolicy", &[("PolicyName", "read-bucket"), ("PolicyDocument", GRANT)]);
         world.eks_cluster("prod", PROD, prod.front());
         world.context("prod", &cluster_arn("prod"), prod.front());
         world
     }
 
-    /// The API server with this issuer, started if need be, and wiped.
-    pub fn server(issuer: &'static str) -> &'static Cluster {
-        let cluster = *lock(&CLUSTERS).entry(issuer).or_insert_with(|| Box::leak(Box::new(Cluster::start(issuer))));
-        cluster.wipe();
-        cluster
+    /// Another, empty API server, with this issuer.
+    pub fn server(&self, issuer: &'static str) -> &'static Cluster {
+        self.servers.empty_cluster(issuer)
     }
 
     pub fn context(&mut self, name: &str, cluster: &str, server: &str) {
@@ -104,51 +92,32 @@ impl World {
         self.describe("endpoint", json!(self.prod.url));
     }
 
-    /// The home and working directory of commands.
-    pub fn folder(&self) -> &Path {
-        self.folder.path()
-    }
-
-    pub fn file(&self, name: &str, content: impl AsRef<[u8]>) {
-        let path = self.folder().join(name);
-        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        std::fs::write(path, content).unwrap();
-    }
-
     /// Writes `cluster.yaml`, a ClusterConfig for `prod`. `body` starts on line 4.
     pub fn config(&self, body: &str) {
         self.file("cluster.yaml", format!("apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\nmetadata: {{name: prod, region: {REGION}}}\n{body}"));
     }
 
-    /// Puts a program on the world's `PATH`.
-    pub fn link(&self, program: &Path) {
-        let folder = self.folder().join("bin");
-        std::fs::create_dir_all(&folder).unwrap();
-        std::os::unix::fs::symlink(program, folder.join(program.file_name().unwrap())).unwrap();
-    }
-
     /// bash, with the world's environment and nothing of the user's.
     pub fn shell(&self) -> Command {
-        let (written, kubeconfig) = (self.kubeconfig.to_string(), self.folder().join("kubeconfig"));
+        self.write_kubeconfig();
+        self.sandbox.bash()
+    }
+
+    fn write_kubeconfig(&self) {
+        let text = self.kubeconfig.to_string();
         // Another command may be reading it.
-        if std::fs::read_to_string(&kubeconfig).ok().as_ref() != Some(&written) {
-            self.file("kubeconfig", written);
+        if std::fs::read_to_string(self.folder().join("kubeconfig")).ok().as_ref() != Some(&text) {
+            self.file("kubeconfig", text);
         }
-        let mut shell = Command::new("bash");
-        shell.args(["--norc", "--noprofile"]).env_clear().envs(&self.env).current_dir(self.folder());
-        shell
     }
 
     pub fn start(&self, command: &str) -> Running<'_> {
-        self.aws.tap().take_calls();
-        self.prod.tap.take_calls();
-        let mut shell = self.shell();
-        shell
-            .args(["-o", "pipefail", "-c", command])
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        Running { world: self, command: command.to_owned(), started: Instant::now(), child: shell.spawn().unwrap() }
+        self.write_kubeconfig();
+        let taps = [self.aws.tap(), &self.prod.tap];
+        for tap in taps {
+            tap.take_calls();
+        }
+        self.sandbox.spawn(command, Some(taps))
     }
 
     pub fn run(&self, command: &str) -> Run {

@@ -6,10 +6,12 @@ use crate::cluster::Cluster;
 
 pub const ROLE_ANNOTATION: &str = "eks.amazonaws.com/role-arn";
 
+const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+
 fn collection(resource: &str, namespace: &str) -> String {
     let group = match resource {
         "jobs" | "cronjobs" => "apis/batch/v1",
-        "deployments" | "replicasets" | "statefulsets" | "daemonsets" => "apis/apps/v1",
+        "deployments" | "replicasets" | "statefulsets" | "daemonsets" | "controllerrevisions" => "apis/apps/v1",
         _ => "api/v1",
     };
     format!("/{group}/namespaces/{namespace}/{resource}")
@@ -88,6 +90,26 @@ impl Cluster {
             &format!("{namespace}/{name}-1-a"),
             owned(Self::pod_template(account, injected), &replica_set),
         );
+    }
+
+    /// An object of a kind that is defined for the occasion. `resource` is `plural.group`.
+    pub fn custom(&self, resource: &str, kind: &str, object: &str, spec: Value) {
+        let (plural, group) = resource.split_once('.').unwrap();
+        let (namespace, name) = object.split_once('/').unwrap();
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema});
+        let definition = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
+        self.send("POST", DEFINITIONS, &json!({"metadata": {"name": resource}, "spec": definition}));
+        self.namespace(namespace);
+        let path = format!("/apis/{group}/v1/namespaces/{namespace}/{plural}");
+        let body = json!({"apiVersion": format!("{group}/v1"), "kind": kind, "metadata": {"name": name}, "spec": spec});
+        crate::until(|| self.send("POST", &path, &body).0 == 201);
+    }
+
+    /// Through the API, so that the server stops serving them.
+    pub(crate) fn remove_definitions(&self) {
+        self.must("DELETE", DEFINITIONS, &Value::Null);
+        crate::until(|| self.must("GET", DEFINITIONS, &Value::Null)["items"] == json!([]));
     }
 
     pub fn aws_auth(&self, map_roles: &str) {
