@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::aws::Action;
+
 /// One thing that was looked up.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Observed<T> {
@@ -95,7 +97,7 @@ impl Failure {
     }
 
     pub fn hint(&self) -> Option<String> {
-        let kubernetes = self.action.contains(' ');
+        let kubernetes = Action::parse(&self.action).is_none();
         let hint = match (self.kind, kubernetes) {
             (Kind::Denied, false) => {
                 return Some(format!("allow {} for this identity, or choose another with --profile", self.action));

@@ -7,6 +7,7 @@ mod faults;
 mod install;
 mod manual;
 mod orphans;
+mod partial_replies;
 mod restore;
 mod rights;
 mod rolecheck;
@@ -32,7 +33,7 @@ fn run(world: &World, command: &str) -> Run {
 
 fn checked(run: Run) -> Run {
     let output = format!("{}{}", run.stdout, run.stderr);
-    for never in ["panicked", "\x1b", "Some(", "Error {", "Error("] {
+    for never in ["panicked", "internal error", "\x1b", "Some(", "Error {", "Error("] {
         assert!(!output.contains(never), "{never:?} in:\n{run}");
     }
     rights::check(&run);

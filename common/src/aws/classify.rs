@@ -4,25 +4,49 @@ use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_iam::error::SdkError;
 
 use super::ServiceError;
+use super::reply::PartialReply;
 use crate::error::{chain, root_cause};
 use crate::observed::{Failure, Kind};
 
-pub(super) fn failure<E: ServiceError>(action: &str, error: &SdkError<E>) -> Failure {
-    let (kind, message) = match error {
-        SdkError::ServiceError(reply) => {
-            refusal(reply.raw().status().as_u16(), reply.err().code(), reply.err().message())
-        }
-        _ => no_reply(error, matches!(error, SdkError::ConstructionFailure(_))),
-    };
-    Failure::new(action, kind, message)
+/// The circumstances of a call, which decide what some errors mean.
+pub(super) struct Attempt<'a> {
+    pub action: &'a str,
+    /// The call's region, unless it is the run's own.
+    pub other_region: Option<&'a str>,
+    /// The profile that `--profile` named.
+    pub named_profile: Option<&'a str>,
 }
 
-fn no_reply(error: &(dyn std::error::Error + 'static), never_sent: bool) -> (Kind, String) {
+pub(super) fn failure<E: ServiceError>(attempt: &Attempt<'_>, error: &SdkError<E>) -> Failure {
+    let (kind, message) = match error {
+        SdkError::ServiceError(reply) => {
+            let (code, message) = (reply.err().code(), reply.err().message());
+            closed_region(attempt, code).unwrap_or_else(|| refusal(reply.raw().status().as_u16(), code, message))
+        }
+        _ => no_reply(attempt, error, matches!(error, SdkError::ConstructionFailure(_))),
+    };
+    Failure::new(attempt.action, kind, message)
+}
+
+/// Every run calls its own region first, and ends if the credentials are refused there.
+/// So a region that does not know them is one that the account has not enabled.
+fn closed_region(attempt: &Attempt<'_>, code: Option<&str>) -> Option<(Kind, String)> {
+    let region = attempt.other_region?;
+    let code = code.filter(|code| ["InvalidClientTokenId", "UnrecognizedClientException"].contains(code))?;
+    Some((Kind::Other, format!("the region {region} is not enabled for this account ({code})")))
+}
+
+fn no_reply(attempt: &Attempt<'_>, error: &(dyn std::error::Error + 'static), never_sent: bool) -> (Kind, String) {
+    // As with a broken connection, another attempt may bring all of it.
+    if let Some(partial) = chain(error).find_map(|cause| cause.downcast_ref::<PartialReply>()) {
+        return (Kind::Unavailable, partial.to_string());
+    }
     let cause = root_cause(error);
     match chain(error).find_map(|cause| cause.downcast_ref::<CredentialsError>()) {
-        Some(CredentialsError::CredentialsNotLoaded(_)) => {
-            (Kind::Credentials, "no AWS credentials were found".to_owned())
-        }
+        Some(CredentialsError::CredentialsNotLoaded(_)) => match attempt.named_profile {
+            Some(name) => (Kind::Credentials, format!("the AWS profile {name:?} has no credentials")),
+            None => (Kind::Credentials, "no AWS credentials were found".to_owned()),
+        },
         Some(_) => (Kind::Credentials, format!("the AWS credentials could not be loaded: {cause}")),
         None if never_sent => (Kind::Other, cause),
         None => (Kind::Unavailable, format!("cannot reach AWS: {cause}")),

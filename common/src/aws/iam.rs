@@ -68,7 +68,8 @@ impl Aws {
     /// All that IAM says about one role, tags and last use included.
     pub async fn describe_role(&self, name: &str) -> Observed<aws_sdk_iam::types::Role> {
         let reply = self.iam("GetRole", |iam| iam.get_role().role_name(name).send()).await;
-        Observed::from(reply).and_then(|reply| reply.role.ok_or_else(|| incomplete("iam:GetRole")))
+        let is_that_role = |role: &aws_sdk_iam::types::Role| role.role_name().eq_ignore_ascii_case(name);
+        Observed::from(reply).and_then(|reply| reply.role.filter(is_that_role).ok_or_else(|| incomplete("iam:GetRole")))
     }
 
     /// Looks up roles of the caller's account, in `listed` if the account has been listed already.

@@ -1,9 +1,11 @@
 //! AWS. SDK types stay in this module and in the plugins' modules that make calls.
 
+mod action;
 mod classify;
 pub mod eks;
 pub mod iam;
 mod profile;
+mod reply;
 pub mod stacks;
 
 use std::collections::{HashMap, HashSet};
@@ -18,7 +20,10 @@ use aws_sdk_iam::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_iam::primitives::DateTime;
 use jiff::Timestamp;
 
+pub use self::action::Action;
+use self::classify::Attempt;
 pub(crate) use self::profile::Profile;
+use self::reply::{Protocol, WholeReplies};
 use crate::arn::Account;
 use crate::error::{Error, Result};
 use crate::observed::{Failure, Kind, Read};
@@ -40,6 +45,8 @@ struct Shared {
     config: SdkConfig,
     region: String,
     profile: Option<String>,
+    /// Whether `--profile` gave it.
+    profile_is_named: bool,
     time_limit: Duration,
     iam: Clients<aws_sdk_iam::Client>,
     sts: Clients<aws_sdk_sts::Client>,
@@ -54,10 +61,18 @@ struct Clients<C> {
     made: Mutex<HashMap<String, Arc<(C, Gate)>>>,
 }
 
-impl<C> Clients<C> {
-    fn new(prefix: &'static str, make: fn(&SdkConfig) -> C) -> Self {
-        Self { prefix, make, made: Mutex::default() }
-    }
+/// The clients of one SDK crate, each with the check of its replies.
+macro_rules! clients {
+    ($prefix:literal, $sdk:ident, $protocol:expr) => {
+        Clients {
+            prefix: $prefix,
+            make: |config| {
+                let check = WholeReplies { service: $prefix, protocol: $protocol };
+                $sdk::Client::from_conf($sdk::config::Builder::from(config).interceptor(check).build())
+            },
+            made: Mutex::default(),
+        }
+    };
 }
 
 impl Aws {
@@ -70,7 +85,10 @@ impl Aws {
         if let Some(Profile::Flag(name)) = profile {
             profile::require(name).await?;
         }
+        // These retries serve the credential providers alone. Left to read the setting itself, the SDK
+        // panics on values that the AWS CLI accepts, such as `retry_mode = legacy`.
         let mut loader = aws_config::from_env()
+            .retry_config(RetryConfig::standard())
             .timeout_config(TimeoutConfig::builder().connect_timeout(time_limit).build())
             .identity_cache(IdentityCache::lazy().load_timeout(time_limit).build());
         if let Some(region) = region {
@@ -81,7 +99,7 @@ impl Aws {
         }
         let mut config = loader.load().await;
         if let Some(Profile::Flag(name)) = profile {
-            config = profile::prefer(name, config);
+            config = profile::insist_on(name, config);
         }
         let Some(region) = config.region().map(ToString::to_string).filter(|region| !region.is_empty()) else {
             return Err(Error::new("no AWS region is set").hint("pass --region, or set AWS_REGION"));
@@ -95,11 +113,12 @@ impl Aws {
             config,
             region,
             profile: profile.map(|profile| profile.name().to_owned()),
+            profile_is_named: matches!(profile, Some(Profile::Flag(_))),
             time_limit,
-            iam: Clients::new("iam", aws_sdk_iam::Client::new),
-            sts: Clients::new("sts", aws_sdk_sts::Client::new),
-            eks: Clients::new("eks", aws_sdk_eks::Client::new),
-            cloudformation: Clients::new("cloudformation", aws_sdk_cloudformation::Client::new),
+            iam: clients!("iam", aws_sdk_iam, Protocol::Xml),
+            sts: clients!("sts", aws_sdk_sts, Protocol::Xml),
+            eks: clients!("eks", aws_sdk_eks, Protocol::Json),
+            cloudformation: clients!("cloudformation", aws_sdk_cloudformation, Protocol::Xml),
         })))
     }
 
@@ -156,12 +175,18 @@ impl Aws {
     ) -> Read<T> {
         let (client, gate) = &*self.client(clients, region);
         let action = &format!("{}:{operation}", clients.prefix);
-        let reads = ["Get", "List", "Describe"].iter().any(|verb| operation.starts_with(verb));
+        // A call that is not in the list may write, for all that is known.
+        let effect = Action::parse(action).map_or(Effect::Writes, Action::effect);
+        let circumstances = &Attempt {
+            action,
+            other_region: (region != self.region()).then_some(region),
+            named_profile: self.profile().filter(|_| self.0.profile_is_named),
+        };
         let attempt = || {
             let reply = Box::pin(send(client));
-            async move { reply.await.map_err(|error| classify::failure(action, &error)) }
+            async move { reply.await.map_err(|error| classify::failure(circumstances, &error)) }
         };
-        gate.call(action, if reads { Effect::Reads } else { Effect::Writes }, &format!("AWS ({region})"), attempt).await
+        gate.call(action, effect, &format!("AWS ({region})"), attempt).await
     }
 
     fn client<C>(&self, clients: &Clients<C>, region: &str) -> Arc<(C, Gate)> {

@@ -1,6 +1,8 @@
 //! AWS profiles, with the AWS CLI's order of precedence.
 
 use aws_config::SdkConfig;
+use aws_config::ecs::EcsCredentialsProvider;
+use aws_config::imds::credentials::ImdsCredentialsProvider;
 use aws_config::meta::credentials::CredentialsProviderChain;
 use aws_config::profile::ProfileFileCredentialsProvider;
 use aws_config::provider_config::ProviderConfig;
@@ -33,13 +35,13 @@ pub(super) async fn require(name: &str) -> Result<()> {
     Err(Error::new(problem).hint("aws configure list-profiles shows the profiles"))
 }
 
-/// The SDK prefers keys in the environment even to a profile that was asked for by name.
-pub(super) fn prefer(name: &str, config: SdkConfig) -> SdkConfig {
+/// The SDK prefers keys in the environment even to a profile that was asked for by name. The AWS CLI
+/// then ignores them, and falls back only on the role of the container or instance that it runs in.
+pub(super) fn insist_on(name: &str, config: SdkConfig) -> SdkConfig {
     let settings = ProviderConfig::default().with_region(config.region().cloned());
     let profile = ProfileFileCredentialsProvider::builder().configure(&settings).profile_name(name).build();
-    let mut chain = CredentialsProviderChain::first_try("Profile", profile);
-    if let Some(standard) = config.credentials_provider() {
-        chain = chain.or_else("Standard", standard);
-    }
+    let chain = CredentialsProviderChain::first_try("Profile", profile)
+        .or_else("EcsContainer", EcsCredentialsProvider::builder().configure(&settings).build())
+        .or_else("Ec2InstanceMetadata", ImdsCredentialsProvider::builder().configure(&settings).build());
     config.into_builder().credentials_provider(SharedCredentialsProvider::new(chain)).build()
 }

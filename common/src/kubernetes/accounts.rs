@@ -12,6 +12,7 @@ use crate::service_account::{AUDIENCE_ANNOTATION, ROLE_ANNOTATION, ServiceAccoun
 pub const SERVICE_ACCOUNTS: Collection = Collection::of::<core::ServiceAccount>();
 pub const NAMESPACES: Collection = Collection::of::<core::Namespace>();
 pub const CONFIG_MAPS: Collection = Collection::of::<core::ConfigMap>();
+pub const SYSTEM_NAMESPACE: &str = "kube-system";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ServiceAccount {
@@ -103,7 +104,15 @@ impl Kube {
             Some(name) => {
                 self.get(NAMESPACES, None, name).await.read()?.and_then(|it| keep(NAMESPACES, it)).into_iter().collect()
             }
-            None => self.list(NAMESPACES, None, None, keep).await?.into_iter().collect(),
+            None => {
+                let all: BTreeMap<_, _> = self.list(NAMESPACES, None, None, keep).await?.into_iter().collect();
+                // Every cluster has it. A tenant's proxy hides it, along with whatever else is not the tenant's.
+                if !all.contains_key(SYSTEM_NAMESPACE) {
+                    let why = "kube-system is not among the namespaces, so this identity sees only part of the cluster";
+                    return Err(Failure::new("list namespaces", Kind::Other, why));
+                }
+                all
+            }
         })
     }
 
@@ -114,13 +123,15 @@ impl Kube {
         let mut roles = Vec::new();
         for (namespace, config) in configs.iter().filter(|(_, config)| !config.trim().is_empty()) {
             type Entries = Option<BTreeMap<String, Option<BTreeMap<String, serde_json::Value>>>>;
-            let entries: Entries = serde_json::from_str(config).map_err(|error| {
-                Failure::new(
-                    "list configmaps",
-                    Kind::Other,
-                    format!("{namespace}/pod-identity-webhook does not parse: {error}"),
-                )
-            })?;
+            let entries: Entries = match serde_json::from_str(config) {
+                Ok(entries) => entries,
+                Err(error) if namespace == SYSTEM_NAMESPACE => {
+                    let why = format!("{namespace}/pod-identity-webhook does not parse: {error}");
+                    return Err(Failure::new("list configmaps", Kind::Other, why));
+                }
+                // Any team can give a ConfigMap that name, and no webhook could take a role from this one.
+                Err(_) => continue,
+            };
             for (account, fields) in entries.into_iter().flatten() {
                 let values = fields.iter().flatten().filter(|(key, _)| key.eq_ignore_ascii_case("RoleARN"));
                 let named = values.filter_map(|(_, value)| value.as_str()).filter(|role| !role.is_empty());

@@ -1,9 +1,11 @@
 //! One request to the API server, and what its reply means.
 
-use http::{Method, Request, header};
+use http::Request;
 use http_body_util::BodyExt;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ListMeta, Status};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::sync::Mutex;
 
 use crate::error::root_cause;
@@ -11,34 +13,77 @@ use crate::observed::{Failure, Kind, Read};
 
 pub(super) struct Call<'a> {
     pub action: &'a str,
-    pub method: Method,
-    pub path: &'a str,
-    pub body: Option<&'a serde_json::Value>,
+    pub request: Request<Vec<u8>>,
+    /// The `kind` that the reply must have. Without one, any will do but `Status`.
+    pub kind: Option<&'a str>,
     /// For the reply. A listing keeps one for all its pages: a page of pods is megabytes, and
     /// allocating that afresh leaves holes in the heap of every thread.
     pub buffer: &'a Mutex<Vec<u8>>,
 }
 
+/// The body of a reply, which says what kind it is.
+pub(super) trait Body: DeserializeOwned {
+    fn kind(&self) -> Option<&str>;
+}
+
+impl Body for Value {
+    fn kind(&self) -> Option<&str> {
+        self["kind"].as_str()
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(bound = "Raw: DeserializeOwned")]
+pub(super) struct Page<Raw> {
+    kind: String,
+    pub metadata: ListMeta,
+    /// It may be null, but it must be there.
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub items: Option<Vec<Raw>>,
+}
+
+impl<Raw: DeserializeOwned> Body for Page<Raw> {
+    fn kind(&self) -> Option<&str> {
+        Some(&self.kind)
+    }
+}
+
 impl Call<'_> {
-    pub(super) async fn exchange<T: DeserializeOwned>(&self, client: &kube::Client, server: &str) -> Read<T> {
-        let fail = |kind, message: String| Failure::new(self.action, kind, message);
-        let unreachable = |error| fail(Kind::Unavailable, format!("cannot reach {server}: {}", root_cause(&error)));
-        let media_type = if self.method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
-        let request = Request::builder().method(&self.method).uri(self.path).header(header::CONTENT_TYPE, media_type);
-        let request = request.body(self.body.map(ToString::to_string).unwrap_or_default().into_bytes().into());
-        let request = request.map_err(|error| fail(Kind::Other, error.to_string()))?;
-        let (head, mut frames) = client.send(request).await.map_err(unreachable)?.into_parts();
+    pub(super) async fn exchange<T: Body>(&self, client: &kube::Client, server: &str) -> Read<T> {
+        let fail = |(kind, message)| Failure::new(self.action, kind, message);
+        let unreachable = |error| fail((Kind::Unavailable, format!("cannot reach {server}: {}", root_cause(&error))));
+        let response = client.send(self.request.clone().map(Into::into)).await.map_err(unreachable)?;
+        let (head, mut frames) = response.into_parts();
         let mut reply = self.buffer.lock().await;
         reply.clear();
         while let Some(frame) = frames.frame().await {
             reply.extend_from_slice(&frame.map_err(unreachable)?.into_data().unwrap_or_default());
         }
         if !head.status.is_success() {
-            let (kind, message) = refusal(server, head.status.as_u16(), &reply);
-            return Err(fail(kind, message));
+            return Err(fail(refusal(server, head.status.as_u16(), &reply)));
         }
-        let garbled = |error| fail(Kind::Other, format!("the reply from {server} is not understood: {error}"));
-        serde_json::from_slice(&reply).map_err(garbled)
+        self.whole(server, &reply).map_err(fail)
+    }
+
+    /// The one check that a reply is whole, and is what was asked for. Status 200 proves neither.
+    fn whole<T: Body>(&self, server: &str, reply: &[u8]) -> Result<T, (Kind, String)> {
+        let body: T = match serde_json::from_slice(reply) {
+            Ok(body) => body,
+            // As with a broken connection, another attempt may bring all of it.
+            Err(error) if error.is_eof() => {
+                return Err((Kind::Unavailable, format!("the reply from {server} is cut short")));
+            }
+            Err(error) => return Err((Kind::Other, format!("the reply from {server} is not understood: {error}"))),
+        };
+        let is_as_asked = match self.kind {
+            Some(kind) => body.kind() == Some(kind),
+            None => body.kind() != Some("Status"),
+        };
+        if !is_as_asked {
+            let kind = body.kind().unwrap_or("none");
+            return Err((Kind::Other, format!("the reply from {server} is not the kind that was asked for: {kind}")));
+        }
+        Ok(body)
     }
 }
 

@@ -4,31 +4,26 @@ pub mod accounts;
 mod call;
 mod exec;
 pub mod kubeconfig;
+pub(crate) mod list;
 pub mod workloads;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::Method;
+use http::{Method, Request, header};
 use k8s_openapi::Resource;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::Deserialize;
+use kube::api::GetParams;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::{Mutex, OnceCell};
 
-use self::call::Call;
+use self::call::{Body, Call};
 use self::kubeconfig::Context;
 
 use crate::issuer::Issuer;
 use crate::observed::{Failure, Kind, Observed, Read};
 use crate::retry::{Effect, Gate};
-use crate::run::background;
-
 const CONCURRENCY: usize = 32;
-const PAGE_SIZE: usize = 500;
-const LISTING_ATTEMPTS: usize = 3;
 
 /// A kind of object, and where it is served.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -91,50 +86,8 @@ impl Kube {
     }
 
     pub async fn get<T: DeserializeOwned>(&self, of: Collection, namespace: Option<&str>, name: &str) -> Observed<T> {
-        let path = format!("{}/{name}", of.path(namespace));
-        self.request(&format!("get {}", of.plural), Method::GET, &path, None).await.into()
-    }
-
-    /// What `keep` makes of each object, to the last page. The listing starts at once.
-    pub fn list<Raw: DeserializeOwned + Send + 'static, T: Send + 'static>(
-        &self,
-        of: Collection,
-        namespace: Option<&str>,
-        field_selector: Option<&str>,
-        keep: fn(Collection, Raw) -> Option<T>,
-    ) -> impl Future<Output = Read<Vec<T>>> + use<Raw, T> {
-        #[derive(Deserialize)]
-        struct Page<Raw> {
-            metadata: ListMeta,
-            items: Option<Vec<Raw>>,
-        }
-        let (kube, action) = (self.clone(), format!("list {}", of.plural));
-        let first = format!("{}?limit={PAGE_SIZE}{}", of.path(namespace), parameter("fieldSelector", field_selector));
-        background(async move {
-            let buffer = &Mutex::default();
-            let (mut all, mut token, mut attempts) = (Vec::new(), None::<String>, 1);
-            loop {
-                let path = format!("{first}{}", parameter("continue", token.as_deref()));
-                match kube
-                    .send::<Page<Raw>>(&Call { action: &action, method: Method::GET, path: &path, body: None, buffer })
-                    .await
-                {
-                    Ok(page) => {
-                        all.extend(page.items.into_iter().flatten().filter_map(|raw| keep(of, raw)));
-                        match page.metadata.continue_.filter(|next| !next.is_empty()) {
-                            None => return Ok(all),
-                            next if next != token => token = next,
-                            _ => return Err(Failure::new(action, Kind::Other, "the listing goes round in a circle")),
-                        }
-                    }
-                    // Going on from a newer snapshot could miss an object, so start again.
-                    Err(failure) if failure.kind == Kind::Expired && attempts < LISTING_ATTEMPTS => {
-                        (all, token, attempts) = (Vec::new(), None, attempts + 1);
-                    }
-                    Err(failure) => return Err(failure),
-                }
-            }
-        })
+        let request = kube::core::Request::new(of.path(namespace)).get(name, &GetParams::default());
+        self.exchange(&format!("get {}", of.plural), request, Some(of.kind)).await.into()
     }
 
     /// A PATCH is a merge patch.
@@ -145,11 +98,26 @@ impl Kube {
         path: &str,
         body: Option<&Value>,
     ) -> Read<T> {
-        self.send(&Call { action, method, path, body, buffer: &Mutex::default() }).await
+        let media_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let body = body.map(Value::to_string).unwrap_or_default().into_bytes();
+        let request = Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, media_type).body(body);
+        self.exchange(action, request, None).await
     }
 
-    async fn send<T: DeserializeOwned>(&self, call: &Call<'_>) -> Read<T> {
-        let effect = if call.method == Method::GET { Effect::Reads } else { Effect::Writes };
+    /// Sends a request for one object, whose reply must be of this `kind`.
+    pub(crate) async fn exchange<T: DeserializeOwned>(
+        &self,
+        action: &str,
+        request: Result<Request<Vec<u8>>, impl std::error::Error>,
+        kind: Option<&str>,
+    ) -> Read<T> {
+        let request = request.map_err(|error| unbuildable(action, &error))?;
+        let object: Value = self.send(&Call { action, request, kind, buffer: &Mutex::default() }).await?;
+        serde_json::from_value(object).map_err(|error| not_understood(action, &error))
+    }
+
+    async fn send<T: Body>(&self, call: &Call<'_>) -> Read<T> {
+        let effect = if call.request.method() == Method::GET { Effect::Reads } else { Effect::Writes };
         let context = &self.0.context;
         let mut refused_session = None;
         loop {
@@ -181,6 +149,10 @@ impl Kube {
     }
 }
 
-fn parameter(name: &str, value: Option<&str>) -> String {
-    value.map(|value| format!("&{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC))).unwrap_or_default()
+fn unbuildable(action: &str, error: &impl std::error::Error) -> Failure {
+    Failure::new(action, Kind::Other, error.to_string())
+}
+
+fn not_understood(action: &str, error: &serde_json::Error) -> Failure {
+    Failure::new(action, Kind::Other, format!("an object in the reply is not understood: {error}"))
 }

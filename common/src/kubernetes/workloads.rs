@@ -147,6 +147,22 @@ struct Variable {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     completion_time: Option<IgnoredAny>,
+    conditions: Option<Vec<Condition>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
+}
+
+impl Status {
+    /// Only a Job that succeeded has a completion time.
+    fn is_of_finished_job(&self) -> bool {
+        let has_failed = self.conditions.iter().flatten().any(|it| it.r#type == "Failed" && it.status == "True");
+        self.completion_time.is_some() || has_failed
+    }
 }
 
 fn workload(of: Collection, object: Object) -> Option<Workload> {
@@ -158,7 +174,7 @@ fn workload(of: Collection, object: Object) -> Option<Workload> {
     let old_revision = object.spec.replicas == Some(0) && owner.is_some_and(|owner| owner.kind == DEPLOYMENTS.kind);
     let state = if object.metadata.deletion_timestamp.is_some() {
         State::Terminating
-    } else if old_revision || object.status.completion_time.is_some() {
+    } else if old_revision || object.status.is_of_finished_job() {
         State::History
     } else if object.spec.paused {
         State::Paused
