@@ -28,6 +28,7 @@ impl Outcome {
 }
 
 pub fn main<A: clap::Parser + AsRef<Flags>>(pipeline: impl AsyncFnOnce(A) -> Result<Outcome>) -> ExitCode {
+    end_panics_as_errors();
     let words = join_verbosity(std::env::args_os());
     let result = if words.get(1).is_some_and(|word| word == "__complete") {
         complete::print(A::command(), &words[2..]).map(|()| Outcome::default())
@@ -43,6 +44,17 @@ pub fn main<A: clap::Parser + AsRef<Flags>>(pipeline: impl AsyncFnOnce(A) -> Res
         },
         Outcome::status,
     ))
+}
+
+/// A panic, in any thread and any library, ends the run as other errors do: one line, and status 2.
+fn end_panics_as_errors() {
+    std::panic::set_hook(Box::new(|panic| {
+        let cause = panic.payload_as_str().unwrap_or("no cause was given");
+        // Written directly, since the panic may have come with the terminal's lock held.
+        let line = format!("error: internal error, please report it: {}\n", crate::output::text::clean(cause));
+        let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
+        std::process::exit(COULD_NOT_RUN.into());
+    }));
 }
 
 fn block_on(pipeline: impl Future<Output = Result<Outcome>>) -> Result<Outcome> {
@@ -83,5 +95,22 @@ pub fn background<T: Send + 'static>(work: impl Future<Output = T> + Send + 'sta
             // Cancelled: the process is ending.
             Err(Err(_)) => std::future::pending().await,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    /// The hook ends the process, so the test runs itself again to be that process.
+    #[test]
+    fn a_panic_is_one_line_and_status_2() {
+        const IS_CHILD: &str = "PANIC_NOW";
+        if std::env::var_os(IS_CHILD).is_some() {
+            super::end_panics_as_errors();
+            let _ = std::thread::spawn(|| panic!("one\ntwo")).join();
+        }
+        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+        let output = child.arg("a_panic_is_one_line").env_clear().env(IS_CHILD, "1").output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&output.stderr), "error: internal error, please report it: one two\n");
+        assert_eq!(output.status.code(), Some(2));
     }
 }

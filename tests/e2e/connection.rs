@@ -182,3 +182,32 @@ fn both_clients_go_through_the_proxy() {
         assert!(lines.contains(&format!("CONNECT {}", url.rsplit('/').next().unwrap())), "{url} is not in {lines}");
     }
 }
+
+#[test]
+fn a_named_profile_never_borrows_the_keys_of_the_environment() {
+    let w = healthy();
+    w.file(".aws/config", "[profile staging]\nregion = us-west-2\n");
+    let refused = run(&w, "kubectl irsa orphans --profile staging");
+    assert_eq!((refused.status, refused.aws_calls.len()), (2, 0));
+    assert!(refused.stderr.contains("the AWS profile \"staging\" has no credentials"), "{refused}");
+}
+
+#[test]
+fn what_the_aws_cli_and_kubectl_take_causes_no_panic() {
+    let mut w = healthy();
+    w.file(".aws/config", "[default]\nretry_mode = legacy\n");
+    assert_works(&w, "kubectl irsa restore");
+    assert_works(&w, "AWS_MAX_ATTEMPTS=0 kubectl irsa restore");
+    w.bypass_tap();
+    w.kubeconfig["clusters"][0]["cluster"]["server"] = json!(w.prod.url.replace("https://", ""));
+    w.kubeconfig["users"][0]["user"]["token"] = json!(format!("{ADMIN}\n"));
+    assert_works(&w, "kubectl irsa restore");
+    for (user, says) in [
+        (json!({"token": "two\nlines"}), "its token has a line break"),
+        (json!({"exec": {"command": "yes"}}), "more than the limit of 1 MiB"),
+    ] {
+        w.kubeconfig["users"][0]["user"] = user;
+        let refused = run(&w, "kubectl irsa restore");
+        assert!(refused.status == 2 && refused.stderr.contains(says), "{refused}");
+    }
+}

@@ -10,6 +10,10 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::config::{AuthInfo, ExecInteractiveMode};
 use serde_json::{Value, json};
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+/// A credential is a few kilobytes. A plugin that prints without end must not fill the memory.
+const MAX_OUTPUT: u64 = 1 << 20;
 
 /// Replaces `user`'s exec plugin, if it has one, with the credentials that it prints.
 pub(super) async fn resolve(user: &mut AuthInfo, time_limit: Duration) -> Result<(), String> {
@@ -33,7 +37,7 @@ pub(super) async fn resolve(user: &mut AuthInfo, time_limit: Duration) -> Result
         .stdout(Stdio::piped())
         .stderr(if interactive { Stdio::inherit() } else { Stdio::piped() })
         .kill_on_drop(true);
-    let output = tokio::time::timeout(time_limit, async { command.spawn()?.wait_with_output().await })
+    let output = tokio::time::timeout(time_limit, run(command))
         .await
         .map_err(|_| format!("{plugin} did not finish in {time_limit:?}"))?
         .map_err(|error| format!("{plugin} cannot be run: {error}"))?;
@@ -52,4 +56,21 @@ pub(super) async fn resolve(user: &mut AuthInfo, time_limit: Duration) -> Result
     }
     user.token = field("token").map(Into::into);
     Ok(())
+}
+
+async fn run(mut command: tokio::process::Command) -> std::io::Result<std::process::Output> {
+    let mut child = command.spawn()?;
+    let (stdout, stderr) = futures::try_join!(read_limited(child.stdout.take()), read_limited(child.stderr.take()))?;
+    Ok(std::process::Output { status: child.wait().await?, stdout, stderr })
+}
+
+async fn read_limited(pipe: Option<impl AsyncRead + Unpin>) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if let Some(pipe) = pipe {
+        pipe.take(MAX_OUTPUT + 1).read_to_end(&mut bytes).await?;
+    }
+    if bytes.len() as u64 > MAX_OUTPUT {
+        return Err(std::io::Error::other("it prints more than the limit of 1 MiB"));
+    }
+    Ok(bytes)
 }

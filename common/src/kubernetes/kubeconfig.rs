@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use kube::config::{self as raw, ExecConfig, KubeConfigOptions};
 
+use secrecy::ExposeSecret;
+
 use super::exec;
 use crate::error::{Error, Result, root_cause};
 use crate::flags::Flags;
@@ -108,7 +110,7 @@ fn read(path: &Path) -> Result<raw::Kubeconfig> {
     let clusters = config.clusters.iter_mut().filter_map(|named| named.cluster.as_mut());
     let mut files: Vec<_> = clusters
         .filter_map(|cluster| {
-            cluster.server = cluster.server.as_deref().map(|server| server.trim().to_owned());
+            cluster.server = cluster.server.as_deref().map(server_url);
             cluster.certificate_authority.as_mut()
         })
         .collect();
@@ -125,6 +127,23 @@ fn read(path: &Path) -> Result<raw::Kubeconfig> {
         *file = path.with_file_name("").join(&*file).display().to_string();
     }
     Ok(config)
+}
+
+/// kubectl takes a bare `host:port` too.
+fn server_url(server: &str) -> String {
+    let server = server.trim();
+    if server.contains("://") { server.to_owned() } else { format!("https://{server}") }
+}
+
+/// A token that was pasted, or saved by `echo`, ends in a newline. kube panics on any that cannot be a header.
+fn tidy_token(user: &mut raw::AuthInfo) -> std::result::Result<(), &'static str> {
+    let Some(token) = &user.token else { return Ok(()) };
+    let token = token.expose_secret().trim();
+    if http::HeaderValue::from_str(token).is_err() {
+        return Err("its token has a line break or a control character in it");
+    }
+    user.token = Some(token.into());
+    Ok(())
 }
 
 fn invalid(path: &Path, error: &raw::KubeconfigError) -> Error {
@@ -148,6 +167,7 @@ impl Context {
             None => kube::Config::incluster().map_err(|error| unusable(&error))?,
         };
         exec::resolve(&mut config.auth_info, time_limit).await?;
+        tidy_token(&mut config.auth_info).map_err(|why| format!("context {} cannot be used: {why}", self.name))?;
         if let Some((user, groups)) = self.impersonate.clone() {
             config.auth_info.impersonate = Some(user);
             config.auth_info.impersonate_groups = Some(groups);
