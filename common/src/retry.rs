@@ -18,8 +18,8 @@ const UNAVAILABLE_ATTEMPTS: u32 = 5;
 /// Calls a second after the first throttled reply, and at the least.
 const FIRST_RATE: f64 = 10.0;
 const LOWEST_RATE: f64 = 2.0;
-/// When this many reads in a row have used up their time, those that wait in line fail at once.
-const HOPELESS_AFTER: u32 = 3;
+/// When this many reads of a kind have given up in a row, one more is tried on behalf of all that wait in line.
+const DOUBTFUL_AFTER: u32 = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Effect {
@@ -32,6 +32,8 @@ pub(crate) struct Gate {
     permits: Semaphore,
     time_limit: Duration,
     state: Mutex<State>,
+    /// Held by the read that is finding out whether the service is back.
+    probing: tokio::sync::Mutex<()>,
 }
 
 struct State {
@@ -39,14 +41,22 @@ struct State {
     rate: Option<f64>,
     next_slot: Instant,
     last_slowed: Instant,
-    exhausted: HashMap<String, (u32, Failure)>,
+    /// By action, until one of its calls is answered.
+    outages: HashMap<String, Outage>,
+}
+
+#[derive(Default)]
+struct Outage {
+    calls_given_up: u32,
+    /// When the last probe gave up, and why.
+    failed_probe: Option<(Instant, Failure)>,
 }
 
 impl Gate {
     pub(crate) fn new(concurrency: usize, time_limit: Duration) -> Self {
         let now = Instant::now();
-        let state = State { rate: None, next_slot: now, last_slowed: now, exhausted: HashMap::new() };
-        Self { permits: Semaphore::new(concurrency), time_limit, state: Mutex::new(state) }
+        let state = State { rate: None, next_slot: now, last_slowed: now, outages: HashMap::new() };
+        Self { permits: Semaphore::new(concurrency), time_limit, state: Mutex::new(state), probing: Default::default() }
     }
 
     /// `attempt` must be safe to repeat. `place` names the other end in messages.
@@ -57,13 +67,43 @@ impl Gate {
         place: &str,
         attempt: impl Fn() -> F,
     ) -> Read<T> {
+        let arrived = Instant::now();
         let _permit = self.permits.acquire().await;
-        let (mut throttled, mut unavailable, mut spent) = (0, 0, Duration::ZERO);
-        loop {
-            // A write is always tried: it may be the one that rolls something back.
-            if let Some(failure) = self.hopeless(action).filter(|_| effect == Effect::Reads) {
+        // A write is always tried: it may be the one that rolls something back.
+        if effect == Effect::Reads && self.is_doubtful(action) {
+            let _turn = self.probing.lock().await;
+            if let Some(failure) = self.probe_failed_since(action, arrived) {
                 return Err(failure);
             }
+            if self.is_doubtful(action) {
+                return self.probe(action, place, attempt).await;
+            }
+        }
+        self.persist(action, place, attempt).await
+    }
+
+    async fn probe<T, F: Future<Output = Read<T>>>(
+        &self,
+        action: &str,
+        place: &str,
+        attempt: impl Fn() -> F,
+    ) -> Read<T> {
+        let result = self.persist(action, place, attempt).await;
+        if let (Err(failure), Some(outage)) = (&result, self.state().outages.get_mut(action)) {
+            outage.failed_probe = Some((Instant::now(), failure.clone()));
+        }
+        result
+    }
+
+    /// Tries until the service answers, or the attempts or the time are used up.
+    async fn persist<T, F: Future<Output = Read<T>>>(
+        &self,
+        action: &str,
+        place: &str,
+        attempt: impl Fn() -> F,
+    ) -> Read<T> {
+        let (mut throttled, mut unavailable, mut spent) = (0, 0, Duration::ZERO);
+        loop {
             if let Some(slot) = self.reserve_slot() {
                 sleep_until(slot).await;
             }
@@ -90,7 +130,7 @@ impl Gate {
                 unavailable < UNAVAILABLE_ATTEMPTS && spent < self.time_limit
             };
             if !again {
-                self.state().exhausted.entry(action.to_owned()).or_insert((0, failure.clone())).0 += 1;
+                self.state().outages.entry(action.to_owned()).or_default().calls_given_up += 1;
                 return Err(failure);
             }
             sleep(pause).await;
@@ -101,9 +141,14 @@ impl Gate {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn hopeless(&self, action: &str) -> Option<Failure> {
-        let state = self.state();
-        state.exhausted.get(action).filter(|(count, _)| *count >= HOPELESS_AFTER).map(|(_, failure)| failure.clone())
+    fn is_doubtful(&self, action: &str) -> bool {
+        self.state().outages.get(action).is_some_and(|outage| outage.calls_given_up >= DOUBTFUL_AFTER)
+    }
+
+    /// A probe speaks only for the reads that were waiting for it. A later one finds out for itself.
+    fn probe_failed_since(&self, action: &str, arrived: Instant) -> Option<Failure> {
+        let (ended, failure) = self.state().outages.get(action)?.failed_probe.clone()?;
+        (ended > arrived).then_some(failure)
     }
 
     fn reserve_slot(&self) -> Option<Instant> {
@@ -116,7 +161,7 @@ impl Gate {
     fn note_answer(&self, action: &str) {
         let mut state = self.state();
         state.rate = state.rate.map(|rate| rate + 0.1);
-        state.exhausted.remove(action);
+        state.outages.remove(action);
     }
 
     fn slow_down(&self, started: Instant) {
@@ -132,3 +177,6 @@ impl Gate {
 fn backoff(failures: u32) -> Duration {
     Duration::from_millis((100 << failures).min(2000)).mul_f64(0.5 + fastrand::f64() / 2.0)
 }
+
+#[cfg(test)]
+mod tests;
