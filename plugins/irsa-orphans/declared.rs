@@ -7,6 +7,7 @@ use common::error::{Error, Result};
 use common::input::Source;
 use common::input::cluster_config::ClusterConfig;
 use common::input::fields::Field;
+use common::input::placement::Layout;
 use common::service_account::ServiceAccountName;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -27,6 +28,8 @@ pub struct Declared {
 pub fn read(path: &Path) -> Result<(Vec<Declared>, Vec<ClusterConfig>)> {
     let source = Source::read(path)?;
     let documents = Field::documents(&source)?;
+    Layout::EKSCTL.check(&documents)?;
+    Layout::KOPS.check(&documents)?;
     let configs = ClusterConfig::among(&documents)?;
     let manifests = documents.iter().filter(|root| root.is_kind("kops", "Cluster"));
     let declared: Vec<_> = configs.iter().map(eksctl).chain(manifests.map(kops)).collect::<Result<_>>()?;
@@ -53,6 +56,10 @@ fn eksctl(config: &ClusterConfig) -> Result<Declared> {
     }
     for entry in root.list_at(&["iam", "serviceAccounts"])? {
         declared.role_names.extend(entry.text_at(&["roleName"])?);
+    }
+    // eksctl makes Karpenter's role from this section, without an entry in the list.
+    if root.get("karpenter")?.is_some() {
+        declared.accounts.extend(ServiceAccountName::parse("karpenter/karpenter"));
     }
     let mut associations = root.list_at(&["iam", "podIdentityAssociations"])?;
     for addon in root.list_at(&["addons"])? {

@@ -31,8 +31,11 @@ impl Settings {
                 Error::new(format!("{namespace:?} is not a namespace's name")).hint("for patterns, use --include")
             );
         }
-        let config =
-            args.config_file.as_deref().map(|path| ClusterConfig::read(path, flags.cluster.as_deref())).transpose()?;
+        let config = args
+            .config_file
+            .as_deref()
+            .map(|path| ClusterConfig::read_for_service_accounts(path, flags.cluster.as_deref()))
+            .transpose()?;
         let request = Request {
             declared: config.as_ref().map(ClusterConfig::service_accounts).transpose()?,
             namespace: args.namespace.clone(),

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::Source;
 use super::fields::Field;
+use super::placement::Layout;
 use crate::arn::RoleArn;
 use crate::error::{Error, Result};
 use crate::service_account::ServiceAccountName;
@@ -33,7 +34,19 @@ impl ClusterConfig {
     }
 
     pub fn parse(source: &Source, cluster: Option<&str>) -> Result<Self> {
-        let mut configs = Self::among(&Field::documents(source)?)?;
+        Self::choose(source, &Field::documents(source)?, cluster)
+    }
+
+    /// As [`ClusterConfig::read`], for a plugin that relies on the file's list of ServiceAccounts.
+    pub fn read_for_service_accounts(path: &Path, cluster: Option<&str>) -> Result<Self> {
+        let source = Source::read(path)?;
+        let documents = Field::documents(&source)?;
+        Layout::EKSCTL_WITH_ANY_LABELS.check(&documents)?;
+        Self::choose(&source, &documents, cluster)
+    }
+
+    fn choose(source: &Source, documents: &[Field], cluster: Option<&str>) -> Result<Self> {
+        let mut configs = Self::among(documents)?;
         if configs.iter().any(|config| Some(config.name.as_str()) == cluster) {
             configs.retain(|config| Some(config.name.as_str()) == cluster);
         }

@@ -47,6 +47,15 @@ impl Field {
         self.node.line
     }
 
+    pub(crate) fn node(&self) -> &Node {
+        &self.node
+    }
+
+    /// Another node of the same file, for an error that points to it.
+    pub(super) fn at_node(&self, node: &Node) -> Self {
+        self.child(&self.key, node)
+    }
+
     pub fn error(&self, message: impl std::fmt::Display) -> Error {
         Error::new(format!("{}:{}: {message}", self.file, self.node.line))
     }

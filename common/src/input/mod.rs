@@ -2,6 +2,7 @@
 
 pub mod cluster_config;
 pub mod fields;
+pub mod placement;
 pub mod yaml;
 
 use std::io::Read;

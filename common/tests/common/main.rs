@@ -2,4 +2,5 @@
 
 mod config;
 mod parsers;
+mod placement;
 mod trust;
