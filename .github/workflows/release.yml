@@ -47,7 +47,7 @@ jobs:
       - run: packaging/package --target "$TARGET" --base-url "$BASE_URL"
       - name: Run the result, and check its size
         run: |
-          built=target/$TARGET/release
+          built=target/$TARGET/dist
           "$built/kubectl-nodegroup" rolecheck -f examples/cluster.yaml --offline batch
           test -z "$(find "$built" -maxdepth 1 -name 'kubectl-*' ! -name '*.pdb' -size +20000000c)"
       - uses: actions/upload-artifact@v4
