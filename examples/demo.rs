@@ -1,4 +1,4 @@
-//! `cargo demo`: breaks a cluster in the lab, and lets the real plugins mend it. No AWS account is used.
+//! `cargo demo`: breaks a cluster in the lab, and lets the real plugins repair it. No AWS account is used.
 
 use std::process::ExitCode;
 

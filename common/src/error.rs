@@ -4,6 +4,9 @@ use std::fmt;
 
 use crate::observed::Failure;
 
+/// Sets a command apart from the prose among an error's hints.
+pub(crate) const COMMAND_MARK: &str = "$ ";
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// What went wrong, and apart from it, what to do next.
@@ -22,6 +25,12 @@ impl Error {
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hints.push(hint.into());
         self
+    }
+
+    /// A command for the hint before it. It gets a line of its own, and is never wrapped.
+    #[must_use]
+    pub fn command(self, command: impl fmt::Display) -> Self {
+        self.hint(format!("{COMMAND_MARK}{command}"))
     }
 }
 

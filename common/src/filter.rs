@@ -28,13 +28,51 @@ impl Filter {
         (!self.has_include() || self.include.is_match(name)) && !self.exclude.is_match(name)
     }
 
-    /// An `--include` that matches nothing is a slip, and must not pass for a clean result.
+    /// An `--include` that matches nothing is a mistake, and must not pass for a clean result.
     pub fn require_match(&self, what: &str, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
-        if !self.has_include() || names.into_iter().any(|name| self.include.is_match(name.as_ref())) {
-            return Ok(());
-        }
-        Err(Error::new(format!("--include {} matches no {what}", self.include_text))
-            .hint(format!("a pattern must match the whole {what}; run without --include to see them all")))
+        if self.includes_any(names) { Ok(()) } else { Err(self.nothing_included(what)) }
+    }
+
+    /// True also without `--include`.
+    pub fn includes_any(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> bool {
+        !self.has_include() || names.into_iter().any(|name| self.include.is_match(name.as_ref()))
+    }
+
+    pub fn nothing_included(&self, what: &str) -> Error {
+        Error::new(format!("--include {} matches no {what}", self.include_text))
+            .hint(format!("a pattern must match the whole {what}; run without --include to see them all"))
+    }
+}
+
+/// `--exclude` where it keeps something from being changed. To err on the safe side, it ignores case.
+#[derive(Clone, Debug, Default)]
+pub struct Exclusions {
+    patterns: Vec<String>,
+    globs: GlobSet,
+}
+
+impl Exclusions {
+    pub fn new(values: &[String]) -> Result<Self> {
+        let lower_case: Vec<_> = values.iter().map(|value| value.to_ascii_lowercase()).collect();
+        let patterns = values.iter().flat_map(|value| split(value)).collect();
+        Ok(Self { patterns, globs: compile("--exclude", &lower_case)? })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.patterns.is_empty()
+    }
+
+    /// Whether any name of one thing matches.
+    pub fn spare(&self, names: &[String]) -> bool {
+        names.iter().any(|name| self.globs.is_match(name.to_ascii_lowercase()))
+    }
+
+    /// The patterns that match none of these names.
+    pub fn unused(&self, names: impl IntoIterator<Item = String>) -> Vec<String> {
+        let matches = names.into_iter().flat_map(|name| self.globs.matches(name.to_ascii_lowercase()));
+        let used: std::collections::HashSet<_> = matches.collect();
+        let unused = self.patterns.iter().enumerate().filter(|(index, _)| !used.contains(index));
+        unused.map(|(_, pattern)| pattern.clone()).collect()
     }
 }
 

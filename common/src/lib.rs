@@ -1,19 +1,28 @@
 //! What two or more of the plugins need. `docs/architecture.md` is the map.
+//!
+//! The upper layer is what a plugin's stages use: [`connect`], [`read`], [`inventory`], [`chain`], [`write`](mod@write) and
+//! [`report`]. The other modules are the lower layer: clients, parsers and terminal output.
 
 pub mod arn;
 pub mod aws;
+pub mod chain;
 pub mod complete;
+pub mod connect;
 pub mod duration;
 pub mod error;
 pub mod filter;
 pub mod flags;
 pub mod input;
+pub mod inventory;
 pub mod issuer;
 pub mod kubernetes;
 pub mod observed;
 pub mod output;
+pub mod read;
+pub mod report;
 mod retry;
 pub mod run;
 pub mod service_account;
 pub mod target;
 pub mod trust;
+pub mod write;

@@ -34,7 +34,7 @@ pub fn main<A: clap::Parser + AsRef<Flags>>(pipeline: impl AsyncFnOnce(A) -> Res
         complete::print(A::command(), &words[2..]).map(|()| Outcome::default())
     } else {
         let args = A::parse_from(words);
-        terminal::set_verbose(args.as_ref().verbose.is_some_and(|level| level > 0));
+        terminal::set_verbosity(args.as_ref().verbose.unwrap_or_default());
         block_on(pipeline(args))
     };
     ExitCode::from(result.map_or_else(

@@ -8,7 +8,7 @@ use crate::flags::Flags;
 use crate::input::cluster_config::ClusterConfig;
 use crate::issuer::Issuer;
 use crate::kubernetes::Kube;
-use crate::kubernetes::kubeconfig::{Clues, Kubeconfig};
+use crate::kubernetes::kubeconfig::{Clues, Context, Kubeconfig};
 use crate::observed::Read;
 use crate::output::terminal;
 use crate::output::text::quote;
@@ -53,7 +53,10 @@ impl Given {
 
 impl Target {
     pub async fn find(flags: &Flags, context: Option<&str>, given: Given) -> Result<Self> {
-        let context = Kubeconfig::load(flags.kubeconfig.as_deref())?.context(context, flags)?;
+        Self::behind(flags, Kubeconfig::load(flags.kubeconfig.as_deref())?.context(context, flags)?, given).await
+    }
+
+    pub(crate) async fn behind(flags: &Flags, context: Option<Context>, given: Given) -> Result<Self> {
         let clues = context.as_ref().map(|context| context.clues.clone()).unwrap_or_default();
         let kube = context.map(|context| Kube::new(context, flags.request_timeout));
         if let Some(name) = given.cluster.or(clues.cluster.clone()) {
@@ -86,6 +89,11 @@ pub async fn cluster_with_issuer(aws: &Aws, region: &str, issuer: &Issuer) -> Re
 }
 
 impl EksCluster {
+    pub fn is_served_at(&self, server: &str) -> bool {
+        let plain = |url: &str| url.trim_end_matches('/').trim_end_matches(":443").to_ascii_lowercase();
+        self.endpoint.as_deref().is_some_and(|endpoint| plain(endpoint) == plain(server))
+    }
+
     pub fn has_issuer(&self, issuer: &Issuer) -> bool {
         self.issuer.as_ref().is_some_and(|own| own.same_cluster(issuer))
     }
@@ -93,7 +101,7 @@ impl EksCluster {
 
 pub fn no_context() -> Error {
     Error::new("there is no kubeconfig, or it has no current context")
-        .hint("aws eks update-kubeconfig --name CLUSTER writes one; or pass --kubeconfig or --context")
+        .hint("aws eks update-kubeconfig writes one; or pass --kubeconfig or --context")
 }
 
 pub fn no_cluster_with(issuer: &Issuer, region: &str) -> Error {
@@ -108,8 +116,7 @@ pub fn no_such_cluster(name: &str, region: &str, account: &Account) -> Error {
 /// The right-cluster guard. The outer error is "could not check", the inner one "it is another cluster".
 pub async fn guard(kube: &Kube, cluster: &EksCluster) -> Read<Result<()>> {
     let context = kube.context();
-    let plain = |url: &str| url.trim_end_matches('/').trim_end_matches(":443").to_ascii_lowercase();
-    if cluster.endpoint.as_deref().is_some_and(|endpoint| plain(endpoint) == plain(&context.server)) {
+    if cluster.is_served_at(&context.server) {
         return Ok(Ok(()));
     }
     // Behind a tunnel the address differs, but the issuer does not.
@@ -125,10 +132,8 @@ pub async fn guard(kube: &Kube, cluster: &EksCluster) -> Read<Result<()>> {
         cluster.endpoint.as_deref().unwrap_or("not yet active"),
         cluster.issuer.as_ref().map_or("none", Issuer::as_str),
     );
-    let update =
-        format!("aws eks update-kubeconfig --name {} --region {}", quote(&cluster.name), quote(&cluster.region));
     Ok(Err(Error::new(message)
-        .hint(format!("choose the cluster's context with --context, or make one: {update}"))
+        .hint("choose the cluster's context with --context; aws eks update-kubeconfig makes one, and switches to it")
         .hint(OTHER_ACCOUNT)))
 }
 

@@ -101,8 +101,8 @@ fn account(plugins: &Path) {
     };
     world.file("loop.sh", (0..fleet.stacks).map(annotate).collect::<String>());
     let (by_loop, by_plugin) = (after_wipe("bash -e loop.sh"), median(|| after_wipe("kubectl irsa restore --approve")));
-    print("mend 500: `kubectl annotate` loop (one run)", &by_loop, "");
-    print("mend 500: `restore --approve`", &by_plugin, &format!("{:.0}x faster", by_loop.ratio(&by_plugin)));
+    print("repair 500: `kubectl annotate` loop (one run)", &by_loop, "");
+    print("repair 500: `restore --approve`", &by_plugin, &format!("{:.0}x faster", by_loop.ratio(&by_plugin)));
 }
 
 fn nodes(plugins: &Path) {

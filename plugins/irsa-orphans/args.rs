@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use common::flags::Flags;
 use common::issuer::Issuer;
+use common::report::Format;
 
 pub const UNUSED_FOR: &str = "90d";
 
@@ -58,6 +59,10 @@ pub struct Args {
     #[arg(long, value_name = "URL", value_parser = issuer)]
     pub issuer_gone: Vec<Issuer>,
 
+    /// Do not hold a role whose ARN only stands somewhere in a cluster, and skip the search for those
+    #[arg(long)]
+    pub ignore_mentions: bool,
+
     /// Hold roles that were used or created within this time
     #[arg(long, value_name = "DURATION", default_value = UNUSED_FOR, value_parser = common::duration::parse)]
     pub unused_for: Duration,
@@ -84,15 +89,6 @@ pub struct Args {
 
     #[command(flatten)]
     pub flags: Flags,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
-    Table,
-    Wide,
-    Json,
-    Yaml,
-    Name,
 }
 
 fn issuer(text: &str) -> Result<Issuer, &'static str> {

@@ -17,11 +17,18 @@ pub struct Declared {
     pub cluster: String,
     pub region: Option<String>,
     /// ServiceAccounts whose role the tool is to make. In kOps the namespace may be a pattern.
-    pub accounts: Vec<ServiceAccountName>,
+    pub service_accounts: Vec<ServiceAccountName>,
     /// Roles that the file names by ARN.
     pub roles: Vec<RoleArn>,
     pub role_names: Vec<String>,
     pub addons: Vec<String>,
+}
+
+impl Declared {
+    /// eksctl makes its role from the `karpenter` section, without an entry in the list.
+    pub fn karpenter() -> ServiceAccountName {
+        ServiceAccountName { namespace: "karpenter".to_owned(), name: "karpenter".to_owned() }
+    }
 }
 
 /// With the file's ClusterConfigs, which also say where their clusters are.
@@ -48,18 +55,17 @@ fn eksctl(config: &ClusterConfig) -> Result<Declared> {
         region: config.region.clone(),
         ..Declared::default()
     };
-    for account in config.service_accounts()? {
-        match account.attach_role {
+    for entry in config.service_accounts()? {
+        match entry.attach_role {
             Some(role) => declared.roles.push(role),
-            None => declared.accounts.push(account.name),
+            None => declared.service_accounts.push(entry.name),
         }
     }
     for entry in root.list_at(&["iam", "serviceAccounts"])? {
         declared.role_names.extend(entry.text_at(&["roleName"])?);
     }
-    // eksctl makes Karpenter's role from this section, without an entry in the list.
     if root.get("karpenter")?.is_some() {
-        declared.accounts.extend(ServiceAccountName::parse("karpenter/karpenter"));
+        declared.service_accounts.push(Declared::karpenter());
     }
     let mut associations = root.list_at(&["iam", "podIdentityAssociations"])?;
     for addon in root.list_at(&["addons"])? {
@@ -75,7 +81,7 @@ fn eksctl(config: &ClusterConfig) -> Result<Declared> {
 
 fn kops(root: &Field) -> Result<Declared> {
     let entries = root.list_at(&["spec", "iam", "serviceAccountExternalPermissions"])?;
-    let account = |entry: &Field| {
+    let service_account = |entry: &Field| {
         Ok(ServiceAccountName {
             namespace: entry.required_text(&["namespace"])?,
             name: entry.required_text(&["name"])?,
@@ -85,7 +91,7 @@ fn kops(root: &Field) -> Result<Declared> {
         file: root.file().to_owned(),
         kops: true,
         cluster: root.required_text(&["metadata", "name"])?,
-        accounts: entries.iter().map(account).collect::<Result<_>>()?,
+        service_accounts: entries.iter().map(service_account).collect::<Result<_>>()?,
         ..Declared::default()
     })
 }

@@ -1,14 +1,17 @@
 //! `kubectl irsa orphans`: finds roles for ServiceAccounts that nothing needs, and deletes them safely.
 
+#[expect(clippy::disallowed_methods, reason = "it makes the writes")]
 mod apply;
 mod args;
 mod backup;
+mod connect;
 mod decide;
 mod declared;
 mod observe;
 mod report;
 mod settings;
 mod template;
+#[expect(clippy::disallowed_methods, reason = "it makes the writes")]
 mod undo;
 
 use std::process::ExitCode;
@@ -17,7 +20,8 @@ use common::error::Result;
 use common::run::Outcome;
 use jiff::Timestamp;
 
-use crate::settings::Settings;
+use crate::decide::Permission;
+use crate::settings::{Mode, Settings};
 
 fn main() -> ExitCode {
     common::run::main(run)
@@ -27,15 +31,26 @@ async fn run(args: args::Args) -> Result<Outcome> {
     if let Some(backup) = &args.undo {
         return undo::run(&args, backup).await;
     }
-    let settings = Settings::resolve(args).await?;
-    let mut observation = observe::observe(&settings).await?;
-    let mut plan = decide::decide(&settings.request, &observation, Timestamp::now())?;
-    let allowed = settings.allows_deleting(plan.deletable().count());
+    let settings = Settings::resolve(args)?;
+    let request = &settings.request;
+    let clients = connect::open(&settings).await?;
+    let first_reads = observe::start(&settings, &clients);
+    let fleet = connect::identify(&settings, clients).await?;
+    let mut observation = observe::finish(&settings, &fleet, first_reads).await?;
+    let mut plan = decide::decide(request, &observation, Timestamp::now())?;
+    report::warn_before_writing(&settings, &plan);
+
+    let permission = plan.permission(settings.max_deletions);
     let mut deletions = apply::Deletions::new();
-    if let (true, Ok(true)) = (settings.args.approve, &allowed) {
-        observe::read_clusters_again(&settings, &mut observation).await;
-        deletions = apply::delete(&settings, plan.recheck(&settings.request, &observation, Timestamp::now())).await;
+    if settings.mode == Mode::Apply && permission == Permission::Granted {
+        observe::read_clusters_again(&settings, &fleet, &mut observation).await;
+        let (rechecked, deletable) = plan.recheck(request, &observation, Timestamp::now());
+        deletions = apply::delete(&settings, &fleet, deletable).await;
+        plan = rechecked;
     }
-    let outcome = report::report(&settings, &plan, &deletions)?;
-    allowed.map(|_| outcome)
+    report::report(&settings, &fleet, &plan, &deletions)?;
+    match permission {
+        Permission::TooMany(planned) if settings.mode != Mode::Report => Err(report::too_many(&settings, planned)),
+        _ => Ok(plan.outcome(|item| deletions.get(&item.arn.key()).map(apply::Deletion::fate))),
+    }
 }

@@ -2,6 +2,7 @@
 
 mod apply;
 mod args;
+mod connect;
 mod decide;
 mod observe;
 mod report;
@@ -19,11 +20,16 @@ fn main() -> ExitCode {
 }
 
 async fn run(args: args::Args) -> Result<Outcome> {
-    let settings = Settings::resolve(args).await?;
-    let observation = observe::observe(&settings).await?;
-    let mut items = decide::decide(&settings.request, &observation)?;
+    let settings = Settings::resolve(args)?;
+    let connection = connect::open(&settings).await?;
+    let first_reads = observe::start(&settings, &connection)?;
+    let (account, identity) = connection.confirm().await?;
+    let observation = observe::finish(&settings, &connection, first_reads, account, identity).await?;
+    let mut plan = decide::decide(&settings.request, &observation)?;
     if settings.approve {
-        apply::apply(&settings, &observation, &mut items).await;
+        let repairs = apply::apply(&settings.request, connection.reader()?, &observation, &plan).await;
+        plan = plan.after(repairs);
     }
-    report::report(&settings, &observation.gaps(), &items)
+    report::report(&settings, &connection, &plan)?;
+    Ok(plan.outcome())
 }

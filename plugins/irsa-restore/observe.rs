@@ -1,81 +1,85 @@
 //! Every read of a plan. The pages of stacks are the longest chain, so all else runs beside them.
 
-use common::arn::Account;
-use common::aws::iam::{FEW_ROLES, Roles};
+use std::collections::BTreeMap;
+
+use common::arn::{Account, RoleKey};
+use common::connect::Connection;
 use common::error::Result;
-use common::issuer::Issuer;
-use common::kubernetes::accounts::WebhookMap;
-use common::kubernetes::workloads::PODS;
-use common::output::terminal::Progress;
-use common::target::{Identity, announce, guard, no_such_cluster};
-use futures::future::{OptionFuture, join_all};
-use futures::{FutureExt, join, try_join};
+use common::inventory::{
+    Association, AwsAccount, Cluster, ClusterIdentity, Inventory, Listing, Namespace, PODS, Provider, Role,
+    ServiceAccount, Stack, WebhookMap, Workload,
+};
+use common::read::{AccountReader, Pending};
+use common::report::Progress;
+use common::service_account::ServiceAccountName;
+use futures::future::join_all;
 
 use crate::decide::{self, Observation};
 use crate::settings::Settings;
 
-pub async fn observe(settings: &Settings) -> Result<Observation> {
-    let _progress = Progress::start("Reading stacks, roles and ServiceAccounts");
-    let Settings { aws, kube, request, .. } = settings;
-    let namespace = request.namespace.as_deref();
-    let eks = matches!(settings.cluster, Identity::Eks(_)).then(|| settings.cluster_name());
-    let few_roles = request.name.is_some() || request.declared.as_ref().is_some_and(|all| all.len() <= FEW_ROLES);
-    let list_roles = request.from_trust_policies || (settings.role_checks && !few_roles);
-
-    let reads = async {
-        join!(
-            OptionFuture::from(eks.map(|_| aws.stacks(aws.region()))),
-            OptionFuture::from(list_roles.then(|| aws.roles())),
-            OptionFuture::from(settings.role_checks.then(|| aws.providers())),
-            OptionFuture::from(eks.map(|name| aws.associations(aws.region(), name))),
-            kube.service_accounts(namespace),
-            kube.namespaces(namespace),
-            OptionFuture::from(request.from_trust_policies.then(|| kube.webhook_map())),
-            kube.workloads(PODS, namespace),
-        )
-    };
-    let ((account, issuer), (stacks, listed, providers, associations, accounts, namespaces, webhook, pods)) =
-        try_join!(identify(settings), reads.map(Ok))?;
-
-    let mut observation = Observation {
-        issuer,
-        stacks: stacks.transpose()?.into_iter().flatten().filter(|stack| Some(stack.cluster.as_str()) == eks).collect(),
-        trust_sources: Ok(Vec::new()),
-        roles: Roles::new(),
-        providers,
-        pod_identity: associations.unwrap_or(Ok(Vec::new())).map(|all| all.into_iter().map(|it| it.account).collect()),
-        accounts: accounts?,
-        namespaces,
-        webhook: webhook.unwrap_or(Ok(WebhookMap::default())),
-        pods,
-        controllers: Vec::new(),
-    };
-    if let Some(listed) = listed.as_ref().filter(|_| request.from_trust_policies) {
-        observation.trust_sources = listed.clone();
-    }
-    let wanted = decide::wanted(request, &observation);
-    if settings.role_checks {
-        let ours = wanted.iter().flat_map(|it| &it.roles).map(|it| &it.arn).filter(|arn| account.owns(arn));
-        observation.roles = aws.roles_named(ours, listed.as_ref()).await;
-    }
-    let kinds = decide::restart::controllers_to_read(&wanted, &observation);
-    observation.controllers = join_all(kinds.into_iter().map(|kind| kube.workloads(kind, namespace))).await;
-    Ok(observation)
+/// Listings that need nothing to be known first. They run while the cluster is confirmed.
+pub struct FirstReads {
+    progress: Progress,
+    stacks: Pending<Vec<Stack>>,
+    roles: Pending<BTreeMap<RoleKey, Role>>,
+    providers: Pending<Vec<Provider>>,
+    associations: Pending<Vec<Association>>,
+    service_accounts: Pending<BTreeMap<ServiceAccountName, ServiceAccount>>,
+    namespaces: Pending<BTreeMap<String, Namespace>>,
+    webhook: Pending<WebhookMap>,
+    pods: Pending<Vec<Workload>>,
 }
 
-async fn identify(settings: &Settings) -> Result<(Account, Option<Issuer>)> {
-    let Settings { aws, kube, .. } = settings;
-    let name = settings.cluster_name();
-    let account = async {
-        let account = aws.account().await?;
-        announce(name, aws.region(), &account, Some(&kube.context().name));
-        Result::Ok(account)
-    };
-    if let Identity::Other(issuer) = &settings.cluster {
-        return Ok((account.await?, Some(issuer.clone())));
+pub fn start(settings: &Settings, connection: &Connection) -> Result<FirstReads> {
+    let (aws, reader, request) = (&connection.aws, connection.reader()?, &settings.request);
+    let (eks, namespace) = (connection.eks.as_ref(), request.namespace.as_deref());
+    let is_short = |entries: &Vec<_>| AccountReader::is_quicker_by_name(entries.len());
+    let has_few_roles = request.name.is_some() || request.declared.as_ref().is_some_and(is_short);
+    let lists_roles = request.from_trust_policies || (settings.role_checks && !has_few_roles);
+    Ok(FirstReads {
+        progress: Progress::start("Reading stacks, roles and ServiceAccounts"),
+        stacks: Pending::maybe(eks.map(|eks| aws.stacks(&eks.region))),
+        roles: Pending::maybe(lists_roles.then(|| aws.roles())),
+        providers: Pending::maybe(settings.role_checks.then(|| aws.providers())),
+        associations: Pending::maybe(eks.map(|eks| aws.associations(eks))),
+        service_accounts: Pending::new(reader.service_accounts(namespace)),
+        namespaces: Pending::new(reader.namespaces(namespace)),
+        webhook: Pending::maybe(request.from_trust_policies.then(|| reader.webhook_map())),
+        pods: Pending::new(reader.workloads(PODS, namespace)),
+    })
+}
+
+pub async fn finish(
+    settings: &Settings,
+    connection: &Connection,
+    first: FirstReads,
+    account: Account,
+    identity: ClusterIdentity,
+) -> Result<Observation> {
+    let (aws, reader, request) = (&connection.aws, connection.reader()?, &settings.request);
+    let _progress = first.progress;
+    let mut home = AwsAccount::new(account);
+    home.stacks.insert(aws.region().to_owned(), first.stacks.await.required()?);
+    home.providers = first.providers.await;
+    let mut cluster = Cluster::new(identity);
+    cluster.service_accounts = first.service_accounts.await.required()?;
+    cluster.namespaces = first.namespaces.await;
+    cluster.associations = first.associations.await;
+    cluster.webhook = first.webhook.await;
+    cluster.workloads.insert(PODS, first.pods.await);
+    let listed_roles = first.roles.await;
+    // Otherwise the listing only saves calls, and its failure is no gap if those succeed.
+    home.roles = if request.from_trust_policies { listed_roles.clone() } else { Listing::NotRead };
+    let mut observation = Observation { inventory: Inventory::new(home, Vec::new()), cluster };
+
+    let wanted = decide::wanted(request, &observation);
+    if settings.role_checks {
+        let home = &mut observation.inventory.home;
+        let arns = wanted.iter().flat_map(|it| &it.roles).map(|it| &it.arn).filter(|arn| home.id.owns(arn));
+        home.named_roles = aws.roles_named(arns, &listed_roles).await;
     }
-    let (account, cluster) = try_join!(account, aws.cluster(aws.region(), name).map(Ok))?;
-    let cluster = cluster.read()?.ok_or_else(|| no_such_cluster(name, aws.region(), &account))?;
-    guard(kube, &cluster).await??;
-    Ok((account, cluster.issuer))
+    let kinds = decide::restart::controllers_to_read(&wanted, &observation);
+    let controllers = join_all(kinds.iter().map(|kind| reader.workloads(*kind, request.namespace.as_deref()))).await;
+    observation.cluster.workloads.extend(kinds.into_iter().zip(controllers));
+    Ok(observation)
 }

@@ -5,7 +5,7 @@ use common::error::Result;
 use common::input::cluster_config::ClusterConfig;
 use common::input::fields::Field;
 
-use crate::decide::{AUTO_MODE, Kind, Mode};
+use crate::nodes::{AUTO_MODE, Kind, Mode};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DeclaredGroup {

@@ -2,10 +2,11 @@
 
 mod args;
 mod aws_auth;
+mod connect;
 mod decide;
 mod declared;
+mod nodes;
 mod observe;
-mod replacement;
 mod report;
 mod settings;
 
@@ -14,18 +15,36 @@ use std::process::ExitCode;
 use common::error::Result;
 use common::run::Outcome;
 
-use crate::settings::Settings;
+use crate::decide::Observation;
+use crate::settings::{Settings, Source};
 
 fn main() -> ExitCode {
     common::run::main(run)
 }
 
 async fn run(args: args::Args) -> Result<Outcome> {
-    let settings = Settings::resolve(args).await?;
-    if let (Some(group), Some(live)) = (&settings.replace, &settings.live) {
-        return replacement::print(live, group).await;
-    }
-    let observation = observe::observe(&settings).await?;
-    let items = decide::decide(&settings.request, &observation)?;
-    report::report(&settings, &observation, &items)
+    let settings = Settings::resolve(args)?;
+    let (place, observation) = match &settings.source {
+        Source::FileAlone(place) => (place.clone(), Observation::without_cluster(connect::offline(&settings, place))),
+        Source::Cluster(choice) => {
+            let link = connect::open(choice).await?;
+            if let Some(group) = &settings.replace {
+                return replace(link, group).await;
+            }
+            let stacks = observe::start(&link);
+            let live = connect::confirm(&settings, link).await?;
+            (live.place(), observe::finish(&settings.request, &live, stacks).await?)
+        }
+    };
+    let check = decide::decide(&settings.request, &observation)?;
+    report::report(&settings, &place, &observation, &check)?;
+    Ok(check.outcome(settings.fail_on))
+}
+
+async fn replace(link: connect::Link, group: &str) -> Result<Outcome> {
+    connect::confirm_in_aws(&link).await?;
+    let original = observe::original(&link, group).await?;
+    let replacement = decide::replacement::decide(&link.eks.name, group, &original)?;
+    report::replacement(group, &replacement)?;
+    Ok(Outcome::default())
 }

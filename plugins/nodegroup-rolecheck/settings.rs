@@ -1,76 +1,74 @@
 //! Arguments, checked once and resolved against the config file and the kubeconfig.
 
-use common::aws::Aws;
-use common::error::{Error, Result};
+use common::connect::{Choice, Given};
+use common::error::Result;
 use common::input::cluster_config::ClusterConfig;
-use common::kubernetes::Kube;
-use common::output::text::quote;
-use common::target::{Given, Identity, Pointers, Target};
+use common::report::Destination;
 
 use crate::args::{Args, Format};
-use crate::decide::{Mode, Request, Severity};
+use crate::decide::{Request, Severity};
 use crate::declared;
+use crate::nodes::Mode;
 
 pub struct Settings {
-    /// `None` under `--offline`.
-    pub live: Option<Live>,
-    pub cluster: String,
+    pub source: Source,
     pub request: Request,
-    /// The file's name and its mode, which counts while there is no cluster to ask.
-    pub file: Option<(String, Mode)>,
+    pub file: Option<ConfigFile>,
     pub replace: Option<String>,
     pub fail_on: Severity,
     pub format: Format,
     pub headers: bool,
-    pub pointers: Pointers,
 }
 
-pub struct Live {
-    pub aws: Aws,
-    pub kube: Option<Kube>,
+pub enum Source {
+    /// `--offline`.
+    FileAlone(Box<Place>),
+    Cluster(Box<Choice>),
+}
+
+/// The cluster that remedies act on.
+#[derive(Clone)]
+pub struct Place {
     pub cluster: String,
+    pub destination: Destination,
+    /// Whether the context was shown to lead to it. If not, no remedy may run `kubectl`.
+    pub has_context: bool,
+}
+
+pub struct ConfigFile {
+    pub name: String,
+    /// It counts while there is no cluster to ask.
+    pub mode: Mode,
 }
 
 impl Settings {
-    pub async fn resolve(args: Args) -> Result<Self> {
-        let Args { flags, context, .. } = &args;
-        let config =
-            args.config_file.as_deref().map(|path| ClusterConfig::read(path, flags.cluster.as_deref())).transpose()?;
-        let request = Request {
-            declared: config.as_ref().map(declared::groups).transpose()?.unwrap_or_default(),
-            named: args.groups.clone(),
-            filter: flags.filter()?,
-        };
-        let file = config
-            .as_ref()
-            .map(|config| Result::Ok((config.root.file().to_owned(), declared::mode(config)?)))
-            .transpose()?;
-        let given = Given::new(flags, config.as_ref())?;
-        let (cluster, live, pointers) = if args.offline {
-            let aws = format!("--region {}", given.region.as_ref().map_or("<region>".to_owned(), quote));
-            (given.cluster.unwrap_or_default(), None, Pointers { aws, ..Pointers::default() })
+    pub fn resolve(args: Args) -> Result<Self> {
+        let flags = &args.flags;
+        let mut request = Request { declared: Vec::new(), named: args.groups.clone(), filter: flags.filter()? };
+        let (mut config, mut file) = (None, None);
+        if let Some(path) = &args.config_file {
+            let read = ClusterConfig::read(path, flags.cluster.as_deref())?;
+            request.declared = declared::groups(&read)?;
+            file = Some(ConfigFile { name: read.root.file().to_owned(), mode: declared::mode(&read)? });
+            config = Some(read);
+        }
+        let source = if args.offline {
+            let given = Given::new(flags, config.as_ref())?;
+            let destination = Destination::offline(flags, given.region.as_deref());
+            Source::FileAlone(
+                Place { cluster: given.cluster.unwrap_or_default(), destination, has_context: false }.into(),
+            )
         } else {
-            let Target { aws, kube, cluster } = Target::find(flags, context.as_deref(), given).await?;
-            let cluster = match cluster {
-                Identity::Eks(name) => name,
-                Identity::Other(issuer) => {
-                    return Err(Error::new(format!("the context is not an EKS cluster (its issuer is {issuer})"))
-                        .hint("choose one with --context or --cluster"));
-                }
-            };
-            let pointers = Pointers::new(flags, &aws, context.as_deref());
-            (cluster.clone(), Some(Live { aws, kube, cluster }), pointers)
+            Source::Cluster(Choice::read(flags, args.context.as_deref(), config.as_ref())?.into())
         };
         Ok(Self {
-            live,
-            cluster,
+            source,
             request,
             file,
             replace: args.print_replacement.clone(),
             fail_on: args.fail_on,
             format: args.output,
             headers: !flags.no_headers,
-            pointers,
         })
     }
 }

@@ -16,9 +16,29 @@ rules:
   - apiGroups: ["batch"]
     resources: [cronjobs, jobs]
     verbs: [list]
+  # For the pod-identity-webhook ConfigMap, and the search for a role's ARN before it is deleted.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [pod-identity-webhook]
+    verbs: [list]
+  - apiGroups: ["apps"]
+    resources: [controllerrevisions]
+    verbs: [list]
+  - apiGroups: ["apiextensions.k8s.io"]
+    resources: [customresourcedefinitions]
+    verbs: [list]
+  # Custom resources that often name a role. Add your own groups, but never "*", which covers Secrets.
+  - apiGroups:
+      - argoproj.io
+      - aws.m.upbound.io
+      - aws.upbound.io
+      - cert-manager.io
+      - external-secrets.io
+      - generators.external-secrets.io
+      - helm.toolkit.fluxcd.io
+      - keda.sh
+      - kustomize.toolkit.fluxcd.io
+      - services.k8s.aws
+    resources: ["*"]
     verbs: [list]
   # The issuer tells which cluster this is.
   - nonResourceURLs: [/.well-known/openid-configuration]

@@ -72,7 +72,7 @@ fn kubeconfigs_are_read_as_people_save_them() {
     w.file("elsewhere/ca.crt", std::fs::read(&w.prod.certificate).unwrap());
     let mut config = w.kubeconfig.clone();
     config["clusters"][0]["cluster"]["certificate-authority"] = json!("ca.crt");
-    let text = format!("\u{feff}# mine\n{}", common::output::yaml(&config).unwrap()).replace('\n', " \r\n");
+    let text = format!("\u{feff}# mine\n{}", common::report::yaml(&config).unwrap()).replace('\n', " \r\n");
     w.file("elsewhere/utf-8", &text);
     w.file("elsewhere/utf-16", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     w.file("blank", "current-context: ''\n");

@@ -3,10 +3,12 @@
 mod budgets;
 mod connection;
 mod deletion;
+mod evidence;
 mod faults;
 mod install;
 mod manual;
 mod orphans;
+mod output;
 mod partial_replies;
 mod restore;
 mod rights;

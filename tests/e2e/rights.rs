@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
+use common::aws::Action;
 use common::input::yaml::{self, Node};
 use lab::cluster::NOBODY;
 use lab::faults::Fault;
@@ -39,16 +40,26 @@ fn kube_actions(policies: &[&str]) -> BTreeSet<String> {
     let mut actions = BTreeSet::new();
     for file in policies.iter().filter_map(|name| fs::read_to_string(format!("{ROOT}/policies/rbac/{name}.yaml")).ok())
     {
-        for rule in yaml::parse(&file).unwrap()[0].get_ignoring_case("rules").unwrap().list().unwrap() {
-            let words = |key| {
-                rule.get_ignoring_case(key).and_then(Node::list).unwrap_or_default().iter().filter_map(Node::text)
-            };
-            actions.extend(words("verbs").flat_map(|verb| {
-                words("resources").chain(words("nonResourceURLs")).map(move |it| format!("{verb} {it}"))
-            }));
+        for rule in rules(&file) {
+            // A custom resource is known by its group, which is all that a rule for `*` names.
+            let mut targets = [words(&rule, "resources"), words(&rule, "nonResourceURLs")].concat();
+            if targets == ["*"] {
+                targets = words(&rule, "apiGroups");
+            }
+            for verb in words(&rule, "verbs") {
+                actions.extend(targets.iter().map(|target| format!("{verb} {target}")));
+            }
         }
     }
     actions
+}
+
+fn rules(role: &str) -> Vec<Node> {
+    yaml::parse(role).unwrap()[0].get_ignoring_case("rules").unwrap().list().unwrap().to_vec()
+}
+
+fn words<'a>(rule: &'a Node, key: &str) -> Vec<&'a str> {
+    rule.get_ignoring_case(key).and_then(Node::list).unwrap_or_default().iter().filter_map(Node::text).collect()
 }
 
 /// Every run of every test comes through here, so a call that the files do not list fails it.
@@ -66,25 +77,20 @@ pub fn check(run: &Run) {
 
 /// Catches a call on a path that no test takes, and a right that no code needs.
 #[test]
-fn the_policies_list_the_operations_in_the_source_and_no_others() {
-    fn source(folder: &std::path::Path) -> String {
-        let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-        paths.map(|path| if path.is_dir() { source(&path) } else { fs::read_to_string(path).unwrap() }).collect()
-    }
-    let mut text = source(format!("{ROOT}/plugins").as_ref()) + &source(format!("{ROOT}/common/src").as_ref());
-    text.retain(|c| !c.is_whitespace());
-    let mut called = BTreeSet::from(["sts:GetCallerIdentity".to_owned()]);
-    for service in ["iam", "eks", "cloudformation"] {
-        called.extend(text.split(&format!(".{service}(")).skip(1).filter_map(|call| {
-            let (before, rest) = call.split_once('"')?;
-            (!before.starts_with(')') && !before.contains(['{', ';', '|']))
-                .then(|| format!("{service}:{}", rest.split('"').next().unwrap()))
-        }));
-    }
-    // Other methods have those names too, but none takes a word in camel case.
-    let camel_case = |word: &str| word.starts_with(char::is_uppercase) && word.chars().all(char::is_alphabetic);
-    called.retain(|action| action.split_once(':').is_some_and(|(_, operation)| camel_case(operation)));
+fn the_policies_list_every_action_of_the_plugins_and_no_others() {
+    let called: BTreeSet<_> = Action::ALL.iter().map(ToString::to_string).collect();
     assert_eq!(called, aws_actions(&policies_for("restore orphans rolecheck --delete --undo --approve")));
+}
+
+#[test]
+fn no_shipped_role_may_read_secrets() {
+    for file in fs::read_dir(format!("{ROOT}/policies/rbac")).unwrap() {
+        for rule in rules(&fs::read_to_string(file.unwrap().path()).unwrap()) {
+            let (groups, resources) = (words(&rule, "apiGroups"), words(&rule, "resources"));
+            let is_core = groups.contains(&"") || groups.contains(&"*");
+            assert!(!is_core || !(resources.contains(&"secrets") || resources.contains(&"*")), "{groups:?}");
+        }
+    }
 }
 
 /// Runs as a user who has only the command's ClusterRoles, while AWS denies all that its policies do not list.
@@ -120,6 +126,7 @@ fn each_command_works_with_exactly_its_rights() {
     w.describe("endpoint", json!("https://elsewhere.invalid"));
     w.stack("new/web");
     w.stack("gone/web");
+    w.prod.custom("triggerauthentications.keda.sh", "TriggerAuthentication", "app/queue", json!({}));
     w.role("by-hand", &[trusts("gone/hand", PROD)], &[]);
     w.stack("app/web");
     w.prod.service_account("app/web", None);
@@ -137,7 +144,7 @@ fn each_command_works_with_exactly_its_rights() {
         ("kubectl nodegroup rolecheck", 0),
     ] {
         let run = run_with_least_rights(&w, command);
-        assert_eq!(run.status, status, "{run}");
+        assert!(run.status == status && !run.stderr.contains("warning:"), "{run}");
     }
     w.kubeconfig["users"][0]["user"]["token"] = json!(NOBODY);
     assert_eq!(run(&w, "kubectl irsa restore").status, 2);

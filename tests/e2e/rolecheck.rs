@@ -56,7 +56,7 @@ fn a_pasted_remedy_stops_before_the_drain_if_the_new_group_fails() {
         w.run(&format!("{stand_ins}; : >steps\n{}\ntail -n 4 steps | xargs", remedy.as_str().unwrap())).stdout
     };
     assert_eq!(steps(0), "wait wait drain delete\n");
-    assert_eq!(steps(1), "create-launch-template nodegroup create-nodegroup wait\n");
+    assert_eq!(steps(1), "describe-nodegroup\n");
 }
 
 #[test]

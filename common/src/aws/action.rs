@@ -93,6 +93,10 @@ impl Action {
         Self::ALL.iter().copied().find(|action| action.as_str() == text)
     }
 
+    pub(crate) fn incomplete(self) -> crate::observed::Failure {
+        super::incomplete(self.as_str())
+    }
+
     /// `GetRole`.
     pub(crate) fn operation(self) -> &'static str {
         self.as_str().rsplit(':').next().unwrap_or_default()

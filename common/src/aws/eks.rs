@@ -2,7 +2,7 @@
 
 use futures::future::try_join_all;
 
-use super::{Aws, incomplete, pages};
+use super::{Action, Aws, incomplete, pages};
 use crate::arn::RoleArn;
 use crate::issuer::Issuer;
 use crate::observed::{Observed, Read};
@@ -27,9 +27,10 @@ pub struct Association {
 
 impl Aws {
     pub async fn cluster(&self, region: &str, name: &str) -> Observed<EksCluster> {
-        let reply = self.eks(region, "DescribeCluster", |eks| eks.describe_cluster().name(name).send()).await;
+        let reply =
+            self.call_eks(region, Action::DescribeCluster, |eks| eks.describe_cluster().name(name).send()).await;
         Observed::from(reply).and_then(|reply| {
-            let cluster = reply.cluster.ok_or_else(|| incomplete("eks:DescribeCluster"))?;
+            let cluster = reply.cluster.ok_or_else(|| Action::DescribeCluster.incomplete())?;
             Ok(EksCluster {
                 name: name.to_owned(),
                 region: region.to_owned(),
@@ -45,9 +46,9 @@ impl Aws {
 
     /// Every EKS cluster of the account in a region.
     pub async fn clusters(&self, region: &str) -> Read<Vec<EksCluster>> {
-        let names = pages("eks:ListClusters", |token| async move {
+        let names = pages(Action::ListClusters.as_str(), |token| async move {
             let page = self
-                .eks(region, "ListClusters", |eks| eks.list_clusters().set_next_token(token.clone()).send())
+                .call_eks(region, Action::ListClusters, |eks| eks.list_clusters().set_next_token(token.clone()).send())
                 .await?;
             Ok((page.clusters.unwrap_or_default(), page.next_token))
         })
@@ -58,12 +59,12 @@ impl Aws {
     }
 
     pub async fn associations(&self, region: &str, cluster: &str) -> Read<Vec<Association>> {
-        const ACTION: &str = "eks:ListPodIdentityAssociations";
+        const ACTION: &str = Action::ListPodIdentityAssociations.as_str();
         pages(ACTION, |token| async move {
             let send = |eks: &aws_sdk_eks::Client| {
                 eks.list_pod_identity_associations().cluster_name(cluster).set_next_token(token.clone()).send()
             };
-            let page = self.eks(region, "ListPodIdentityAssociations", send).await?;
+            let page = self.call_eks(region, Action::ListPodIdentityAssociations, send).await?;
             let associations = page.associations.into_iter().flatten().map(|it| {
                 let account = ServiceAccountName { namespace: it.namespace?, name: it.service_account? };
                 Some(Association { id: it.association_id?, account })

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use futures::future::join_all;
 use jiff::Timestamp;
 
-use super::{Aws, incomplete, pages, timestamp};
+use super::{Action, Aws, incomplete, pages, timestamp};
 use crate::arn::{RoleArn, RoleKey};
 use crate::issuer::Issuer;
 use crate::observed::{Kind, Observed, Read};
@@ -50,13 +50,15 @@ pub fn next_marker(action: &str, is_truncated: bool, marker: Option<String>) -> 
 impl Aws {
     /// Every role of the account. The listing starts at once.
     pub fn roles(&self) -> impl Future<Output = Read<Vec<Role>>> + use<> {
-        const ACTION: &str = "iam:ListRoles";
+        const ACTION: &str = Action::ListRoles.as_str();
         let aws = self.clone();
         background(async move {
             let aws = &aws;
             pages(ACTION, |marker| async move {
                 let page = aws
-                    .iam("ListRoles", |iam| iam.list_roles().max_items(1000).set_marker(marker.clone()).send())
+                    .call_iam(Action::ListRoles, |iam| {
+                        iam.list_roles().max_items(1000).set_marker(marker.clone()).send()
+                    })
                     .await?;
                 let roles = page.roles.iter().map(|role| Role::from_sdk(ACTION, role)).collect::<Read<_>>()?;
                 Ok((roles, next_marker(ACTION, page.is_truncated, page.marker)?))
@@ -67,9 +69,10 @@ impl Aws {
 
     /// All that IAM says about one role, tags and last use included.
     pub async fn describe_role(&self, name: &str) -> Observed<aws_sdk_iam::types::Role> {
-        let reply = self.iam("GetRole", |iam| iam.get_role().role_name(name).send()).await;
+        let reply = self.call_iam(Action::GetRole, |iam| iam.get_role().role_name(name).send()).await;
         let is_that_role = |role: &aws_sdk_iam::types::Role| role.role_name().eq_ignore_ascii_case(name);
-        Observed::from(reply).and_then(|reply| reply.role.filter(is_that_role).ok_or_else(|| incomplete("iam:GetRole")))
+        Observed::from(reply)
+            .and_then(|reply| reply.role.filter(is_that_role).ok_or_else(|| Action::GetRole.incomplete()))
     }
 
     /// Looks up roles of the caller's account, in `listed` if the account has been listed already.
@@ -119,13 +122,18 @@ impl Aws {
 
     async fn get_roles(&self, wanted: &[(&RoleKey, &&str)]) -> Vec<(RoleKey, Observed<Role>)> {
         let get = wanted.iter().map(|&(key, name)| async move {
-            (key.clone(), self.describe_role(name).await.and_then(|role| Role::from_sdk("iam:GetRole", &role)))
+            (
+                key.clone(),
+                self.describe_role(name).await.and_then(|role| Role::from_sdk(Action::GetRole.as_str(), &role)),
+            )
         });
         join_all(get).await
     }
 
     pub async fn providers(&self) -> Read<Vec<Provider>> {
-        let reply = self.iam("ListOpenIDConnectProviders", |iam| iam.list_open_id_connect_providers().send()).await?;
+        let reply = self
+            .call_iam(Action::ListOpenIDConnectProviders, |iam| iam.list_open_id_connect_providers().send())
+            .await?;
         let arns = reply.open_id_connect_provider_list().iter().filter_map(|provider| provider.arn());
         Ok(arns
             .filter_map(|arn| Some(Provider { arn: arn.to_owned(), issuer: Issuer::from_provider_arn(arn)? }))

@@ -1,4 +1,4 @@
-//! AWS. SDK types stay in this module and in the plugins' modules that make calls.
+//! AWS. SDK types stay in this module, and in the upper layer's modules that make calls.
 
 mod action;
 mod classify;
@@ -131,12 +131,22 @@ impl Aws {
         self.0.profile.as_deref()
     }
 
+    /// The profile whose credentials are in use. Keys in the environment outrank all but `--profile`.
+    pub(crate) fn profile_in_use(&self) -> Option<String> {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        if variable("AWS_ACCESS_KEY_ID").is_some() && !self.0.profile_is_named {
+            return None;
+        }
+        self.0.profile.clone().or_else(|| variable("AWS_PROFILE"))
+    }
+
     pub async fn account(&self) -> Read<Account> {
-        let caller =
-            self.call(&self.0.sts, self.region(), "GetCallerIdentity", |sts| sts.get_caller_identity().send()).await?;
+        const ACTION: Action = Action::GetCallerIdentity;
+        let caller = self.call(&self.0.sts, self.region(), ACTION.operation(), |sts| sts.get_caller_identity().send());
+        let caller = caller.await?;
         match (caller.arn().and_then(|arn| arn.split(':').nth(1)), caller.account()) {
             (Some(partition), Some(id)) => Ok(Account { partition: partition.to_owned(), id: id.to_owned() }),
-            _ => Err(incomplete("sts:GetCallerIdentity")),
+            _ => Err(ACTION.incomplete()),
         }
     }
 
@@ -164,6 +174,32 @@ impl Aws {
         send: impl Fn(&aws_sdk_cloudformation::Client) -> F,
     ) -> Read<T> {
         self.call(&self.0.cloudformation, region, operation, send).await
+    }
+
+    pub(crate) async fn call_iam<T, E: ServiceError, F: Future<Output = Reply<T, E>>>(
+        &self,
+        action: Action,
+        send: impl Fn(&aws_sdk_iam::Client) -> F,
+    ) -> Read<T> {
+        self.iam(action.operation(), send).await
+    }
+
+    pub(crate) async fn call_eks<T, E: ServiceError, F: Future<Output = Reply<T, E>>>(
+        &self,
+        region: &str,
+        action: Action,
+        send: impl Fn(&aws_sdk_eks::Client) -> F,
+    ) -> Read<T> {
+        self.eks(region, action.operation(), send).await
+    }
+
+    pub(crate) async fn call_cloudformation<T, E: ServiceError, F: Future<Output = Reply<T, E>>>(
+        &self,
+        region: &str,
+        action: Action,
+        send: impl Fn(&aws_sdk_cloudformation::Client) -> F,
+    ) -> Read<T> {
+        self.cloudformation(region, action.operation(), send).await
     }
 
     async fn call<C, T, E: ServiceError, F: Future<Output = Reply<T, E>>>(
@@ -201,6 +237,8 @@ impl Aws {
 }
 
 /// Follows a listing to its last page. `page` takes a token, and gives items and the next token.
+///
+/// The SDK's paginators would go round our retries, and end without a word where a token repeats.
 pub async fn pages<T, F: Future<Output = Read<(Vec<T>, Option<String>)>>>(
     action: &str,
     page: impl Fn(Option<String>) -> F,

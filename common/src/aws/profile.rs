@@ -24,7 +24,7 @@ impl<'a> Profile<'a> {
     }
 }
 
-/// The SDK passes over a misspelt profile, and would go on with another account's keys.
+/// The SDK skips a misspelt profile, and would go on with another account's keys.
 pub(super) async fn require(name: &str) -> Result<()> {
     let profiles = aws_config::profile::load(&Default::default(), &Default::default(), &Default::default(), None).await;
     let problem = match profiles {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use aws_sdk_cloudformation::types::{self as sdk, StackStatus};
 use futures::future::try_join_all;
 
-use super::{Aws, incomplete, pages};
+use super::{Action, Aws, pages};
 use crate::arn::RoleArn;
 use crate::observed::{Kind, Observed, Read};
 use crate::run::background;
@@ -72,41 +72,54 @@ impl Stack {
 impl Aws {
     /// Every live eksctl stack of a region. The listing starts at once.
     pub fn stacks(&self, region: &str) -> impl Future<Output = Read<Vec<Stack>>> + use<> {
+        self.list_stacks(region, |stack, _| stack)
+    }
+
+    /// The same, as `convert` makes them from the stack and all that was said of it.
+    pub(crate) fn list_stacks<T: Send + 'static>(
+        &self,
+        region: &str,
+        convert: fn(Stack, &sdk::Stack) -> T,
+    ) -> impl Future<Output = Read<Vec<T>>> + use<T> {
         let (aws, region) = (self.clone(), region.to_owned());
         background(async move {
-            let mut stacks = match aws.describe_all_stacks(&region).await {
+            let described = match aws.describe_all_stacks(&region).await {
                 Err(failure) if failure.kind == Kind::Denied => aws.describe_stacks_by_name(&region).await?,
                 listed => listed?,
             };
-            stacks.sort_by(|a, b| a.name.cmp(&b.name));
             // A stack made during the listing shifts the pages, so that another comes twice.
-            stacks.dedup_by(|a, b| a.id == b.id);
-            Ok(stacks)
+            let mut by_name = BTreeMap::new();
+            for description in &described {
+                if let Some(stack) = Stack::from_sdk(&region, description) {
+                    by_name.insert((stack.name.clone(), stack.id.clone()), convert(stack, description));
+                }
+            }
+            Ok(by_name.into_values().collect())
         })
     }
 
-    async fn describe_all_stacks(&self, region: &str) -> Read<Vec<Stack>> {
-        pages("cloudformation:DescribeStacks", |token| async move {
+    async fn describe_all_stacks(&self, region: &str) -> Read<Vec<sdk::Stack>> {
+        pages(Action::DescribeStacks.as_str(), |token| async move {
             let send =
                 |client: &aws_sdk_cloudformation::Client| client.describe_stacks().set_next_token(token.clone()).send();
-            let page = self.cloudformation(region, "DescribeStacks", send).await?;
-            Ok((page.stacks().iter().filter_map(|stack| Stack::from_sdk(region, stack)).collect(), page.next_token))
+            let page = self.call_cloudformation(region, Action::DescribeStacks, send).await?;
+            Ok((page.stacks.unwrap_or_default(), page.next_token))
         })
         .await
     }
 
     /// For policies that deny only the nameless `DescribeStacks`, as AWS's own example does.
-    async fn describe_stacks_by_name(&self, region: &str) -> Read<Vec<Stack>> {
+    async fn describe_stacks_by_name(&self, region: &str) -> Read<Vec<sdk::Stack>> {
         let live: &Vec<StackStatus> = &StackStatus::values()
             .iter()
             .filter(|status| **status != "DELETE_COMPLETE")
             .map(|status| (*status).into())
             .collect();
-        let names = pages("cloudformation:ListStacks", |token| async move {
+        let names = pages(Action::ListStacks.as_str(), |token| async move {
             let send = |client: &aws_sdk_cloudformation::Client| {
                 client.list_stacks().set_stack_status_filter(Some(live.clone())).set_next_token(token.clone()).send()
             };
-            let page = self.cloudformation(region, "ListStacks", send).await?;
+            let page = self.call_cloudformation(region, Action::ListStacks, send).await?;
             Ok((page.stack_summaries().iter().filter_map(|stack| stack.stack_name.clone()).collect(), page.next_token))
         })
         .await?;
@@ -114,7 +127,7 @@ impl Aws {
             match self.describe_stack(region, &name).await.read() {
                 // Such policies often allow only `eksctl-*`, and eksctl names no stack otherwise.
                 Err(failure) if failure.kind == Kind::Denied && !name.starts_with("eksctl-") => Ok(None),
-                stack => Ok(stack?.and_then(|stack| Stack::from_sdk(region, &stack))),
+                stack => stack,
             }
         }));
         Ok(described.await?.into_iter().flatten().collect())
@@ -123,18 +136,19 @@ impl Aws {
     /// One stack by name or ID. A deleted stack answers to its ID alone.
     pub async fn describe_stack(&self, region: &str, stack: &str) -> Observed<sdk::Stack> {
         let reply = self
-            .cloudformation(region, "DescribeStacks", |client| client.describe_stacks().stack_name(stack).send())
+            .call_cloudformation(region, Action::DescribeStacks, |client| {
+                client.describe_stacks().stack_name(stack).send()
+            })
             .await;
         let first = |stacks: Option<Vec<_>>| stacks.into_iter().flatten().next();
-        Observed::from(reply)
-            .and_then(|reply| first(reply.stacks).ok_or_else(|| incomplete("cloudformation:DescribeStacks")))
+        Observed::from(reply).and_then(|reply| first(reply.stacks).ok_or_else(|| Action::DescribeStacks.incomplete()))
     }
 
     /// The template as it was submitted.
     pub async fn template(&self, region: &str, id: &str) -> Observed<String> {
-        let reply =
-            self.cloudformation(region, "GetTemplate", |client| client.get_template().stack_name(id).send()).await;
-        Observed::from(reply)
-            .and_then(|reply| reply.template_body.ok_or_else(|| incomplete("cloudformation:GetTemplate")))
+        let reply = self
+            .call_cloudformation(region, Action::GetTemplate, |client| client.get_template().stack_name(id).send())
+            .await;
+        Observed::from(reply).and_then(|reply| reply.template_body.ok_or_else(|| Action::GetTemplate.incomplete()))
     }
 }

@@ -31,7 +31,7 @@ impl Field {
             } else if is_unrendered(line) || source.text.lines().any(|line| line.trim_start().starts_with("{{")) {
                 RENDER
             } else {
-                "mend the YAML at that line or just above it"
+                "fix the YAML at that line or just above it"
             };
             Error::new(format!("{}:{}: {}", source.name, error.line, error.message)).hint(hint)
         })?;
@@ -129,13 +129,11 @@ impl Field {
     /// YAML 1.1, as eksctl reads it: `yes` is true.
     pub fn boolean(&self) -> Result<bool> {
         let plain = matches!(*self.node.value, Value::Scalar { plain: true, .. });
-        match self.text()? {
-            "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" if plain => Ok(true),
-            "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" if plain => Ok(false),
-            text => Err(self
-                .error(format_args!("{} is not a boolean: {text:?}", self.key))
-                .hint("write true or false, without quotes")),
-        }
+        let text = self.text()?;
+        yaml::boolean(text).filter(|_| plain).ok_or_else(|| {
+            self.error(format_args!("{} is not a boolean: {text:?}", self.key))
+                .hint("write true or false, without quotes")
+        })
     }
 
     fn text(&self) -> Result<&str> {
@@ -189,10 +187,10 @@ fn is_near_miss(typed: &str, key: &str) -> bool {
     }
     let fold = |text: &str| text.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_ascii_lowercase();
     // Short keys are too close to real ones: a node group has both `iam` and `ami`.
-    let slips = match key.len() {
+    let typos = match key.len() {
         0..=4 => 0,
         5..=11 => 1,
         _ => 2,
     };
-    strsim::osa_distance(&fold(typed), &fold(key)) <= slips
+    strsim::osa_distance(&fold(typed), &fold(key)) <= typos
 }

@@ -8,6 +8,8 @@ pub mod yaml;
 use std::io::Read;
 use std::path::Path;
 
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+
 use crate::error::{Error, Result};
 
 const MAX_BYTES: u64 = 16 << 20;
@@ -41,8 +43,8 @@ impl Source {
         // Without a byte-order mark, the zero half of a first ASCII character gives UTF-16 away.
         let text = match bytes.as_slice() {
             [0xFF, 0xFE, 0, 0, ..] | [0, 0, ..] | [_, 0, 0, 0, ..] => Err("it is UTF-32 or binary".to_owned()),
-            [0xFF, 0xFE, ..] | [_, 0, ..] => utf16(&bytes, u16::from_le_bytes),
-            [0xFE, 0xFF, ..] | [0, _, ..] => utf16(&bytes, u16::from_be_bytes),
+            [0xFF, 0xFE, ..] | [_, 0, ..] => utf16(&bytes, UTF_16LE),
+            [0xFE, 0xFF, ..] | [0, _, ..] => utf16(&bytes, UTF_16BE),
             _ => String::from_utf8(bytes).map_err(|error| {
                 let before = &error.as_bytes()[..error.utf8_error().valid_up_to()];
                 format!("line {} is not UTF-8", before.split(|&byte| byte == b'\n').count())
@@ -63,9 +65,7 @@ impl Source {
     }
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> std::result::Result<String, String> {
-    let (pairs, rest) = bytes.as_chunks();
-    let text: Option<String> =
-        char::decode_utf16(pairs.iter().copied().map(unit)).map(std::result::Result::ok).collect();
-    text.filter(|_| rest.is_empty()).ok_or_else(|| "it is damaged UTF-16".to_owned())
+fn utf16(bytes: &[u8], encoding: &'static Encoding) -> std::result::Result<String, String> {
+    let text = encoding.decode_without_bom_handling_and_without_replacement(bytes);
+    text.map(String::from).ok_or_else(|| "it is damaged UTF-16".to_owned())
 }

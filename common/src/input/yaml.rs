@@ -1,4 +1,6 @@
 //! YAML as a tree that keeps line numbers and the spelling of scalars, within stated limits.
+//!
+//! The tree is built here because no serde reader gives lines, `1.10` as typed, and limits on aliases together.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -65,6 +67,15 @@ impl Node {
     pub fn get_ignoring_case(&self, key: &str) -> Option<&Node> {
         let named = |(name, _): &&(Node, Node)| name.text().is_some_and(|name| name.eq_ignore_ascii_case(key));
         self.map()?.iter().rfind(named).map(|(_, value)| value)
+    }
+}
+
+/// YAML 1.1, as eksctl and kubectl read it: `yes` is true.
+pub(crate) fn boolean(text: &str) -> Option<bool> {
+    match text {
+        "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => Some(true),
+        "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => Some(false),
+        _ => None,
     }
 }
 

@@ -35,7 +35,7 @@ impl ServiceAccount {
         self.annotations.get(AUDIENCE_ANNOTATION).map(String::as_str)
     }
 
-    fn from_api(account: core::ServiceAccount) -> (ServiceAccountName, Self) {
+    pub(crate) fn from_api(account: core::ServiceAccount) -> (ServiceAccountName, Self) {
         let metadata = account.metadata;
         let name = ServiceAccountName {
             namespace: metadata.namespace.unwrap_or_default(),
@@ -104,15 +104,7 @@ impl Kube {
             Some(name) => {
                 self.get(NAMESPACES, None, name).await.read()?.and_then(|it| keep(NAMESPACES, it)).into_iter().collect()
             }
-            None => {
-                let all: BTreeMap<_, _> = self.list(NAMESPACES, None, None, keep).await?.into_iter().collect();
-                // Every cluster has it. A tenant's proxy hides it, along with whatever else is not the tenant's.
-                if !all.contains_key(SYSTEM_NAMESPACE) {
-                    let why = "kube-system is not among the namespaces, so this identity sees only part of the cluster";
-                    return Err(Failure::new("list namespaces", Kind::Other, why));
-                }
-                all
-            }
+            None => require_whole_view(self.list(NAMESPACES, None, None, keep).await?.into_iter().collect())?,
         })
     }
 
@@ -140,4 +132,13 @@ impl Kube {
         }
         Ok(WebhookMap(roles))
     }
+}
+
+/// Every cluster has `kube-system`. A tenant's proxy hides it, along with whatever else is not the tenant's.
+pub(crate) fn require_whole_view<T>(namespaces: BTreeMap<String, T>) -> Read<BTreeMap<String, T>> {
+    if !namespaces.contains_key(SYSTEM_NAMESPACE) {
+        let why = "kube-system is not among the namespaces, so this identity sees only part of the cluster";
+        return Err(Failure::new("list namespaces", Kind::Other, why));
+    }
+    Ok(namespaces)
 }

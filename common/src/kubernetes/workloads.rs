@@ -74,15 +74,19 @@ impl Kube {
         of: Collection,
         namespace: Option<&str>,
     ) -> impl Future<Output = Read<Vec<Workload>>> + use<> {
-        let unfinished = (of == PODS).then_some("status.phase!=Succeeded,status.phase!=Failed");
-        self.list(of, namespace, unfinished, workload)
+        self.list(of, namespace, unfinished(of), |of, object| Some(workload(of, object)))
     }
+}
+
+/// The field selector that leaves out finished pods.
+pub(crate) fn unfinished(of: Collection) -> Option<&'static str> {
+    (of == PODS).then_some("status.phase!=Succeeded,status.phase!=Failed")
 }
 
 /// The parts of a pod, a controller and a template that are read. One shape fits them all.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Object {
+pub(crate) struct Object {
     metadata: Metadata,
     spec: Spec,
     status: Status,
@@ -165,7 +169,7 @@ impl Status {
     }
 }
 
-fn workload(of: Collection, object: Object) -> Option<Workload> {
+pub(crate) fn workload(of: Collection, object: Object) -> Workload {
     let mut pod = &object;
     while let Some(inner) = pod.spec.job_template.as_ref().or(pod.spec.template.as_ref()) {
         pod = inner;
@@ -189,7 +193,7 @@ fn workload(of: Collection, object: Object) -> Option<Workload> {
     let containers = injectable.chain(pod.spec.ephemeral_containers.iter().map(|it| (it, true)));
     let mut variables = pod.spec.containers.iter().flat_map(|container| &container.env);
     let account = pod.spec.service_account_name.as_deref().filter(|name| !name.is_empty()).unwrap_or("default");
-    Some(Workload {
+    Workload {
         kind: of.kind,
         name: object.metadata.name.clone(),
         account: ServiceAccountName { namespace: object.metadata.namespace.clone(), name: account.to_owned() },
@@ -198,7 +202,7 @@ fn workload(of: Collection, object: Object) -> Option<Workload> {
         containers: containers.map(|(raw, skipped)| container(raw, skipped)).collect(),
         pod_identity: variables.any(|variable| variable.name == "AWS_CONTAINER_CREDENTIALS_FULL_URI"),
         state,
-    })
+    }
 }
 
 fn container(raw: &RawContainer, skipped: bool) -> Container {

@@ -29,12 +29,27 @@ impl<'a, Item, Extra> Envelope<'a, Item, Extra> {
 }
 
 pub fn json(value: &impl Serialize) -> Result<String> {
-    serde_json::to_string_pretty(value).map(|text| text + "\n").map_err(unprintable)
+    Ok(escaped(&serde_json::to_string_pretty(value).map_err(unprintable)?) + "\n")
+}
+
+/// serde_json escapes only the ASCII control characters. The others can stand only inside its strings.
+pub(crate) fn escaped(json: &str) -> String {
+    let mut text = String::with_capacity(json.len());
+    for c in json.chars() {
+        if c != '\n' && text::acts_on_a_terminal(c) {
+            text += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            text.push(c);
+        }
+    }
+    text
 }
 
 pub fn yaml(value: &impl Serialize) -> Result<String> {
     // By way of JSON, so that both formats hold the same data.
-    serde_saphyr::to_string(&serde_json::to_value(value).map_err(unprintable)?).map_err(unprintable)
+    let text = serde_saphyr::to_string(&serde_json::to_value(value).map_err(unprintable)?).map_err(unprintable)?;
+    // The YAML writer leaves the marks that reorder text as they are. JSON escapes them, and is YAML too.
+    if text.chars().any(|c| c != '\n' && text::acts_on_a_terminal(c)) { json(value) } else { Ok(text) }
 }
 
 /// A name a line, for `-o name`.

@@ -1,50 +1,107 @@
 //! Everything on stderr: notes, hints, errors, the request log and progress.
 
-use std::io::{IsTerminal, Write};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::text::{clean, count};
-use crate::error::Error;
+use indicatif::{ProgressBar, ProgressStyle};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+use super::text::{clean, count, wrap};
+use crate::error::{COMMAND_MARK, Error};
 use crate::observed::Failure;
 
 static VERBOSE: AtomicBool = AtomicBool::new(false);
-static REQUESTS: AtomicUsize = AtomicUsize::new(0);
-/// The label of the progress line, while there is one. Its lock also keeps lines whole.
-static PROGRESS: Mutex<Option<String>> = Mutex::new(None);
+/// The progress line, while there is one. Its lock also keeps other lines whole.
+static PROGRESS: Mutex<Option<ProgressBar>> = Mutex::new(None);
+
+/// The level at which kubectl starts to log requests.
+const LEVEL_FOR_CREDENTIALS: u8 = 6;
 
 const RED: &str = "\x1b[1;31m";
 const YELLOW: &str = "\x1b[1;33m";
 const CYAN: &str = "\x1b[36m";
 const PLAIN: &str = "\x1b[0m";
-const ERASE_LINE: &str = "\r\x1b[K";
 
 /// Something to say about one item. It has an error's shape: a message, and what to do next.
 pub type Note = Error;
 
-pub(crate) fn set_verbose(verbose: bool) {
-    VERBOSE.store(verbose, Relaxed);
+pub(crate) fn set_verbosity(level: u8) {
+    VERBOSE.store(level > 0, Relaxed);
+    if level >= LEVEL_FOR_CREDENTIALS {
+        // Only the chain's verdict on each source. The SDK's other logs can hold requests and keys.
+        let chain = Targets::new().with_target("aws_config::meta::credentials::chain", LevelFilter::DEBUG);
+        let format = tracing_subscriber::fmt::layer().without_time().with_target(false).with_level(false);
+        let _ = tracing_subscriber::registry().with(format.with_writer(|| Log)).with(chain).try_init();
+    }
+}
+
+/// Takes the subscriber's lines, which come one to a write.
+struct Log;
+
+impl Write for Log {
+    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        write(&format!("AWS credentials: {}", clean(String::from_utf8_lossy(line).trim())));
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+/// `None` unless it is a terminal.
+pub(crate) fn stderr_width() -> Option<usize> {
+    width_of(&console::Term::stderr())
+}
+
+pub(crate) fn stdout_width() -> Option<usize> {
+    width_of(&console::Term::stdout())
+}
+
+fn width_of(stream: &console::Term) -> Option<usize> {
+    stream.size_checked().map(|(_rows, columns)| columns.into())
 }
 
 pub fn say(line: &str) {
-    write(&clean(line));
+    write(&wrap(line, stderr_width(), "", "").join("\n"));
+}
+
+/// Lines that are clean and wrapped already, after an empty one.
+pub(crate) fn paragraph(lines: &[String]) {
+    write(&format!("\n{}", lines.join("\n")));
 }
 
 pub fn hint(hint: &str) {
-    write(&format!("  {CYAN}hint:{PLAIN} {}", clean(hint)));
+    match hint.strip_prefix(COMMAND_MARK) {
+        Some(command) => write(&format!("    {}", clean(command))),
+        None => labelled(CYAN, "  hint:", hint),
+    }
+}
+
+pub(crate) fn warn(warning: &str) {
+    labelled(YELLOW, "warning:", warning);
 }
 
 pub(crate) fn error(error: &Error) {
-    write(&format!("{RED}error:{PLAIN} {}", clean(&error.message)));
+    labelled(RED, "error:", &error.message);
     error.hints.iter().for_each(|text| hint(text));
+}
+
+fn labelled(colour: &str, label: &str, prose: &str) {
+    let text = wrap(prose, stderr_width(), &format!("{label} "), "    ").join("\n");
+    write(&text.replacen(label, &format!("{colour}{label}{PLAIN}"), 1));
 }
 
 /// One paragraph for each action that failed, however often it did.
 pub fn gaps(gaps: &[Failure]) {
     for alike in gaps.chunk_by(|a, b| a.action == b.action) {
         let more = if alike.len() > 1 { format!(" (and {} more)", alike.len() - 1) } else { String::new() };
-        write(&format!("\n{YELLOW}gap:{PLAIN} {}{more}", clean(&alike[0].to_string())));
+        write("");
+        labelled(YELLOW, "gap:", &format!("{}{more}", alike[0]));
         alike[0].hint().iter().for_each(|text| hint(text));
     }
 }
@@ -52,17 +109,21 @@ pub fn gaps(gaps: &[Failure]) {
 /// The last line of a run.
 pub fn summary(line: &str, gaps: &[Failure]) {
     self::gaps(gaps);
-    let caveat = format!(" The answer is incomplete: {} failed.", count(gaps.len(), "read"));
-    write(&format!("\n{}{}", clean(line), if gaps.is_empty() { "" } else { &caveat }));
+    write("");
+    if gaps.is_empty() {
+        say(line);
+    } else {
+        say(&format!("{line} The answer is incomplete: {} failed.", count(gaps.len(), "read")));
+    }
 }
 
 pub(crate) fn request(action: &str, place: &str, took: Duration, failure: Option<&Failure>) {
-    REQUESTS.fetch_add(1, Relaxed);
+    if let Some(bar) = &*progress() {
+        bar.inc(1);
+    }
     if VERBOSE.load(Relaxed) {
         let result = failure.map_or("ok", |failure| &failure.message);
-        say(&format!("{action} at {place}: {result} ({} ms)", took.as_millis()));
-    } else {
-        draw(&progress());
+        write(&clean(&format!("{action} at {place}: {result} ({} ms)", took.as_millis())));
     }
 }
 
@@ -71,50 +132,37 @@ pub struct Progress(());
 
 impl Progress {
     pub fn start(label: &str) -> Self {
+        let style = ProgressStyle::with_template("{msg} (requests: {pos})").unwrap_or(ProgressStyle::default_spinner());
+        *progress() = Some(ProgressBar::no_length().with_style(style));
         let shown = Self(());
         shown.set(label);
         shown
     }
 
     pub fn set(&self, label: &str) {
-        let dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
-        if std::io::stderr().is_terminal() && !dumb {
-            let mut progress = progress();
-            *progress = Some(clean(label));
-            draw(&progress);
+        if let Some(bar) = &*progress() {
+            bar.set_message(clean(label));
         }
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        if progress().take().is_some() {
-            raw(ERASE_LINE);
+        if let Some(bar) = progress().take() {
+            bar.finish_and_clear();
         }
     }
 }
 
-fn progress() -> MutexGuard<'static, Option<String>> {
+fn progress() -> MutexGuard<'static, Option<ProgressBar>> {
     PROGRESS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn draw(progress: &Option<String>) {
-    if let Some(label) = progress {
-        raw(&format!("{ERASE_LINE}{label} ({})", count(REQUESTS.load(Relaxed), "request")));
+fn write(text: &str) {
+    // anstream drops the colours in a pipe and under NO_COLOR. With stderr gone there is nobody left to tell.
+    let print = || drop(anstream::stderr().write_all(format!("{text}\n").as_bytes()));
+    match &*progress() {
+        Some(bar) => bar.suspend(print),
+        None => print(),
     }
-}
-
-// With stderr gone there is nobody left to tell, so failed writes are ignored here.
-fn raw(text: &str) {
-    let _ = anstream::AutoStream::always(std::io::stderr()).write_all(text.as_bytes());
-}
-
-fn write(line: &str) {
-    let progress = progress();
-    if progress.is_some() {
-        raw(ERASE_LINE);
-    }
-    // anstream drops the colours in a pipe and under NO_COLOR.
-    let _ = anstream::stderr().write_all(format!("{line}\n").as_bytes());
-    draw(&progress);
 }

@@ -6,9 +6,25 @@ use serde::Serialize;
 
 /// One line without control characters, or the marks that reorder text.
 pub fn clean(text: &str) -> String {
-    let reorders = |c: char| matches!(c, '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let spaced = text.chars().map(|c| if matches!(c, '\n' | '\t' | '\u{2028}' | '\u{2029}') { ' ' } else { c });
-    spaced.filter(|&c| !c.is_control() && !reorders(c)).collect()
+    spaced.filter(|&c| !acts_on_a_terminal(c)).collect()
+}
+
+pub(super) fn acts_on_a_terminal(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Clean prose in lines of at most `width`, or in one. It breaks only at spaces, so names stay whole.
+pub(crate) fn wrap(prose: &str, width: Option<usize>, first_indent: &str, later_indent: &str) -> Vec<String> {
+    let prose = clean(prose);
+    let Some(width) = width else { return vec![format!("{first_indent}{prose}")] };
+    let options = textwrap::Options::new(width)
+        .initial_indent(first_indent)
+        .subsequent_indent(later_indent)
+        .break_words(false)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::wrap(&prose, options).into_iter().map(String::from).collect()
 }
 
 /// One word for a POSIX shell.

@@ -1,6 +1,9 @@
 //! One operator and key of a statement's `Condition`.
 
+use wildmatch::WildMatch;
+
 use super::{Answer, Token};
+use crate::arn::RoleArn;
 use crate::issuer::Issuer;
 use crate::service_account::ServiceAccountName;
 
@@ -27,6 +30,8 @@ pub(super) enum Test {
     Equals,
     EqualsIgnoreCase,
     Like,
+    /// Both of IAM's ARN operators take patterns.
+    Arn,
     Null,
 }
 
@@ -41,6 +46,8 @@ impl Operator {
             "StringNotEqualsIgnoreCase" => (Test::EqualsIgnoreCase, true),
             "StringLike" => (Test::Like, false),
             "StringNotLike" => (Test::Like, true),
+            "ArnEquals" | "ArnLike" => (Test::Arn, false),
+            "ArnNotEquals" | "ArnNotLike" => (Test::Arn, true),
             "Null" if text == base => (Test::Null, false),
             _ => return None,
         };
@@ -67,13 +74,16 @@ impl Condition {
     }
 
     pub fn is_understood(&self) -> bool {
-        self.operator.is_some() && self.claim().is_some() && !self.values.iter().any(|value| self.is_variable(value))
+        let is_for_text = self.operator.is_some() && !self.uses(Test::Arn);
+        is_for_text && self.claim().is_some() && !self.values.iter().any(|value| self.is_variable(value))
     }
 
     /// Whether it lets only the listed subjects pass.
     pub fn limits_subject(&self, issuer: &Issuer) -> bool {
         self.is_on(issuer, "sub")
-            && self.operator.is_some_and(|operator| !operator.negated && operator.test != Test::Null)
+            && self
+                .operator
+                .is_some_and(|operator| !operator.negated && ![Test::Null, Test::Arn].contains(&operator.test))
     }
 
     pub fn uses(&self, test: Test) -> bool {
@@ -93,7 +103,9 @@ impl Condition {
 
     /// `in_allow` settles an open audience in the token's favour.
     pub fn holds(&self, token: Token<'_>, in_allow: bool) -> Answer {
-        let Some(operator) = self.operator else { return Answer::CannotTell };
+        let Some(operator) = self.operator.filter(|operator| operator.test != Test::Arn) else {
+            return Answer::CannotTell;
+        };
         let subject = token.account.subject();
         let actual = if self.is_on(token.issuer, "sub") {
             Some(subject.as_str())
@@ -107,6 +119,12 @@ impl Condition {
         } else {
             return Answer::CannotTell;
         };
+        self.holds_for(actual)
+    }
+
+    /// `actual` is the request's value for the key, if it has one.
+    pub fn holds_for(&self, actual: Option<&str>) -> Answer {
+        let Some(operator) = self.operator else { return Answer::CannotTell };
         if actual.is_none() && operator.test != Test::Null {
             return Answer::of(operator.passes_when_absent);
         }
@@ -115,7 +133,14 @@ impl Condition {
         if operator.negated { any.not() } else { any }
     }
 
-    /// The slip of writing the subject under `:aud`, which no webhook's token has.
+    /// Whether it lets no caller pass but this role.
+    pub fn admits_only(&self, role: &RoleArn) -> bool {
+        let is_strict = self.operator.is_some_and(|it| !it.negated && !it.passes_when_absent && it.test != Test::Null);
+        let is_the_role = |value: &String| RoleArn::parse(value).is_some_and(|arn| arn.same_role(role));
+        is_strict && self.key == "aws:principalarn" && self.values.iter().all(is_the_role)
+    }
+
+    /// The mistake of writing the subject under `:aud`, which no webhook's token has.
     pub fn has_subject_for_audience(&self) -> bool {
         let positive = self.operator.is_some_and(|operator| !operator.negated);
         positive
@@ -131,7 +156,7 @@ impl Condition {
         match test {
             Test::Equals => Answer::of(value == text),
             Test::EqualsIgnoreCase => Answer::of(value.eq_ignore_ascii_case(text)),
-            Test::Like => Answer::of(glob(value, text)),
+            Test::Like | Test::Arn => Answer::of(glob(value, text)),
             Test::Null => {
                 value.parse().map_or(Answer::CannotTell, |absent: bool| Answer::of(absent == actual.is_none()))
             }
@@ -145,15 +170,5 @@ impl Condition {
 
 /// IAM's patterns: `*` is any run, `?` any one character, and nothing else is special.
 pub(super) fn glob(pattern: &str, text: &str) -> bool {
-    let (pattern, text): (Vec<_>, Vec<_>) = (pattern.chars().collect(), text.chars().collect());
-    let (mut p, mut t, mut star) = (0, 0, None);
-    while t < text.len() {
-        match (pattern.get(p), star) {
-            (Some('*'), _) => (p, star) = (p + 1, Some((p + 1, t))),
-            (Some(&c), _) if c == '?' || c == text[t] => (p, t) = (p + 1, t + 1),
-            (_, Some((after, from))) => (p, t, star) = (after, from + 1, Some((after, from + 1))),
-            _ => return false,
-        }
-    }
-    pattern[p..].iter().all(|&c| c == '*')
+    WildMatch::new(pattern).matches(text)
 }

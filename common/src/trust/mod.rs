@@ -3,14 +3,18 @@
 mod condition;
 mod explain;
 mod parse;
+mod pod_identity;
 
 use std::collections::BTreeSet;
 
 use self::condition::{Condition, glob};
+use crate::arn::{Account, RoleArn};
 use crate::issuer::Issuer;
 use crate::service_account::{SUBJECT_PREFIX, ServiceAccountName};
 
+pub use self::explain::Refusal;
 pub use self::parse::decode_document;
+pub(crate) use self::pod_identity::Session;
 
 /// Ordered so that `min` is "and" and `max` is "or".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,26 +54,60 @@ impl<'a> Token<'a> {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub struct TrustPolicy {
     statements: Vec<Statement>,
     /// Part of the document was not understood, so nothing certain follows from the rest.
     malformed: bool,
+    document: std::sync::Arc<str>,
+}
+
+/// Spacing in the document makes no difference.
+impl PartialEq for TrustPolicy {
+    fn eq(&self, other: &Self) -> bool {
+        self.statements == other.statements && self.malformed == other.malformed
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Statement {
     allows: bool,
     principals: Vec<Principal>,
+    actions: Actions,
     /// Whether its actions cover `sts:AssumeRoleWithWebIdentity`.
     web_identity: bool,
     conditions: Vec<Condition>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+enum Actions {
+    Only(Vec<String>),
+    AllBut(Vec<String>),
+}
+
+impl Actions {
+    /// `action` is in lower case.
+    fn cover(&self, action: &str) -> bool {
+        let is_among = |patterns: &[String]| patterns.iter().any(|it| glob(&it.to_ascii_lowercase(), action));
+        match self {
+            Self::Only(patterns) => is_among(patterns),
+            Self::AllBut(patterns) => !is_among(patterns),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 enum Principal {
     Anyone,
-    Provider(Issuer),
+    Provider {
+        issuer: Issuer,
+        account: String,
+    },
+    /// A provider that is known to be outside the role's account. STS never matches it.
+    UnusableProvider {
+        issuer: Issuer,
+        account: String,
+    },
     Other(String),
 }
 
@@ -88,13 +126,36 @@ pub struct Grant {
 }
 
 impl TrustPolicy {
+    /// The JSON as IAM gave it, decoded.
+    pub fn document(&self) -> &str {
+        &self.document
+    }
+
     pub fn admits(&self, token: Token<'_>) -> Answer {
+        self.decide(|statement| statement.matches(token))
+    }
+
+    /// The policy as it works on a role of this account.
+    pub(crate) fn in_account(&self, own: &Account) -> Self {
+        let mut policy = self.clone();
+        for principal in policy.statements.iter_mut().flat_map(|statement| &mut statement.principals) {
+            if let Principal::Provider { issuer, account } = principal
+                && *account != own.id
+            {
+                *principal = Principal::UnusableProvider { issuer: issuer.clone(), account: account.clone() };
+            }
+        }
+        policy
+    }
+
+    /// One `Allow` that matches is enough, and one `Deny` overrides them all.
+    fn decide(&self, matches: impl Fn(&Statement) -> Answer) -> Answer {
         if self.malformed {
             return Answer::CannotTell;
         }
         let matching = |allows: bool| {
             let statements = self.statements.iter().filter(|statement| statement.allows == allows);
-            statements.map(|statement| statement.matches(token)).max().unwrap_or(Answer::Deny)
+            statements.map(&matches).max().unwrap_or(Answer::Deny)
         };
         matching(true).min(matching(false).not())
     }
@@ -111,11 +172,14 @@ impl TrustPolicy {
 
     /// The allowed principals that are not OIDC providers.
     pub fn other_principals(&self) -> impl Iterator<Item = &str> {
-        self.allowing().flat_map(|statement| &statement.principals).filter_map(|principal| match principal {
-            Principal::Anyone => Some("*"),
-            Principal::Other(name) => Some(name.as_str()),
-            Principal::Provider(_) => None,
-        })
+        self.allowing().flat_map(Statement::other_principals)
+    }
+
+    /// The same for the policy of `role`, without what only lets that role assume itself.
+    pub fn other_principals_of<'a>(&'a self, role: &'a RoleArn) -> impl Iterator<Item = &'a str> {
+        let is_for_others = |statement: &&Statement| !statement.conditions.iter().any(|it| it.admits_only(role));
+        let named = self.allowing().filter(is_for_others).flat_map(Statement::other_principals);
+        named.filter(|name| !RoleArn::parse(name).is_some_and(|arn| arn.same_role(role)))
     }
 
     fn allowing(&self) -> impl Iterator<Item = &Statement> {
@@ -148,17 +212,25 @@ impl TrustPolicy {
 impl Statement {
     fn issuers(&self) -> impl Iterator<Item = &Issuer> {
         self.principals.iter().filter_map(|principal| match principal {
-            Principal::Provider(issuer) => Some(issuer),
+            Principal::Provider { issuer, .. } => Some(issuer),
             _ => None,
+        })
+    }
+
+    fn other_principals(&self) -> impl Iterator<Item = &str> {
+        self.principals.iter().filter_map(|principal| match principal {
+            Principal::Anyone => Some("*"),
+            Principal::Other(name) => Some(name.as_str()),
+            Principal::Provider { .. } | Principal::UnusableProvider { .. } => None,
         })
     }
 
     fn matches(&self, token: Token<'_>) -> Answer {
         let principal = self.principals.iter().map(|principal| match principal {
             Principal::Anyone => Answer::Allow,
-            Principal::Provider(issuer) if issuer == token.issuer => Answer::Allow,
+            Principal::Provider { issuer, .. } if issuer == token.issuer => Answer::Allow,
             // AWS does not say whether case matters in a provider's ARN.
-            Principal::Provider(issuer) if issuer.as_str().eq_ignore_ascii_case(token.issuer.as_str()) => {
+            Principal::Provider { issuer, .. } if issuer.as_str().eq_ignore_ascii_case(token.issuer.as_str()) => {
                 Answer::CannotTell
             }
             _ => Answer::Deny,
@@ -166,8 +238,4 @@ impl Statement {
         let addressed = principal.max().unwrap_or(Answer::Deny).min(Answer::of(self.web_identity));
         self.conditions.iter().map(|condition| condition.holds(token, self.allows)).fold(addressed, Answer::min)
     }
-}
-
-fn covers_web_identity(action: &str) -> bool {
-    glob(&action.to_ascii_lowercase(), "sts:assumerolewithwebidentity")
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::condition::{Condition, Operator};
-use super::{Principal, Statement, TrustPolicy, covers_web_identity};
+use super::{Actions, Principal, Statement, TrustPolicy};
 use crate::issuer::Issuer;
 
 /// IAM percent-encodes policy documents and the SDK leaves them so. Plain JSON passes unchanged.
@@ -18,12 +18,12 @@ pub fn decode_document(text: &str) -> Cow<'_, str> {
 
 impl TrustPolicy {
     /// Never fails: what is not understood makes every answer "cannot tell".
-    pub fn parse(document: &str) -> Self {
-        let document: Value = serde_json::from_str(document).unwrap_or_default();
+    pub fn parse(text: &str) -> Self {
+        let document: Value = serde_json::from_str(text).unwrap_or_default();
         let variables = document["Version"] == "2012-10-17";
         let listed = list(&document["Statement"]);
         let statements: Vec<_> = listed.iter().filter_map(|value| statement(value, variables)).collect();
-        Self { malformed: statements.len() != listed.len(), statements }
+        Self { malformed: statements.len() != listed.len(), statements, document: text.into() }
     }
 }
 
@@ -33,17 +33,17 @@ fn statement(value: &Value, variables: bool) -> Option<Statement> {
         "Deny" => false,
         _ => return None,
     };
-    let covered = |actions: &Value| Some(strings(actions)?.iter().any(|action| covers_web_identity(action)));
-    let web_identity = match (value.get("Action"), value.get("NotAction")) {
-        (Some(actions), None) => covered(actions)?,
-        (None, Some(actions)) => !covered(actions)?,
+    let actions = match (value.get("Action"), value.get("NotAction")) {
+        (Some(patterns), None) => Actions::Only(strings(patterns)?),
+        (None, Some(patterns)) => Actions::AllBut(strings(patterns)?),
         _ => return None,
     };
+    let web_identity = actions.cover("sts:assumerolewithwebidentity");
     if value.get("NotPrincipal").is_some() {
         return None;
     }
     let conditions = value.get("Condition").map_or(Some(Vec::new()), |block| conditions(block, variables))?;
-    Some(Statement { allows, principals: principals(&value["Principal"])?, web_identity, conditions })
+    Some(Statement { allows, principals: principals(&value["Principal"])?, actions, web_identity, conditions })
 }
 
 fn principals(value: &Value) -> Option<Vec<Principal>> {
@@ -53,7 +53,9 @@ fn principals(value: &Value) -> Option<Vec<Principal>> {
     let mut principals = Vec::new();
     for (kind, names) in value.as_object()? {
         principals.extend(strings(names)?.into_iter().map(|name| match Issuer::from_provider_arn(&name) {
-            Some(issuer) if kind == "Federated" => Principal::Provider(issuer),
+            Some(issuer) if kind == "Federated" => {
+                Principal::Provider { issuer, account: name.split(':').nth(4).unwrap_or_default().to_owned() }
+            }
             _ if name == "*" => Principal::Anyone,
             _ => Principal::Other(name),
         }));

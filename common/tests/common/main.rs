@@ -1,5 +1,6 @@
 //! The shared crate's rules, without any server.
 
+mod chain;
 mod config;
 mod parsers;
 mod placement;

@@ -16,7 +16,8 @@ use jiff::Timestamp;
 
 use self::interrupt::Interrupt;
 use crate::backup::{self, Backup};
-use crate::decide::{Change, Deletable};
+use crate::connect::Fleet;
+use crate::decide::{Change, Deletable, Fate};
 use crate::settings::Settings;
 
 const ROLES_IN_HAND: usize = 10;
@@ -26,6 +27,17 @@ pub type Deletions = HashMap<RoleKey, Deletion>;
 pub struct Deletion {
     pub result: Result<(), Stop>,
     pub backup: Option<PathBuf>,
+}
+
+impl Deletion {
+    pub fn fate(&self) -> Fate {
+        match &self.result {
+            Ok(()) => Fate::Deleted,
+            Err(Stop::Skipped(Skip::AlreadyGone)) => Fate::AlreadyGone,
+            Err(Stop::Skipped(_)) => Fate::Skipped,
+            Err(Stop::Failed(_)) => Fate::Failed,
+        }
+    }
 }
 
 /// Why a role was not deleted.
@@ -73,13 +85,13 @@ impl From<Skip> for Stop {
     }
 }
 
-pub async fn delete(settings: &Settings, roles: Vec<Deletable>) -> Deletions {
+pub async fn delete(settings: &Settings, fleet: &Fleet, roles: Vec<Deletable>) -> Deletions {
     let interrupt = &Interrupt::listen();
     let (total, mut deletions) = (roles.len(), Deletions::new());
     let progress = Progress::start(&format!("Deleting: 0 of {total} done"));
     let work = stream::iter(roles).map(|leave| async move {
         let mut backup = None;
-        let result = delete_one(settings, &leave, interrupt, &mut backup).await;
+        let result = delete_one(settings, fleet.aws.client(), &leave, interrupt, &mut backup).await;
         (leave.role().arn.key(), Deletion { result, backup })
     });
     let mut work = work.buffer_unordered(ROLES_IN_HAND);
@@ -92,17 +104,18 @@ pub async fn delete(settings: &Settings, roles: Vec<Deletable>) -> Deletions {
 
 async fn delete_one(
     settings: &Settings,
+    aws: &Aws,
     leave: &Deletable,
     interrupt: &Interrupt,
     saved: &mut Option<PathBuf>,
 ) -> Result<(), Stop> {
     interrupt.check()?;
-    let backup = read_again(&settings.aws, leave).await?;
+    let backup = read_again(aws, leave).await?;
     interrupt.check()?;
     *saved = Some(settings.backups.save(&backup).map_err(|error| Stop::Failed(Fault::NoBackup(error)))?);
     match &backup.stack {
-        Some(saved) => stack::delete(&settings.aws, leave, saved, interrupt).await,
-        None => role::delete(&settings.aws, leave, &backup.role).await,
+        Some(saved) => stack::delete(aws, leave, saved, interrupt).await,
+        None => role::delete(aws, leave, &backup.role).await,
     }
     .map_err(Stop::Failed)
 }

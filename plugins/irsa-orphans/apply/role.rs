@@ -11,8 +11,8 @@ use futures::try_join;
 
 use super::{Fault, may_have_landed};
 use crate::backup::{Pair, SavedRole};
-use crate::decide::{Deletable, Details};
-use crate::observe;
+use crate::decide::Deletable;
+use common::inventory::RoleDetails as Details;
 
 /// IAM's reads trail its writes, so a role can seem to have policies just after it lost them.
 const CONFLICT_PAUSES: [u64; 4] = [200, 500, 1000, 2000];
@@ -77,7 +77,7 @@ pub async fn read(aws: &Aws, name: &str) -> Observed<(Details, SavedRole)> {
         Err(failure) => return Observed::from(Err(failure)),
     };
     aws.describe_role(name).await.and_then(|role| {
-        let details = observe::details(&role)?;
+        let details = common::read::role_details(&role)?;
         let saved = SavedRole {
             arn: details.role.arn.clone(),
             id: details.role.id.clone(),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use aws_sdk_cloudformation::types::{self as sdk, StackResource};
 use common::aws::Aws;
-use common::aws::stacks::Stack;
+use common::inventory::{Phase, Stack};
 use common::observed::{Observed, Read};
 use futures::try_join;
 use tokio::time::{Instant, sleep};
@@ -100,7 +100,7 @@ pub(super) async fn delete(
             });
         }
     }
-    if leave.stack().is_some_and(|stack| stack.status == "DELETE_FAILED") {
+    if leave.stack().is_some_and(|stack| stack.status.phase() == Phase::DeleteFailed) {
         // Or the last attempt's status could be taken for this one's.
         sleep(Duration::from_secs(2)).await;
     }

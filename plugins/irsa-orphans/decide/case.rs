@@ -2,127 +2,153 @@
 
 use std::collections::BTreeSet;
 
-use common::arn::RoleArn;
-use common::aws::iam::Role;
-use common::aws::stacks::{Purpose, Stack};
-use common::kubernetes::workloads::RoleVariable;
-use common::observed::{Failure, Observed};
+use common::chain::{self, Chain, Link, Mechanism, Question};
+use common::inventory::{
+    Cluster, Listing, Lookup, Purpose, Role, RoleDetails, RoleVariable, SYSTEM_NAMESPACE, ServiceAccount, Stack,
+    StackResource,
+};
+use common::observed::Failure;
 use common::service_account::ServiceAccountName;
-use common::trust::{Answer, Grant, Token};
+use common::trust::Grant;
 
+use super::facts::KopsOwner;
+use super::index::{Index, Use};
 use super::issuers::{Standing, standing};
-use super::uses::{Use, Uses};
-use super::{Cluster, Details, Evidence, Observation, Request, Subject};
-use crate::declared::Declared;
+use super::scope::{Scope, is_made_by};
+use super::{Evidence, Observation, Request, Subject, Successor};
 
 pub(super) struct Case<'a> {
     pub request: &'a Request,
     pub observation: &'a Observation,
-    pub uses: &'a Uses<'a>,
+    pub index: &'a Index<'a>,
     pub role: &'a Role,
     pub grants: Vec<Grant>,
-    pub details: Option<&'a Details>,
+    pub details: Lookup<'a, RoleDetails>,
+    /// The eksctl stack that claims it.
     pub stack: Option<&'a Stack>,
+    /// What CloudFormation says, where it was asked.
+    pub other_stack: Lookup<'a, StackResource>,
 }
 
 fn unreadable(failure: Option<&Failure>) -> Evidence {
     Evidence::Unreadable { action: failure.map(|failure| failure.action.clone()) }
 }
 
-fn subject(cluster: &Cluster, account: &ServiceAccountName) -> Subject {
+pub(super) fn subject(cluster: &Cluster, name: &ServiceAccountName) -> Subject {
     Subject {
         cluster: cluster.identity.name().to_owned(),
         context: cluster.identity.context.clone(),
-        account: account.clone(),
+        service_account: name.clone(),
     }
 }
 
-impl Case<'_> {
+impl<'a> Case<'a> {
+    /// `None` for a role that has been deleted since it was listed.
+    pub(super) fn new(scope: &'a Scope<'a>, listed: &'a Role) -> Option<Self> {
+        let Scope { request, observation, index } = scope;
+        let key = listed.arn.key();
+        let details = observation.home().details(&key);
+        if details.is_absent() {
+            return None;
+        }
+        let role = details.present().map_or(listed, |details| &details.role);
+        let other_stack = Lookup::from(observation.other_stacks.get(&key));
+        // A stack that is being changed shows no outputs, but its resources still give it away.
+        let by_resources = other_stack.present().and_then(|resource| {
+            observation.home().stacks_in(&resource.region).find(|stack| stack.name == resource.stack).present()
+        });
+        let stack = by_resources.or(index.stack_of(&role.arn));
+        Some(Self { request, observation, index, role, grants: role.trust.grants(), details, stack, other_stack })
+    }
+
+    /// The stack that a deletion would delete.
+    pub(super) fn owning_stack(&self) -> Option<&'a Stack> {
+        self.stack.filter(|stack| is_made_by(self.role, stack))
+    }
+
+    pub(super) fn kops_owner(&self) -> Option<KopsOwner<'a>> {
+        self.details.present().and_then(KopsOwner::of)
+    }
+
+    fn cluster(&self, index: usize) -> &'a Cluster {
+        &self.observation.clusters()[index]
+    }
+
     /// Never empty. Every issuer and subject that the role trusts adds to it.
     pub(super) fn evidence(&self) -> BTreeSet<Evidence> {
-        let mut evidence: BTreeSet<_> =
-            self.uses.of(&self.role.arn).iter().flat_map(|(cluster, by)| self.used(cluster, *by)).collect();
-        if !evidence.is_empty() {
-            return evidence;
+        let uses = self.index.uses_of(&self.role.arn);
+        if !uses.is_empty() {
+            return uses.iter().flat_map(|(cluster, by)| self.used(*cluster, *by)).collect();
         }
+        let mut evidence: BTreeSet<_> = self.declarations().collect();
         let trust = &self.role.trust;
-        let declaring = self.request.files.iter().filter(|file| self.is_declared_in(file));
-        evidence.extend(
-            declaring.map(|file| Evidence::Declared { file: file.file.clone(), subject: self.declared_subject(file) }),
-        );
-        evidence.extend(trust.other_principals().map(|name| Evidence::OtherPrincipal(name.to_owned())));
+        evidence
+            .extend(trust.other_principals_of(&self.role.arn).map(|name| Evidence::OtherPrincipal(name.to_owned())));
         evidence.extend(self.grants.iter().flat_map(|grant| self.weigh(grant)));
         if trust.is_malformed() || self.grants.is_empty() || self.grants.iter().any(|grant| !grant.sound) {
             evidence.insert(Evidence::UnsupportedTrust);
         }
-        evidence.extend(self.stack.into_iter().flat_map(|stack| self.namesake(stack)));
-        let key = self.role.arn.key();
-        if self.details.is_none() {
-            evidence.insert(unreadable(self.observation.details.get(&key).and_then(Observed::failure)));
+        if let Some(stack) = self.stack {
+            evidence.extend(self.namesake(stack));
         }
-        if self.stack.is_none() && self.request.names(self.role.arn.name()) {
-            match self.observation.holders.get(&key) {
-                Some(Ok(_)) => {}
-                other => drop(evidence.insert(unreadable(other.and_then(|read| read.as_ref().err())))),
-            }
+        if self.details.present().is_none() {
+            evidence.insert(unreadable(self.details.failure()));
+        }
+        let needs_other_stack = self.owning_stack().is_none() && self.request.names(self.role.arn.name());
+        if needs_other_stack && matches!(self.other_stack, Lookup::Unreadable(_) | Lookup::NotRead) {
+            evidence.insert(unreadable(self.other_stack.failure()));
         }
         evidence
     }
 
-    fn used(&self, cluster: &Cluster, by: Use<'_>) -> Vec<Evidence> {
-        let name = cluster.identity.name().to_owned();
-        let (account, live) = match by {
-            Use::Annotation(account, live) => (account, live),
+    fn used(&self, index: usize, by: Use<'_>) -> Vec<Evidence> {
+        let cluster = self.cluster(index).identity.name().to_owned();
+        vec![match by {
+            Use::Annotation(name, live) => return self.annotated(index, name, live),
             Use::Variable(it) => {
-                return vec![Evidence::Variable {
-                    cluster: name,
-                    namespace: it.account.namespace.clone(),
-                    workload: it.reference(),
-                }];
+                Evidence::Variable { cluster, namespace: it.namespace().to_owned(), workload: it.reference() }
             }
-            Use::WebhookMap(key) => return vec![Evidence::WebhookMap { cluster: name, key: key.to_owned() }],
-            Use::PodIdentity(account) => return vec![Evidence::PodIdentity { subject: subject(cluster, account) }],
-            Use::Addon(addon) => return vec![Evidence::Addon { cluster: name, addon: addon.to_owned() }],
-        };
-        let (subject, issuer) = (subject(cluster, account), &cluster.identity.issuer);
-        let misspelt =
-            live.role().filter(|text| text.contains(':') && *text != self.role.arn.to_string()).map(str::to_owned);
-        let mut evidence = vec![Evidence::Annotated { subject: subject.clone(), misspelt }];
-        let token = Token::injected(issuer, account, live.audience());
-        if self.role.trust.admits(token) == Answer::Deny {
-            evidence.push(Evidence::TrustBroken { subject, why: self.role.trust.refusal(token) });
-        } else if self
-            .observation
-            .providers
-            .as_ref()
-            .is_ok_and(|all| all.iter().all(|provider| provider.issuer != *issuer))
-        {
-            evidence.push(Evidence::ProviderMissing { subject, issuer: issuer.clone() });
+            Use::WebhookMap(key) => Evidence::WebhookMap { cluster, key: key.to_owned() },
+            Use::PodIdentity(name) => Evidence::PodIdentity { subject: subject(self.cluster(index), name) },
+            Use::Addon(addon) => Evidence::Addon { cluster, addon: addon.to_owned() },
+        }]
+    }
+
+    fn annotated(&self, index: usize, name: &ServiceAccountName, live: &ServiceAccount) -> Vec<Evidence> {
+        let subject = subject(self.cluster(index), name);
+        let is_misspelt = |text: &&str| text.contains(':') && *text != self.role.arn.to_string();
+        let misspelt = live.role().filter(is_misspelt).map(str::to_owned);
+        let is_idle = self.index.nothing_runs_as(index, name);
+        let mut evidence = vec![Evidence::Annotated { subject: subject.clone(), misspelt, is_idle }];
+        if let Some(fault) = self.chain_to_role(index, name).role_fault() {
+            evidence.push(Evidence::CannotAssume { subject, fault: fault.clone() });
         }
         evidence
+    }
+
+    fn chain_to_role(&self, index: usize, name: &ServiceAccountName) -> Chain {
+        chain::follow(&self.observation.inventory, self.cluster(index), Question::about(name).with_role(&self.role.arn))
     }
 
     fn weigh(&self, grant: &Grant) -> Vec<Evidence> {
         let issuer = grant.issuer.clone();
-        let stacks = self.observation.region_of(&issuer).map(|region| self.observation.stacks.get(region));
-        let mut evidence = match stacks {
-            None | Some(Some(Ok(_))) => Vec::new(),
-            Some(listed) => vec![unreadable(listed.and_then(|read| read.as_ref().err()))],
-        };
+        let mut evidence = Vec::new();
+        // A stack in the issuer's region may claim the role.
+        if let Some(region) = self.observation.region_of(&issuer) {
+            let stacks = self.observation.home().stacks_in(region);
+            evidence.extend((!stacks.is_whole()).then(|| unreadable(stacks.failure())));
+        }
         match standing(self.request, self.observation, &issuer) {
             Standing::Read(indices) => {
                 for index in indices {
-                    let cluster = &self.observation.clusters[index];
-                    evidence.extend(cluster.failures().map(Some).map(unreadable));
-                    evidence.extend(grant.named.iter().filter_map(|account| self.fate_of(index, account)));
-                    evidence.extend(grant.open.then(|| self.open_trust(cluster)));
+                    evidence.extend(self.failures_in(index));
+                    evidence.extend(grant.named.iter().filter_map(|name| self.fate_of(index, name)));
+                    evidence.extend(grant.open.then(|| self.open_trust(index)));
                 }
             }
-            Standing::Unread(cluster) => {
-                evidence.push(Evidence::UnreadCluster { name: cluster.name.clone(), region: cluster.region.clone() })
-            }
+            Standing::Unread(cluster) => evidence.push(Evidence::UnreadCluster(cluster.into())),
             Standing::Gone(_) | Standing::Foreign if !grant.kubernetes => {
-                evidence.push(Evidence::OtherPrincipal(issuer.to_string()))
+                evidence.push(Evidence::OtherPrincipal(issuer.to_string()));
             }
             Standing::Gone(proof) => evidence.push(Evidence::ClusterGone { issuer, proof }),
             Standing::Foreign => {
@@ -135,113 +161,95 @@ impl Case<'_> {
         evidence
     }
 
-    /// What became of a ServiceAccount that does not name this role. `None` if that is unreadable.
-    pub(super) fn fate_of(&self, index: usize, account: &ServiceAccountName) -> Option<Evidence> {
-        let cluster = &self.observation.clusters[index];
-        let (subject, running) = (subject(cluster, account), self.uses.running_as(index, account));
-        let Some(live) = cluster.accounts.as_ref().ok()?.get(account) else {
-            let namespace_exists = cluster.namespaces.as_ref().map_or(true, |all| all.contains(&account.namespace));
-            let wanted =
-                running.first().map(|it| Evidence::Wanted { subject: subject.clone(), workload: it.reference() });
-            return wanted.or(Some(Evidence::AccountGone { subject, namespace_exists }));
-        };
-        // An annotation that is no ARN gives it no role.
-        let named = live.role().or_else(|| cluster.webhook.as_ref().ok()?.role_of(account));
-        let named: Option<RoleArn> = named.and_then(|text| self.observation.account.role_meant_by(text));
-        if let Some(by) = named.or_else(|| self.uses.associated_role(index, account).cloned()) {
-            let hidden = running
-                .iter()
-                .find(|it| it.containers.iter().any(|container| container.role == RoleVariable::Indirect));
-            let hidden =
-                hidden.map(|it| Evidence::IndirectVariable { subject: subject.clone(), workload: it.reference() });
-            let exists = !self.observation.account.owns(&by) || self.uses.exists(&by);
-            return hidden.or(Some(Evidence::Superseded { subject, by, exists }));
-        }
-        let tagged = self
-            .details
-            .and_then(Details::kops)
-            .filter(|(_, tagged)| tagged == account && account.namespace != "kube-system");
-        let manifest =
-            tagged.and_then(|(name, _)| self.request.files.iter().find(|file| file.kops && file.cluster == name));
-        let idle = running.is_empty() && cluster.workloads.iter().all(Result::is_ok);
-        Some(match manifest.filter(|_| idle) {
-            Some(manifest) => Evidence::NotDeclared { subject, file: manifest.file.clone() },
-            None => Evidence::Unannotated { subject },
-        })
+    fn failures_in(&self, cluster: usize) -> Vec<Evidence> {
+        self.index.failures_in(cluster).iter().map(Some).map(unreadable).collect()
     }
 
-    fn open_trust(&self, cluster: &Cluster) -> Evidence {
-        let name = cluster.identity.name().to_owned();
-        match (
-            self.stack.filter(|stack| cluster.identity.has_stack(stack)).map(|stack| &stack.purpose),
-            &cluster.addons,
-        ) {
-            (Some(Purpose::Addon(addon)), Ok(live)) if live.iter().all(|it| it.name != *addon) => {
-                Evidence::AddonGone { cluster: name, addon: addon.clone() }
+    /// What became of a ServiceAccount that does not name this role. `None` if that is unreadable.
+    pub(super) fn fate_of(&self, index: usize, name: &ServiceAccountName) -> Option<Evidence> {
+        let cluster = self.cluster(index);
+        let (subject, running) = (subject(cluster, name), self.index.running_as(index, name));
+        let chain = chain::follow(&self.observation.inventory, cluster, Question::about(name));
+        match (&chain.service_account, running.first()) {
+            (Link::Holds, _) => {}
+            (Link::Broken(_), Some(workload)) => {
+                return Some(Evidence::Wanted { subject, workload: workload.reference() });
             }
-            _ => Evidence::Wildcard { cluster: name },
+            (Link::Broken(_), None) => {
+                let namespace_exists = !cluster.namespaces.get(&name.namespace).is_absent();
+                return Some(Evidence::ServiceAccountGone { subject, namespace_exists });
+            }
+            _ => return None,
         }
+        if let Some(binding) = &chain.bound_to {
+            let hides_its_role = |it: &&&common::inventory::Workload| {
+                it.containers.iter().any(|container| container.role == RoleVariable::Indirect)
+            };
+            if let Some(workload) = running.iter().find(hides_its_role) {
+                return Some(Evidence::IndirectVariable { subject, workload: workload.reference() });
+            }
+            let successor = Successor {
+                role: binding.role.clone(),
+                is_by_association: binding.mechanism == Mechanism::PodIdentity,
+                works: chain.role_works(),
+                fault: chain.role_fault().cloned(),
+            };
+            return Some(Evidence::Superseded { subject, successor });
+        }
+        let is_kops_own = self.kops_owner().is_some_and(|owner| owner.service_account == *name);
+        match self.manifest_that_could_list_it() {
+            Some(file) if is_kops_own && self.index.nothing_runs_as(index, name) => {
+                Some(Evidence::NotDeclared { subject, file })
+            }
+            _ => Some(Evidence::Unannotated { subject }),
+        }
+    }
+
+    /// The kOps manifest for the cluster that made the role. None lists what is in `kube-system`.
+    fn manifest_that_could_list_it(&self) -> Option<String> {
+        let owner = self.kops_owner().filter(|owner| owner.service_account.namespace != SYSTEM_NAMESPACE)?;
+        let manifest = self.request.files.iter().find(|file| file.kops && file.cluster == owner.cluster)?;
+        Some(manifest.file.clone())
+    }
+
+    /// For a grant to a pattern, or to every ServiceAccount.
+    fn open_trust(&self, index: usize) -> Evidence {
+        let cluster = self.cluster(index);
+        let name = cluster.identity.name().to_owned();
+        if let Some(stack) = self.stack.filter(|stack| cluster.identity.has_stack(stack))
+            && let Purpose::Addon(addon) = &stack.purpose
+            && cluster.addons.find(|live| live.name == *addon).is_absent()
+        {
+            return Evidence::AddonGone { cluster: name, addon: addon.clone() };
+        }
+        if let (Some(file), Some(owner)) = (self.manifest_that_could_list_it(), self.kops_owner())
+            && self.admits_nobody_in(index)
+        {
+            return Evidence::NotDeclared { subject: subject(cluster, &owner.service_account), file };
+        }
+        Evidence::Wildcard { cluster: name }
+    }
+
+    /// No ServiceAccount matches, nor does one that is missing while something runs as it.
+    fn admits_nobody_in(&self, index: usize) -> bool {
+        let cluster = self.cluster(index);
+        let existing = cluster.service_accounts.seen().map(|(name, _)| name);
+        let names: BTreeSet<_> = existing.chain(cluster.workloads_seen().map(|it| &it.service_account)).collect();
+        let is_refused = |name| matches!(self.chain_to_role(index, name).trust, Link::Broken(_));
+        self.index.failures_in(index).is_empty() && names.into_iter().all(is_refused)
     }
 
     /// A cluster rebuilt under the stack's cluster name may still point at the role.
     fn namesake(&self, stack: &Stack) -> Vec<Evidence> {
-        if let Some(cluster) = self.observation.clusters.iter().find(|cluster| cluster.identity.has_stack(stack)) {
-            return cluster.failures().map(Some).map(unreadable).collect();
+        if let Some(index) = self.observation.clusters().iter().position(|it| it.identity.has_stack(stack)) {
+            return self.failures_in(index);
         }
-        match self.observation.regions.get(&stack.region) {
-            Some(Ok(live)) => {
+        match self.observation.home().eks_clusters_in(&stack.region) {
+            Listing::Whole(live) => {
                 let namesakes = live.iter().filter(|cluster| cluster.name == stack.cluster);
-                namesakes
-                    .map(|it| Evidence::UnreadCluster { name: it.name.clone(), region: it.region.clone() })
-                    .collect()
+                namesakes.map(|cluster| Evidence::UnreadCluster(cluster.into())).collect()
             }
-            other => vec![unreadable(other.and_then(|read| read.as_ref().err()))],
+            unknown => vec![unreadable(unknown.failure())],
         }
-    }
-
-    fn is_declared_in(&self, file: &Declared) -> bool {
-        let by_stack = self.stack.filter(|stack| {
-            !file.kops && stack.cluster == file.cluster && file.region.as_ref().is_none_or(|it| *it == stack.region)
-        });
-        let by_stack = by_stack.is_some_and(|stack| match &stack.purpose {
-            Purpose::ServiceAccount(tag) => file.accounts.iter().any(|account| account.to_string() == *tag),
-            Purpose::Addon(addon) => file.addons.contains(addon),
-            _ => false,
-        });
-        let by_tags = self.details.and_then(Details::kops).is_some_and(|(cluster, tagged)| {
-            let spelt = |account: &ServiceAccountName| account.to_string().replace('*', "wildcard");
-            file.kops && cluster == file.cluster && file.accounts.iter().any(|account| spelt(account) == spelt(&tagged))
-        });
-        let by_trust =
-            self.observation.clusters.iter().filter(|cluster| self.describes(file, cluster)).any(|cluster| {
-                let mut grants = self.grants.iter().filter(|grant| grant.issuer.same_cluster(&cluster.identity.issuer));
-                grants.any(|grant| grant.named.iter().any(|account| file.accounts.contains(account)))
-            });
-        let by_name = file.role_names.iter().any(|name| name.eq_ignore_ascii_case(self.role.arn.name()));
-        by_stack || by_tags || by_trust || by_name || file.roles.iter().any(|role| role.same_role(&self.role.arn))
-    }
-
-    /// The ServiceAccount that its stack is for.
-    pub(super) fn stacked_account(&self) -> Option<ServiceAccountName> {
-        let Purpose::ServiceAccount(tag) = &self.stack?.purpose else { return None };
-        ServiceAccountName::parse(tag)
-    }
-
-    /// The ServiceAccount that `restore` could give the role to, with this file.
-    fn declared_subject(&self, file: &Declared) -> Option<Subject> {
-        let cluster = self.observation.clusters.iter().find(|cluster| !file.kops && self.describes(file, cluster))?;
-        let account = match self.stack {
-            Some(_) => self.stacked_account(),
-            None => self.grants.iter().flat_map(|grant| &grant.named).next().cloned(),
-        };
-        Some(subject(cluster, &account?))
-    }
-
-    pub(super) fn describes(&self, file: &Declared, cluster: &Cluster) -> bool {
-        if !file.kops {
-            return cluster.identity.is_eks(&file.cluster, file.region.as_deref());
-        }
-        let tagged = self.details.and_then(Details::kops).is_some_and(|(name, _)| name == file.cluster);
-        cluster.identity.issuer.eks_region().is_none() && (tagged || cluster.identity.entry == file.cluster)
     }
 }

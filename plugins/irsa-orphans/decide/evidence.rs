@@ -1,6 +1,8 @@
 //! Findings about a role. Each one argues for a reason, and the first reason in order wins.
 
 use common::arn::RoleArn;
+use common::chain::Fault;
+use common::inventory::EksName;
 use common::issuer::Issuer;
 use common::service_account::ServiceAccountName;
 use serde::Serialize;
@@ -62,23 +64,30 @@ impl Reason {
 pub struct Subject {
     pub cluster: String,
     pub context: String,
-    pub account: ServiceAccountName,
+    pub service_account: ServiceAccountName,
+}
+
+/// The role that a ServiceAccount has now, in place of this one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Successor {
+    pub role: RoleArn,
+    pub is_by_association: bool,
+    /// With neither of these two, it could not be checked.
+    pub works: bool,
+    pub fault: Option<Fault>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Evidence {
-    TrustBroken {
+    CannotAssume {
         subject: Subject,
-        why: String,
-    },
-    ProviderMissing {
-        subject: Subject,
-        issuer: Issuer,
+        fault: Fault,
     },
     /// `misspelt` is the annotation, if its path or case is not IAM's.
     Annotated {
         subject: Subject,
         misspelt: Option<String>,
+        is_idle: bool,
     },
     Variable {
         cluster: String,
@@ -117,24 +126,19 @@ pub enum Evidence {
         workload: String,
     },
     OtherPrincipal(String),
-    UnreadCluster {
-        name: String,
-        region: String,
-    },
+    UnreadCluster(EksName),
     ForeignIssuer(Issuer),
     Wildcard {
         cluster: String,
     },
     UnsupportedTrust,
-    AccountGone {
+    ServiceAccountGone {
         subject: Subject,
         namespace_exists: bool,
     },
-    /// If the other role does not exist, the annotation may be a slip.
     Superseded {
         subject: Subject,
-        by: RoleArn,
-        exists: bool,
+        successor: Successor,
     },
     NotDeclared {
         subject: Subject,
@@ -153,7 +157,7 @@ pub enum Evidence {
 impl Evidence {
     pub fn reason(&self) -> Reason {
         match self {
-            Self::TrustBroken { .. } | Self::ProviderMissing { .. } => Reason::TrustBroken,
+            Self::CannotAssume { .. } => Reason::TrustBroken,
             Self::Annotated { .. }
             | Self::Variable { .. }
             | Self::WebhookMap { .. }
@@ -164,11 +168,11 @@ impl Evidence {
             Self::Unannotated { .. } => Reason::Unannotated,
             Self::Unreadable { .. } | Self::IndirectVariable { .. } => Reason::Incomplete,
             Self::OtherPrincipal(_) => Reason::OtherPrincipal,
-            Self::UnreadCluster { .. } => Reason::UnreadCluster,
+            Self::UnreadCluster(_) => Reason::UnreadCluster,
             Self::ForeignIssuer(_) => Reason::ForeignIssuer,
             Self::Wildcard { .. } => Reason::WildcardTrust,
             Self::UnsupportedTrust => Reason::UnsupportedTrust,
-            Self::AccountGone { .. } => Reason::ServiceaccountGone,
+            Self::ServiceAccountGone { .. } => Reason::ServiceaccountGone,
             Self::Superseded { .. } => Reason::Superseded,
             Self::NotDeclared { .. } => Reason::NotDeclared,
             Self::AddonGone { .. } => Reason::AddonGone,

@@ -1,19 +1,15 @@
 //! What the rules are given: the request, and everything that was read.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use common::arn::{Account, RoleArn, RoleKey};
-use common::aws::eks::EksCluster;
-use common::aws::iam::{Provider, Role};
-use common::aws::stacks::Stack;
-use common::filter::Filter;
+use common::arn::{RoleArn, RoleKey};
+use common::filter::{Exclusions, Filter};
+use common::inventory::{AwsAccount, Cluster, Inventory, Optional, RoleDetails, SearchedKind, StackResource};
 use common::issuer::Issuer;
-use common::kubernetes::accounts::{ServiceAccount, WebhookMap};
-use common::kubernetes::workloads::Workload;
-use common::observed::{self, Failure, Observed, Read};
+use common::observed::{Failure, Observed};
 use common::service_account::ServiceAccountName;
-use jiff::Timestamp;
+use common::{with_gaps, without_gaps};
 
 use crate::declared::Declared;
 
@@ -25,12 +21,12 @@ pub struct Request {
     pub named: Vec<String>,
     /// Those of `named` that were given as ARNs.
     pub named_arns: Vec<RoleArn>,
-    /// Those of `named` that have a backup. That they are gone is no slip of the fingers.
-    pub backed_up: Vec<RoleArn>,
-    pub filter: Filter,
+    pub included: Filter,
+    pub excluded: Exclusions,
     pub files: Vec<Declared>,
     pub issuers_gone: Vec<Issuer>,
     pub unused_for: Duration,
+    pub ignore_mentions: bool,
 }
 
 impl Request {
@@ -38,169 +34,46 @@ impl Request {
         self.named.iter().any(|name| name.eq_ignore_ascii_case(role))
     }
 
-    pub fn selects(&self, role: &str) -> bool {
-        (self.named.is_empty() || self.names(role)) && self.filter.admits(role)
+    /// By names and `--include`. What `--exclude` spares takes more than a name to tell.
+    pub(super) fn includes(&self, role: &str) -> bool {
+        (self.named.is_empty() || self.names(role)) && self.included.admits(role)
     }
 }
 
-/// The account's EKS clusters, by region.
-pub type Regions = BTreeMap<String, Read<Vec<EksCluster>>>;
-
-/// In every map, a missing key means "not read", and never "nothing there".
-#[derive(Clone, Debug)]
-pub struct Observation {
-    pub account: Account,
-    pub roles: Vec<Role>,
-    pub clusters: Vec<Cluster>,
-    /// Contexts that could not be read far enough to learn which cluster they are.
-    pub unidentified: Vec<Failure>,
-    pub providers: Read<Vec<Provider>>,
-    pub stacks: BTreeMap<String, Read<Vec<Stack>>>,
-    pub regions: Regions,
-    pub lived_here: BTreeMap<Issuer, Read<Option<Proof>>>,
-    pub details: HashMap<RoleKey, Observed<Details>>,
-    pub holders: HashMap<RoleKey, Read<Option<Holder>>>,
+with_gaps! {
+    /// In every map, a missing key means "not read", and never "nothing there".
+    #[derive(Clone, Debug)]
+    pub struct Observation {
+        pub inventory: Inventory,
+        /// Contexts that could not be read far enough to learn which cluster they are.
+        pub unidentified: Vec<Failure>,
+        pub proofs: BTreeMap<Issuer, Observed<Proof>>,
+        /// For named roles that eksctl's outputs do not account for.
+        pub other_stacks: BTreeMap<RoleKey, Observed<StackResource>>,
+        /// The search for mentions, by context.
+        pub searches: Optional<BTreeMap<String, Vec<SearchedKind>>>,
+        /// The named roles that have a backup. That they are gone is no typing mistake.
+        pub backed_up: Vec<RoleArn>,
+    }
 }
 
 impl Observation {
-    pub fn new(
-        account: Account,
-        roles: Vec<Role>,
-        clusters: Vec<Cluster>,
-        unidentified: Vec<Failure>,
-        providers: Read<Vec<Provider>>,
-    ) -> Self {
-        let (stacks, regions, lived_here, details, holders) = Default::default();
-        Self { account, roles, clusters, unidentified, providers, stacks, regions, lived_here, details, holders }
+    pub fn new(inventory: Inventory) -> Self {
+        let (unidentified, proofs, other_stacks, searches, backed_up) = Default::default();
+        Self { inventory, unidentified, proofs, other_stacks, searches, backed_up }
     }
 
-    /// Failed reads that could have shown a use of any role, or a stack that claims it.
-    pub(super) fn blind_spots(&self) -> impl Iterator<Item = &Failure> {
-        let stacks = self.stacks.values().filter_map(|listed| listed.as_ref().err());
-        self.unidentified.iter().chain(self.clusters.iter().flat_map(Cluster::failures)).chain(stacks)
+    pub fn home(&self) -> &AwsAccount {
+        &self.inventory.home
     }
 
-    pub(super) fn gaps(&self) -> Vec<Failure> {
-        let regions = self.regions.values().filter_map(|read| read.as_ref().err());
-        let proofs = self.lived_here.values().filter_map(|read| read.as_ref().err());
-        let holders = self.holders.values().filter_map(|read| read.as_ref().err());
-        let details = self.details.values().filter_map(Observed::failure);
-        observed::gaps(
-            self.blind_spots()
-                .chain(self.providers.as_ref().err())
-                .chain(regions)
-                .chain(proofs)
-                .chain(holders)
-                .chain(details),
-        )
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct ClusterIdentity {
-    pub context: String,
-    /// The kubeconfig's name for the cluster.
-    pub entry: String,
-    pub issuer: Issuer,
-    /// Name and region, if it is an EKS cluster of this account.
-    pub eks: Read<Option<(String, String)>>,
-    /// Why the context could not be shown to lead to this cluster.
-    pub unverified: Option<Failure>,
-}
-
-impl ClusterIdentity {
-    pub fn name(&self) -> &str {
-        self.eks.iter().flatten().next().map_or(&self.entry, |(name, _)| name)
+    pub(super) fn clusters(&self) -> &[Cluster] {
+        &self.inventory.clusters
     }
 
-    pub fn is_eks(&self, name: &str, region: Option<&str>) -> bool {
-        self.eks.iter().flatten().any(|eks| eks.0 == name && region.is_none_or(|region| eks.1 == region))
+    pub(super) fn has_read_cluster_with(&self, issuer: &Issuer) -> bool {
+        self.clusters().iter().any(|cluster| cluster.identity.has_issuer(issuer))
     }
-
-    pub fn has_stack(&self, stack: &Stack) -> bool {
-        self.is_eks(&stack.cluster, Some(&stack.region))
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Cluster {
-    pub identity: ClusterIdentity,
-    pub accounts: Read<BTreeMap<ServiceAccountName, ServiceAccount>>,
-    pub namespaces: Read<BTreeSet<String>>,
-    /// One listing for each kind.
-    pub workloads: Vec<Read<Vec<Workload>>>,
-    pub webhook: Read<WebhookMap>,
-    pub pod_identities: Read<Vec<PodIdentity>>,
-    pub addons: Read<Vec<Addon>>,
-}
-
-impl Cluster {
-    pub fn unreadable(identity: ClusterIdentity, failure: &Failure) -> Self {
-        Self {
-            identity,
-            accounts: Err(failure.clone()),
-            namespaces: Err(failure.clone()),
-            workloads: vec![Err(failure.clone())],
-            webhook: Err(failure.clone()),
-            pod_identities: Err(failure.clone()),
-            addons: Err(failure.clone()),
-        }
-    }
-
-    pub(super) fn failures(&self) -> impl Iterator<Item = &Failure> {
-        // No `..`: a new kind of read must be added here to compile.
-        let Self { identity: _, accounts, namespaces, workloads, webhook, pod_identities, addons } = self;
-        let single = [
-            accounts.as_ref().err(),
-            namespaces.as_ref().err(),
-            webhook.as_ref().err(),
-            pod_identities.as_ref().err(),
-            addons.as_ref().err(),
-        ];
-        single.into_iter().flatten().chain(workloads.iter().filter_map(|listing| listing.as_ref().err()))
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct PodIdentity {
-    pub account: ServiceAccountName,
-    pub roles: Vec<RoleArn>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Addon {
-    pub name: String,
-    pub role: Option<RoleArn>,
-}
-
-/// A role as `GetRole` shows it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Details {
-    pub role: Role,
-    pub tags: BTreeMap<String, String>,
-    pub last_used: Option<Timestamp>,
-}
-
-impl Details {
-    /// IAM's tag keys ignore case.
-    pub fn is_kept(&self) -> bool {
-        self.tags.keys().any(|key| key.eq_ignore_ascii_case(KEEP_TAG))
-    }
-
-    /// The cluster and ServiceAccount that kOps made it for. Its node roles have only the first tag.
-    pub(super) fn kops(&self) -> Option<(&str, ServiceAccountName)> {
-        let mut owned = self.tags.iter().filter(|(_, value)| *value == "owned");
-        let cluster = owned.find_map(|(key, _)| key.strip_prefix("kubernetes.io/cluster/"))?;
-        let tag = |key: &str| self.tags.get(&format!("service-account.kops.k8s.io/{key}")).cloned();
-        Some((cluster, ServiceAccountName { namespace: tag("namespace")?, name: tag("name")? }))
-    }
-}
-
-/// The stack that has a role among its resources.
-#[derive(Clone, Debug)]
-pub struct Holder {
-    pub stack: String,
-    pub region: String,
 }
 
 /// Why an issuer that no live cluster has is dead, and not alive in another account.
@@ -210,4 +83,28 @@ pub enum Proof {
     NoProvider,
     ProviderTag,
     Template(String),
+}
+
+without_gaps!(Proof);
+
+/// IAM's tag keys ignore case.
+pub(super) fn is_kept(details: &RoleDetails) -> bool {
+    details.tags.keys().any(|key| key.eq_ignore_ascii_case(KEEP_TAG))
+}
+
+/// What kOps made a role for, by its tags.
+pub(super) struct KopsOwner<'a> {
+    pub cluster: &'a str,
+    /// A `*` in the namespace is spelled `wildcard`.
+    pub service_account: ServiceAccountName,
+}
+
+impl<'a> KopsOwner<'a> {
+    /// Its node roles have only the cluster's tag, and so have no such owner.
+    pub(super) fn of(details: &'a RoleDetails) -> Option<Self> {
+        let mut owned = details.tags.iter().filter(|(_, value)| *value == "owned");
+        let cluster = owned.find_map(|(key, _)| key.strip_prefix("kubernetes.io/cluster/"))?;
+        let tag = |key: &str| details.tags.get(&format!("service-account.kops.k8s.io/{key}")).cloned();
+        Some(Self { cluster, service_account: ServiceAccountName { namespace: tag("namespace")?, name: tag("name")? } })
+    }
 }

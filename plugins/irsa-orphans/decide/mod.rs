@@ -1,252 +1,193 @@
 //! The rules. Nothing here reads, writes or words anything.
-//!
-//! Deletion takes a [`Deletable`], whose fields are private, and the only way to get one is
-//! [`Plan::recheck`]: a role must be an orphan without a hold in two readings running.
 
 mod case;
+pub mod contexts;
 mod evidence;
 mod facts;
+mod files;
 mod hold;
-mod issuers;
+mod index;
+pub mod issuers;
+mod item;
 pub mod scope;
+mod selection;
 #[cfg(test)]
 mod tests;
-mod uses;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use common::arn::RoleArn;
-use common::aws::iam::Role;
-use common::aws::stacks::Stack;
-use common::error::{Error, Result};
-use common::observed::{self, Failure, Observed};
+use common::inventory::Gaps;
+use common::observed::{self, Failure};
+use common::run::Outcome;
 use common::service_account::ServiceAccountName;
 use jiff::Timestamp;
-use serde::Serialize;
 
-use self::case::Case;
-pub use self::evidence::{Evidence, Reason, Subject, Verdict};
-pub use self::facts::{
-    Addon, Cluster, ClusterIdentity, Details, Holder, KEEP_TAG, Observation, PodIdentity, Proof, Regions, Request,
-};
-pub use self::hold::Hold;
+pub use self::evidence::{Evidence, Reason, Subject, Successor, Verdict};
+pub use self::facts::{KEEP_TAG, Observation, Proof, Request};
+pub use self::hold::{Doubt, Hold};
+pub use self::index::Mentioned;
 use self::issuers::{Standing, standing};
-use self::uses::Uses;
+pub use self::item::{Change, Deletable, Item, Owner};
+use self::scope::Scope;
+pub use self::selection::BadSelection;
 use crate::declared::Declared;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Plan {
     pub items: Vec<Item>,
     pub dangling: Vec<Dangling>,
     /// Only under `--all-clusters`.
     pub dead_providers: Option<Vec<String>>,
-    /// Files, and the clusters that they are for, which were not read.
-    pub stray_files: Vec<(String, String)>,
+    /// Files for clusters that were not read.
+    pub stray_files: Vec<Declared>,
+    /// Patterns of `--exclude` that spare nothing.
+    pub idle_exclusions: Vec<String>,
+    /// Named roles that an earlier run has deleted.
+    pub deleted_before: BTreeSet<String>,
     pub gaps: Vec<Failure>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Item {
-    pub arn: RoleArn,
-    pub reason: Reason,
-    /// What argues for the verdict, weightiest first.
-    pub evidence: Vec<Evidence>,
-    pub owner: Option<Owner>,
-    /// eksctl's, or under the `foreign-stack` hold, the other one.
-    pub stack: Option<String>,
-    /// The ServiceAccount that eksctl's stack is for.
-    pub stacked_account: Option<ServiceAccountName>,
-    pub hold: Option<Hold>,
-    pub details: Option<Details>,
-    /// It was to be deleted, but the second reading said otherwise.
-    pub spared: bool,
-    deletable: Option<Deletable>,
-}
-
-impl Item {
-    pub fn is_deletable(&self) -> bool {
-        self.deletable.is_some()
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Owner {
-    Eksctl,
-    Kops,
-}
-
-/// Leave to delete one role, exactly as it was when it was judged.
-#[derive(Clone, Debug)]
-pub struct Deletable {
-    details: Details,
-    stack: Option<Stack>,
-}
-
-impl Deletable {
-    pub fn role(&self) -> &Role {
-        &self.details.role
-    }
-
-    pub fn stack(&self) -> Option<&Stack> {
-        self.stack.as_ref()
-    }
-
-    /// What has changed since the judgement, if that voids it.
-    pub fn voided_by(&self, now: &Details) -> Option<Change> {
-        let changes = [
-            (Change::Id, now.role.id != self.details.role.id),
-            (Change::Trust, now.role.trust != self.details.role.trust),
-            (Change::LastUse, now.last_used != self.details.last_used),
-            (Change::KeepTag, now.is_kept()),
-        ];
-        changes.into_iter().find(|(_, changed)| *changed).map(|(change, _)| change)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Change {
-    Id,
-    Trust,
-    LastUse,
-    KeepTag,
+    pub unchecked: Vec<Failure>,
 }
 
 /// A ServiceAccount that names a role of this account which does not exist.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Dangling {
-    #[serde(flatten)]
-    pub account: ServiceAccountName,
-    pub role_arn: RoleArn,
+    pub service_account: ServiceAccountName,
+    pub role: RoleArn,
     pub context: String,
 }
 
-pub fn decide(request: &Request, observation: &Observation, now: Timestamp) -> Result<Plan> {
-    let gaps = observation.gaps();
-    require_selection(request, observation)?;
-    let uses = &Uses::new(observation);
-    let providers = observation.providers.iter().flatten();
-    let dead =
-        providers.filter(|provider| matches!(standing(request, observation, &provider.issuer), Standing::Gone(_)));
-    let mut dead: Vec<_> = dead.map(|provider| provider.arn.clone()).collect();
-    dead.sort();
-    let is_read = |file: &Declared| {
-        observation.clusters.iter().any(|it| it.identity.is_eks(&file.cluster, file.region.as_deref()))
-    };
-    let stray = request.files.iter().filter(|file| !file.kops && !is_read(file));
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Permission {
+    NothingToDelete,
+    Granted,
+    TooMany(usize),
+}
+
+/// What came of a deletion that was tried.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Deleted,
+    AlreadyGone,
+    Skipped,
+    Failed,
+}
+
+pub fn decide(request: &Request, observation: &Observation, now: Timestamp) -> Result<Plan, BadSelection> {
+    let scope = Scope::new(request, observation);
+    selection::check(&scope)?;
+    let items = item::judge_all(&scope, now);
+    let dangling = dangling(&scope);
     Ok(Plan {
-        items: items(request, observation, uses, now),
-        dangling: dangling(request, observation, uses),
-        dead_providers: request.all_clusters.then_some(dead),
-        stray_files: stray.map(|file| (file.file.clone(), file.cluster.clone())).collect(),
-        gaps,
+        dead_providers: request.all_clusters.then(|| dead_providers(request, observation)),
+        stray_files: request.files.iter().filter(|file| is_stray(observation, file)).cloned().collect(),
+        idle_exclusions: idle_exclusions(&scope, &dangling),
+        deleted_before: deleted_before(&scope),
+        dangling: dangling.into_iter().filter(|it| it.is_selected(request)).collect(),
+        items,
+        gaps: observation.gaps(),
+        unchecked: observation.unchecked(),
     })
 }
 
+/// The search for mentions reads much, so it is made only when it stands between a role and its deletion.
+pub fn wants_search(request: &Request, observation: &Observation, now: Timestamp) -> bool {
+    item::judge_all(&Scope::new(request, observation), now).iter().any(|item| item.hold == Some(Hold::SearchPending))
+}
+
 impl Plan {
-    pub fn deletable(&self) -> impl Iterator<Item = &Item> {
-        self.items.iter().filter(|item| item.is_deletable())
-    }
-
-    /// Judges the planned roles again on a fresh reading, and gives leave for those that still pass.
-    pub fn recheck(&mut self, request: &Request, observation: &Observation, now: Timestamp) -> Vec<Deletable> {
-        let uses = &Uses::new(observation);
-        let mut fresh: HashMap<_, _> =
-            items(request, observation, uses, now).into_iter().map(|item| (item.arn.key(), item)).collect();
-        self.gaps = observed::gaps(self.gaps.iter().chain(&observation.gaps()));
-        for item in self.items.iter_mut().filter(|item| item.is_deletable()) {
-            let again = fresh.remove(&item.arn.key()).unwrap_or_else(|| Item { deletable: None, ..item.clone() });
-            *item = Item { spared: !again.is_deletable(), ..again };
+    pub fn permission(&self, max_deletions: usize) -> Permission {
+        match self.items.iter().filter(|item| item.is_deletable()).count() {
+            0 => Permission::NothingToDelete,
+            planned if planned > max_deletions => Permission::TooMany(planned),
+            _ => Permission::Granted,
         }
-        self.items.iter().filter_map(|item| item.deletable.clone()).collect()
+    }
+
+    /// Judges the planned roles again on a fresh reading, and gives permission for those that still pass.
+    pub fn recheck(&self, request: &Request, observation: &Observation, now: Timestamp) -> (Self, Vec<Deletable>) {
+        let fresh = item::judge_all(&Scope::new(request, observation), now);
+        let mut fresh: HashMap<_, _> = fresh.into_iter().map(|item| (item.arn.key(), item)).collect();
+        let mut plan = self.clone();
+        plan.gaps = observed::gaps(self.gaps.iter().chain(&observation.gaps()));
+        plan.unchecked = observed::gaps(self.unchecked.iter().chain(&observation.unchecked()));
+        for item in plan.items.iter_mut().filter(|item| item.is_deletable()) {
+            match fresh.remove(&item.arn.key()) {
+                Some(again) => *item = again,
+                None => item.deletable = None,
+            }
+            item.was_spared = !item.is_deletable();
+        }
+        let deletable = plan.items.iter().filter_map(|item| item.deletable.clone()).collect();
+        (plan, deletable)
+    }
+
+    pub fn outcome(&self, fate_of: impl Fn(&Item) -> Option<Fate>) -> Outcome {
+        Outcome {
+            write_failed: self.items.iter().any(|item| fate_of(item) == Some(Fate::Failed)),
+            has_gaps: !self.gaps.is_empty(),
+            work_left: !self.dangling.is_empty() || self.items.iter().any(|item| needs_action(item, fate_of(item))),
+        }
     }
 }
 
-fn items(request: &Request, observation: &Observation, uses: &Uses<'_>, now: Timestamp) -> Vec<Item> {
-    let stacks = scope::stacks_by_role(observation);
-    let judge = |listed: &Role| {
-        let key = listed.arn.key();
-        let details = match observation.details.get(&key) {
-            Some(Observed::Absent) => return None,
-            details => details.and_then(Observed::present),
-        };
-        let role = details.map_or(listed, |details| &details.role);
-        let holder = observation.holders.get(&key).and_then(|read| read.as_ref().ok()?.as_ref());
-        // A stack that is being changed shows no outputs, but its resources still give it away.
-        let stack = stacks.get(&key).copied().or_else(|| {
-            let holder = holder?;
-            observation.stacks.get(&holder.region)?.iter().flatten().find(|stack| stack.name == holder.stack)
-        });
-        Some(item(&Case { request, observation, uses, role, grants: role.trust.grants(), details, stack }, holder, now))
-    };
-    let mut items: Vec<_> = scope::selected(request, observation).into_iter().filter_map(judge).collect();
-    items.sort_by(|a, b| a.arn.name().cmp(b.arn.name()));
-    items.dedup_by(|a, b| a.arn == b.arn);
-    items
-}
-
-fn item(case: &Case<'_>, holder: Option<&Holder>, now: Timestamp) -> Item {
-    let evidence = case.evidence();
-    let reason = evidence.iter().map(Evidence::reason).min().unwrap_or(Reason::UnsupportedTrust);
-    let orphan = case.details.filter(|_| reason.verdict() == Verdict::Orphaned);
-    let hold = orphan.and_then(|details| case.hold(details, &evidence, now));
-    let kops = case.details.and_then(Details::kops).map(|_| Owner::Kops);
-    Item {
-        arn: case.role.arn.clone(),
-        reason,
-        evidence: evidence.into_iter().filter(|it| it.reason().verdict() == reason.verdict()).collect(),
-        owner: case.stack.map(|_| Owner::Eksctl).or(kops),
-        stack: case.stack.map(|stack| &stack.name).or(holder.map(|holder| &holder.stack)).cloned(),
-        stacked_account: case.stacked_account(),
-        hold,
-        details: case.details.cloned(),
-        spared: false,
-        deletable: orphan
-            .filter(|_| hold.is_none())
-            .map(|details| Deletable { details: details.clone(), stack: case.stack.cloned() }),
+fn needs_action(item: &Item, fate: Option<Fate>) -> bool {
+    if matches!(fate, Some(Fate::Deleted | Fate::AlreadyGone)) {
+        return false;
+    }
+    match item.reason {
+        Reason::Wanted | Reason::TrustBroken => true,
+        reason => reason.verdict() == Verdict::Orphaned && item.hold.as_ref().is_none_or(Hold::is_lifted_by_naming),
     }
 }
 
-fn dangling(request: &Request, observation: &Observation, uses: &Uses<'_>) -> Vec<Dangling> {
+fn dead_providers(request: &Request, observation: &Observation) -> Vec<String> {
+    let providers = observation.home().providers.seen();
+    let dead = providers.filter(|it| matches!(standing(request, observation, &it.issuer), Standing::Gone(_)));
+    dead.map(|provider| provider.arn.clone()).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+fn is_stray(observation: &Observation, file: &Declared) -> bool {
+    !file.kops && !observation.clusters().iter().any(|it| it.identity.is_eks(&file.cluster, file.region.as_deref()))
+}
+
+fn idle_exclusions(scope: &Scope<'_>, dangling: &[Dangling]) -> Vec<String> {
+    if scope.request.excluded.is_empty() {
+        return Vec::new();
+    }
+    let of_roles = scope.all().flat_map(|role| scope.names_of(role));
+    scope.request.excluded.unused(of_roles.chain(dangling.iter().flat_map(Dangling::names)))
+}
+
+fn deleted_before(scope: &Scope<'_>) -> BTreeSet<String> {
+    let is_gone = |arn: &&RoleArn| scope.observation.inventory.role(arn).is_absent();
+    scope.observation.backed_up.iter().filter(is_gone).map(|arn| arn.name().to_owned()).collect()
+}
+
+fn dangling(scope: &Scope<'_>) -> Vec<Dangling> {
+    let clusters = scope.observation.clusters();
     let mut dangling = Vec::new();
-    for cluster in &observation.clusters {
-        for (name, account) in cluster.accounts.iter().flatten() {
-            let named = account.role().and_then(|text| RoleArn::parse(text.trim()));
-            let missing =
-                named.filter(|arn| observation.account.owns(arn) && !uses.exists(arn) && request.selects(arn.name()));
-            dangling.extend(missing.map(|role_arn| Dangling {
-                account: name.clone(),
-                role_arn,
-                context: cluster.identity.context.clone(),
-            }));
+    for (index, cluster) in clusters.iter().enumerate() {
+        if clusters[..index].iter().any(|earlier| contexts::are_one_cluster(earlier, cluster)) {
+            continue;
+        }
+        for (name, live) in cluster.service_accounts.seen() {
+            let named = live.role().and_then(|text| RoleArn::parse(text.trim()));
+            if let Some(role) = named.filter(|role| scope.observation.inventory.role(role).is_absent()) {
+                let context = cluster.identity.context.clone();
+                dangling.push(Dangling { service_account: name.clone(), role, context });
+            }
         }
     }
     dangling
 }
 
-/// A name or an `--include` that selects nothing is a slip, and must not pass for a clean result.
-fn require_selection(request: &Request, observation: &Observation) -> Result<()> {
-    let in_scope = scope::all_in_scope(request, observation);
-    if let Some(arn) = request.named_arns.iter().find(|arn| !observation.account.owns(arn)) {
-        let error = Error::new(format!("{arn} is not in account {}", observation.account.id));
-        return Err(error.hint("choose that account with --profile"));
+impl Dangling {
+    fn names(&self) -> Vec<String> {
+        scope::spellings(&self.role).into_iter().chain([self.service_account.to_string()]).collect()
     }
-    for name in &request.named {
-        let is_named = |role: &Role| role.arn.name().eq_ignore_ascii_case(name);
-        if !observation.roles.iter().any(is_named) {
-            if !request.backed_up.iter().any(|arn| arn.name() == name && observation.account.owns(arn)) {
-                return Err(Error::new(format!("account {} has no role {name}", observation.account.id))
-                    .hint("run without names to see the roles"));
-            }
-        } else if !in_scope.iter().copied().any(is_named) {
-            return Err(match request.all_clusters {
-                true => Error::new(format!("role {name} trusts no Kubernetes issuer"))
-                    .hint("only roles for ServiceAccounts are judged here"),
-                false => Error::new(format!("role {name} does not belong to the cluster"))
-                    .hint("if it is another cluster's, add --all-clusters"),
-            });
-        }
+
+    fn is_selected(&self, request: &Request) -> bool {
+        request.includes(self.role.name()) && !request.excluded.spare(&self.names())
     }
-    request.filter.require_match("role name", in_scope.iter().map(|role| role.arn.name()))
 }

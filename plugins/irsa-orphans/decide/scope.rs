@@ -1,83 +1,147 @@
 //! Which roles are judged, and what more must be read to judge them.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
-use common::arn::RoleKey;
-use common::aws::iam::Role;
-use common::aws::stacks::{Purpose, Stack};
+use common::arn::RoleArn;
+use common::inventory::{Lookup, Purpose, Role, Stack};
 use common::issuer::Issuer;
+use jiff::SignedDuration;
 
+use super::facts::KopsOwner;
+use super::index::{Index, Use};
 use super::issuers::{Standing, standing};
-use super::uses::Uses;
 use super::{Observation, Request};
 
-pub fn stacks_by_role(observation: &Observation) -> HashMap<RoleKey, &Stack> {
-    observation.stacks.values().flatten().flatten().filter_map(|stack| Some((stack.role()?.key(), stack))).collect()
+/// CloudFormation makes a role within minutes of its stack's creation or update.
+const STACK_MAKES_ROLE_WITHIN: SignedDuration = SignedDuration::from_hours(24);
+
+/// A stack knows its role by name alone, so it also claims a later role of that name that someone else made.
+pub(super) fn is_made_by(role: &Role, stack: &Stack) -> bool {
+    role.created.duration_since(stack.changed) <= STACK_MAKES_ROLE_WITHIN
 }
 
-/// Before any narrowing by name.
-pub(super) fn all_in_scope<'a>(request: &Request, observation: &'a Observation) -> Vec<&'a Role> {
-    let stacks = stacks_by_role(observation);
-    let read = || observation.clusters.iter().map(|cluster| &cluster.identity);
-    let in_scope = |role: &&Role| {
-        let trusting = role.trust.grants().iter().any(|grant| {
-            (request.all_clusters && grant.kubernetes) || read().any(|it| it.issuer.same_cluster(&grant.issuer))
+pub(super) struct Scope<'a> {
+    pub request: &'a Request,
+    pub observation: &'a Observation,
+    pub index: Index<'a>,
+}
+
+impl<'a> Scope<'a> {
+    pub(super) fn new(request: &'a Request, observation: &'a Observation) -> Self {
+        Self { request, observation, index: Index::new(observation) }
+    }
+
+    /// Before any narrowing by name.
+    pub(super) fn all(&self) -> impl Iterator<Item = &'a Role> {
+        self.observation.home().roles.seen().map(|(_, role)| role).filter(|role| self.covers(role))
+    }
+
+    pub(super) fn selected(&self) -> impl Iterator<Item = &'a Role> {
+        self.all().filter(|role| self.request.includes(role.arn.name()) && !self.is_excluded(role))
+    }
+
+    fn covers(&self, role: &Role) -> bool {
+        let by_trust = role.trust.grants().iter().any(|grant| {
+            (self.request.all_clusters && grant.kubernetes) || self.observation.has_read_cluster_with(&grant.issuer)
         });
-        let stack = || stacks.get(&role.arn.key()).filter(|stack| matches!(stack.purpose, Purpose::ServiceAccount(_)));
-        trusting || stack().is_some_and(|stack| read().any(|it| it.has_stack(stack)))
-    };
-    observation.roles.iter().filter(in_scope).collect()
+        let by_stack = self.index.stack_of(&role.arn).is_some_and(|stack| {
+            matches!(stack.purpose, Purpose::ServiceAccount(_) | Purpose::Addon(_))
+                && self.observation.clusters().iter().any(|cluster| cluster.identity.has_stack(stack))
+        });
+        let by_eks =
+            self.index.uses_of(&role.arn).iter().any(|(_, by)| matches!(by, Use::Addon(_) | Use::PodIdentity(_)));
+        by_trust || by_stack || by_eks
+    }
+
+    fn is_excluded(&self, role: &Role) -> bool {
+        !self.request.excluded.is_empty() && self.request.excluded.spare(&self.names_of(role))
+    }
+
+    /// All that `--exclude` may call a role by: its name, its ARN, and each of its ServiceAccounts.
+    pub(super) fn names_of(&self, role: &Role) -> Vec<String> {
+        let mut service_accounts: Vec<_> = role.trust.grants().into_iter().flat_map(|grant| grant.named).collect();
+        service_accounts.extend(self.index.stack_of(&role.arn).and_then(Stack::service_account));
+        let details = self.observation.home().details(&role.arn.key()).present();
+        service_accounts.extend(details.and_then(KopsOwner::of).map(|owner| owner.service_account));
+        for (_, by) in self.index.uses_of(&role.arn) {
+            if let Use::Annotation(name, _) | Use::PodIdentity(name) = by {
+                service_accounts.push((*name).clone());
+            }
+        }
+        spellings(&role.arn).into_iter().chain(service_accounts.iter().map(ToString::to_string)).collect()
+    }
+
+    /// Roles that nothing is seen to use. Where ServiceAccounts could not be read that would be all of
+    /// them, and no closer look could settle any.
+    fn is_suspect(&self, role: &Role) -> bool {
+        let mut blind = self.observation.clusters().iter().filter(|cluster| !cluster.service_accounts.is_whole());
+        let is_hopeless = blind.any(|it| role.trust.grants().iter().any(|grant| it.identity.has_issuer(&grant.issuer)));
+        self.index.uses_of(&role.arn).is_empty() && !is_hopeless
+    }
+
+    /// The issuers that the selected roles trust, and under `--all-clusters` those of all providers.
+    fn issuers(&self) -> BTreeSet<Issuer> {
+        let mut issuers: BTreeSet<_> =
+            self.selected().flat_map(|role| role.trust.grants()).map(|grant| grant.issuer).collect();
+        if self.request.all_clusters {
+            issuers.extend(self.observation.home().providers.seen().map(|provider| provider.issuer.clone()));
+        }
+        issuers
+    }
 }
 
-pub(super) fn selected<'a>(request: &Request, observation: &'a Observation) -> Vec<&'a Role> {
-    all_in_scope(request, observation).into_iter().filter(|role| request.selects(role.arn.name())).collect()
+pub(super) fn spellings(role: &RoleArn) -> [String; 3] {
+    [role.name().to_owned(), role.to_string(), role.without_path().to_string()]
 }
 
-/// Roles that nothing is seen to use. Where ServiceAccounts could not be read that would be all of
-/// them, and no closer look could settle any.
-pub fn suspects<'a>(request: &Request, observation: &'a Observation) -> Vec<&'a Role> {
-    let uses = Uses::new(observation);
-    let blind: Vec<_> = observation.clusters.iter().filter(|cluster| cluster.accounts.is_err()).collect();
-    let hopeless = |role: &Role| {
-        role.trust.grants().iter().any(|grant| blind.iter().any(|it| it.identity.issuer.same_cluster(&grant.issuer)))
-    };
-    selected(request, observation).into_iter().filter(|role| uses.of(&role.arn).is_empty() && !hopeless(role)).collect()
+/// The suspects, and idle roles that were named, as far as they have not been looked at yet.
+pub fn roles_wanting_details<'a>(request: &'a Request, observation: &'a Observation) -> Vec<&'a Role> {
+    let scope = Scope::new(request, observation);
+    let is_named_and_idle = |role: &Role| request.names(role.arn.name()) && scope.index.is_idle(&role.arn);
+    let is_new = |role: &Role| observation.home().details(&role.arn.key()) == Lookup::NotRead;
+    scope.selected().filter(|role| is_new(role) && (scope.is_suspect(role) || is_named_and_idle(role))).collect()
 }
 
-/// The issuers that the selected roles trust, and under `--all-clusters` those of all providers.
-fn issuers(request: &Request, observation: &Observation) -> BTreeSet<Issuer> {
-    let trusted =
-        selected(request, observation).into_iter().flat_map(|role| role.trust.grants()).map(|grant| grant.issuer);
-    let providers = observation.providers.iter().flatten().filter(|_| request.all_clusters);
-    trusted.chain(providers.map(|provider| provider.issuer.clone())).collect()
+/// Naming a role lifts the `no-owner` hold, so first make sure that no other stack has it.
+pub fn roles_wanting_their_stack<'a>(request: &'a Request, observation: &'a Observation) -> Vec<&'a Role> {
+    if request.named.is_empty() {
+        return Vec::new();
+    }
+    let scope = Scope::new(request, observation);
+    let is_eksctls = |role: &Role| scope.index.stack_of(&role.arn).is_some_and(|stack| is_made_by(role, stack));
+    scope.selected().filter(|role| scope.is_suspect(role) && !is_eksctls(role)).collect()
+}
+
+/// A region that cannot be read holds the roles that trust an issuer there, and must not hold the others.
+pub fn regions_with_other_stacks<'a>(observation: &'a Observation, home_region: &'a str) -> BTreeSet<&'a str> {
+    let readable = observation.home().stacks.iter().filter(|(_, stacks)| stacks.is_whole());
+    readable.map(|(region, _)| region.as_str()).chain([home_region]).collect()
 }
 
 pub fn regions_without_stacks(request: &Request, observation: &Observation) -> BTreeSet<String> {
-    let read =
-        observation.clusters.iter().filter(|it| it.identity.eks != Ok(None)).map(|it| it.identity.issuer.clone());
-    let issuers = issuers(request, observation).into_iter().chain(read);
-    let regions = issuers.filter_map(|issuer| observation.region_of(&issuer).map(str::to_owned));
-    regions.filter(|region| !observation.stacks.contains_key(region)).collect()
+    let issuers = Scope::new(request, observation).issuers();
+    let of_issuers = issuers.iter().filter_map(|issuer| observation.region_of(issuer));
+    let of_clusters = observation.clusters().iter().filter_map(|it| Some(it.identity.eks.as_ref()?.region.as_str()));
+    let is_new = |region: &&str| !observation.home().stacks.contains_key(*region);
+    of_issuers.chain(of_clusters).filter(is_new).map(str::to_owned).collect()
 }
 
 /// Regions where a cluster that was not read may hold an issuer, or bear a stack's cluster name.
 pub fn regions_with_unread_clusters(request: &Request, observation: &Observation) -> BTreeSet<String> {
-    let issuers = issuers(request, observation);
-    let unread = issuers.iter().filter(|issuer| !matches!(standing(request, observation, issuer), Standing::Read(_)));
-    let stacks = stacks_by_role(observation);
-    let elsewhere = selected(request, observation).into_iter().filter_map(|role| stacks.get(&role.arn.key()));
-    let elsewhere =
-        elsewhere.filter(|stack| !observation.clusters.iter().any(|cluster| cluster.identity.has_stack(stack)));
-    unread
-        .filter_map(|issuer| observation.region_of(issuer))
-        .chain(elsewhere.map(|stack| stack.region.as_str()))
-        .map(str::to_owned)
-        .collect()
+    let scope = Scope::new(request, observation);
+    let mut regions = BTreeSet::new();
+    for issuer in scope.issuers().iter().filter(|issuer| !observation.has_read_cluster_with(issuer)) {
+        regions.extend(observation.region_of(issuer).map(str::to_owned));
+    }
+    for stack in scope.selected().filter_map(|role| scope.index.stack_of(&role.arn)) {
+        if !observation.clusters().iter().any(|cluster| cluster.identity.has_stack(stack)) {
+            regions.insert(stack.region.clone());
+        }
+    }
+    regions
 }
 
 pub fn issuers_wanting_proof(request: &Request, observation: &Observation) -> Vec<Issuer> {
-    issuers(request, observation)
-        .into_iter()
-        .filter(|issuer| matches!(standing(request, observation, issuer), Standing::Unproven))
-        .collect()
+    let is_unproven = |issuer: &Issuer| matches!(standing(request, observation, issuer), Standing::Unproven);
+    Scope::new(request, observation).issuers().into_iter().filter(is_unproven).collect()
 }

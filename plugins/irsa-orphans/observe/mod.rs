@@ -1,86 +1,113 @@
 //! Every read of a report. The pages of stacks are the longest chain, so all else runs beside them.
 
 mod clusters;
-mod identify;
 mod issuers;
-mod suspects;
+mod roles;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use common::aws::stacks::Stack;
+use common::arn::RoleKey;
 use common::error::Result;
-use common::observed::Read;
-use common::output::terminal::Progress;
-use futures::future::{OptionFuture, join_all};
-use futures::{FutureExt, join, try_join};
+use common::inventory::{AwsAccount, EksCluster, Inventory, Listing, Provider, Role, Stack};
+use common::read::{AccountReader, Pending};
+use common::report::Progress;
+use futures::future::{BoxFuture, join_all};
+use futures::{FutureExt, join};
+use jiff::Timestamp;
 
-pub use self::suspects::details;
-use crate::decide::{Observation, Regions, scope};
+use crate::connect::{Clients, Fleet};
+use crate::decide::{self, Observation, scope};
 use crate::settings::Settings;
 
-pub async fn observe(settings: &Settings) -> Result<Observation> {
+type StacksByRegion = BTreeMap<String, Listing<Vec<Stack>>>;
+
+/// Listings that need nothing to be known first. They run while the clusters are identified.
+pub struct FirstReads {
+    stacks: BoxFuture<'static, StacksByRegion>,
+    roles: Pending<BTreeMap<RoleKey, Role>>,
+    providers: Pending<Vec<Provider>>,
+}
+
+pub fn start(settings: &Settings, clients: &Clients) -> FirstReads {
+    let aws = &clients.aws;
+    let home_region = settings.request.all_clusters.then(|| aws.region());
+    let regions = clients.regions_named().chain(home_region).map(str::to_owned).collect();
+    FirstReads {
+        stacks: stacks(aws, regions),
+        roles: Pending::new(aws.roles()),
+        providers: Pending::new(aws.providers()),
+    }
+}
+
+pub async fn finish(settings: &Settings, fleet: &Fleet, first: FirstReads) -> Result<Observation> {
     let _progress = Progress::start("Reading roles, stacks and clusters");
-    let Settings { aws, request, .. } = settings;
-    let named_regions = settings.contexts.iter().filter_map(|reach| Some(reach.eks.as_ref()?.1.as_str()));
-    let first_regions: BTreeSet<_> = named_regions.chain(request.all_clusters.then(|| aws.region())).collect();
-    let first_stacks = join_all(first_regions.iter().map(|region| aws.stacks(region)));
-    let roles = aws.roles();
-    let clusters = async {
-        let account = aws.account().await?;
-        let (found, unidentified) = identify::identify(settings, &account).await?;
-        Result::Ok((account, join_all(found.into_iter().map(|it| clusters::read(settings, it))).await, unidentified))
-    };
-    let ((account, clusters, unidentified), providers) = try_join!(clusters, aws.providers().map(Ok))?;
-    let mut observation = Observation::new(account, roles.await?, clusters, unidentified, providers);
+    let (aws, request) = (&fleet.aws, &settings.request);
+    let clusters = clusters::read_all(fleet).await;
+    let mut home = AwsAccount::new(fleet.account.clone());
+    home.roles = first.roles.await.required()?;
+    home.providers = first.providers.await;
+    let mut observation = Observation::new(Inventory::new(home, clusters));
+    observation.unidentified = fleet.unidentified.clone();
+    observation.backed_up = request.named.iter().flat_map(|name| settings.backups.roles_named(name)).collect();
 
     // Most suspects show without the stacks, so they are looked at while those pages still come.
-    let (first_stacks, early) = join!(first_stacks, suspects::read(settings, &observation));
-    observation.details = early;
-    add_stacks(settings, &mut observation, first_regions.into_iter().map(str::to_owned).zip(first_stacks))?;
+    let (first_stacks, details) = join!(first.stacks, roles::details(aws, request, &observation));
+    observation.inventory.home.role_details = details;
+    add_stacks(aws, &mut observation, first_stacks)?;
     // A stack can bring in a role that trusts an issuer in yet another region.
     loop {
         let regions = scope::regions_without_stacks(request, &observation);
         if regions.is_empty() {
             break;
         }
-        let listed = join_all(regions.iter().map(|region| aws.stacks(region))).await;
-        add_stacks(settings, &mut observation, regions.into_iter().zip(listed))?;
+        add_stacks(aws, &mut observation, stacks(aws, regions).await)?;
     }
-    let (late, holders, regions) = join!(
-        suspects::read(settings, &observation),
-        OptionFuture::from((!request.named.is_empty()).then(|| suspects::holders(settings, &observation))),
-        read_regions(settings, scope::regions_with_unread_clusters(request, &observation)),
+    let (more_details, other_stacks, eks_clusters) = join!(
+        roles::details(aws, request, &observation),
+        roles::other_stacks(aws, request, &observation),
+        eks_clusters(aws, scope::regions_with_unread_clusters(request, &observation)),
     );
-    observation.details.extend(late);
-    observation.holders = holders.unwrap_or_default();
-    observation.regions = regions;
-    observation.lived_here = issuers::lived_here(settings, &observation).await;
+    observation.inventory.home.role_details.extend(more_details);
+    observation.inventory.home.eks_clusters = eks_clusters;
+    observation.other_stacks = other_stacks;
+    observation.proofs = issuers::proofs(aws, request, &observation).await;
+    search_if_needed(settings, fleet, &mut observation).await;
     Ok(observation)
 }
 
+/// The look just before deleting: what the clusters use now, and which clusters exist now.
+pub async fn read_clusters_again(settings: &Settings, fleet: &Fleet, observation: &mut Observation) {
+    let _progress = Progress::start("Reading the clusters again");
+    let inventory = &mut observation.inventory;
+    inventory.clusters.clear();
+    let regions = inventory.home.eks_clusters.keys().cloned().collect();
+    (inventory.clusters, inventory.home.eks_clusters) =
+        join!(clusters::read_all(fleet), eks_clusters(&fleet.aws, regions));
+    observation.searches = Default::default();
+    search_if_needed(settings, fleet, observation).await;
+}
+
+async fn search_if_needed(settings: &Settings, fleet: &Fleet, observation: &mut Observation) {
+    if decide::wants_search(&settings.request, observation, Timestamp::now()) {
+        observation.searches.0 = clusters::search_all(fleet, &observation.inventory.clusters).await;
+    }
+}
+
+fn stacks(aws: &AccountReader, regions: BTreeSet<String>) -> BoxFuture<'static, StacksByRegion> {
+    let listings = join_all(regions.iter().map(|region| aws.stacks(region)));
+    async move { regions.into_iter().zip(listings.await).collect() }.boxed()
+}
+
 /// The home region's stacks are a main listing. Any other region may be closed to this identity, which is a gap.
-fn add_stacks(
-    settings: &Settings,
-    observation: &mut Observation,
-    listings: impl Iterator<Item = (String, Read<Vec<Stack>>)>,
-) -> Result<()> {
+fn add_stacks(aws: &AccountReader, observation: &mut Observation, listings: StacksByRegion) -> Result<()> {
     for (region, stacks) in listings {
-        let stacks = if region == settings.aws.region() { Ok(stacks?) } else { stacks };
-        observation.stacks.insert(region, stacks);
+        let stacks = if region == aws.region() { stacks.required()? } else { stacks };
+        observation.inventory.home.stacks.insert(region, stacks);
     }
     Ok(())
 }
 
-/// The look just before deleting: what the clusters use now, and which clusters exist now.
-pub async fn read_clusters_again(settings: &Settings, observation: &mut Observation) {
-    let _progress = Progress::start("Reading the clusters again");
-    let clusters =
-        std::mem::take(&mut observation.clusters).into_iter().map(|it| clusters::read(settings, it.identity));
-    let regions = read_regions(settings, observation.regions.keys().cloned().collect());
-    (observation.clusters, observation.regions) = join!(join_all(clusters), regions);
-}
-
-async fn read_regions(settings: &Settings, regions: BTreeSet<String>) -> Regions {
-    let listed = join_all(regions.iter().map(|region| settings.aws.clusters(region))).await;
-    regions.into_iter().zip(listed).collect()
+async fn eks_clusters(aws: &AccountReader, regions: BTreeSet<String>) -> BTreeMap<String, Listing<Vec<EksCluster>>> {
+    let listings = join_all(regions.iter().map(|region| aws.eks_clusters(region))).await;
+    regions.into_iter().zip(listings).collect()
 }

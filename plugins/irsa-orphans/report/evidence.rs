@@ -1,86 +1,137 @@
-//! The evidence in words.
+//! The evidence in words: in full for one role, and in general for many that share it.
 
-use crate::decide::{Evidence, Item, Proof, Reason, Subject, Verdict};
+use crate::decide::{Evidence, Hold, Item, Mentioned, Proof, Reason, Subject, Verdict};
 
 /// A role behind a thousand pods needs no thousand lines.
-const MOST_USES: usize = 5;
+const MOST_PLACES: usize = 5;
 
-pub(super) fn sentences(item: &Item) -> Vec<String> {
-    let (uses, others): (Vec<_>, Vec<_>) = item.evidence.iter().partition(|it| it.reason() == Reason::Used);
-    let explained = others.iter().any(|it| matches!(it, Evidence::Unreadable { action: Some(_) }));
-    let others = others.into_iter().filter(|it| !explained || **it != Evidence::Unreadable { action: None });
-    let mut sentences: Vec<_> = others.chain(uses.iter().copied().take(MOST_USES)).map(sentence).collect();
-    if uses.len() > MOST_USES {
-        sentences.push(format!("and {} more uses", uses.len() - MOST_USES));
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Detail {
+    Full,
+    /// Without the names and dates that differ from one role to the next.
+    General,
+}
+
+pub(super) fn sentences(item: &Item, detail: Detail) -> Vec<String> {
+    let has_named_failure = item.evidence.iter().any(|it| matches!(it, Evidence::Unreadable { action: Some(_) }));
+    let adds_something = |it: &&Evidence| !has_named_failure || **it != Evidence::Unreadable { action: None };
+    let (uses, others): (Vec<_>, Vec<_>) =
+        item.evidence.iter().filter(adds_something).partition(|it| it.reason() == Reason::Used);
+    let worded = |evidence: Vec<&Evidence>| distinct(evidence.into_iter().map(|it| sentence(it, detail)));
+
+    let mut sentences = worded(others);
+    if detail == Detail::Full || item.reason == Reason::Used {
+        sentences.extend(first_few(worded(uses), "uses"));
     }
-    if item.reason.verdict() == Verdict::Orphaned {
-        sentences.push(match item.details.as_ref().and_then(|details| details.last_used) {
-            Some(time) => {
-                format!("nothing that was read names the role, and IAM last saw it used on {}", time.strftime("%F"))
-            }
-            None => "nothing that was read names the role, and IAM has no record of its use".to_owned(),
-        });
+    if let Some(Hold::Mentioned(places)) = &item.hold {
+        sentences.extend(first_few(distinct(places.iter().map(mention)), "objects"));
+    } else if item.reason.verdict() == Verdict::Orphaned {
+        sentences.push(format!("nothing that was read names the role, and {}", last_use(item, detail)));
+    } else if item.is_idle && item.details.is_some() {
+        sentences.push(last_use(item, detail));
     }
     sentences
 }
 
-impl std::fmt::Display for Subject {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "ServiceAccount {} in {}", self.account, self.cluster)
+/// Two contexts for one cluster give the same evidence twice.
+fn distinct(sentences: impl Iterator<Item = String>) -> Vec<String> {
+    let mut seen = std::collections::HashSet::new();
+    sentences.filter(|sentence| seen.insert(sentence.clone())).collect()
+}
+
+fn first_few(mut sentences: Vec<String>, what: &str) -> Vec<String> {
+    if sentences.len() > MOST_PLACES {
+        let more = sentences.split_off(MOST_PLACES).len();
+        sentences.push(format!("and {more} more {what}"));
+    }
+    sentences
+}
+
+fn last_use(item: &Item, detail: Detail) -> String {
+    match (item.details.as_ref().and_then(|details| details.last_used), detail) {
+        (Some(time), Detail::Full) => format!("IAM last saw it used on {}", time.strftime("%F")),
+        (None, Detail::Full) => "IAM has no record of its use".to_owned(),
+        (_, Detail::General) => "the table has its last use".to_owned(),
     }
 }
 
-fn sentence(evidence: &Evidence) -> String {
+fn mention(Mentioned { cluster, namespace, reference }: &Mentioned) -> String {
+    let namespace = namespace.as_ref().map(|name| format!(", namespace {name},")).unwrap_or_default();
+    format!("{reference} in {cluster}{namespace} mentions its ARN")
+}
+
+fn sentence(evidence: &Evidence, detail: Detail) -> String {
+    let specific = |full: String, general: &str| if detail == Detail::Full { full } else { general.to_owned() };
+    let who = |Subject { cluster, service_account, .. }: &Subject| {
+        format!("{} in {cluster}", specific(format!("ServiceAccount {service_account}"), "its ServiceAccount"))
+    };
+    let runner = |workload: &String| specific(workload.clone(), "a workload");
     match evidence {
-        Evidence::TrustBroken { subject, why } => format!("{subject} cannot assume it: {why}"),
-        Evidence::ProviderMissing { subject, .. } => {
-            format!("{subject} cannot assume it: IAM has no OIDC provider for the cluster")
+        Evidence::CannotAssume { subject, fault } => {
+            format!("{} cannot assume it: {}", who(subject), specific(fault.to_string(), &fault.in_general()))
         }
-        Evidence::Annotated { subject, misspelt: None } => format!("{subject} is annotated with it"),
-        Evidence::Annotated { subject, misspelt: Some(text) } => {
-            format!("{subject} is annotated with it as {text}, which differs in path or case and may fail")
+        Evidence::Annotated { subject, misspelt: Some(text), .. } => format!(
+            "{} is annotated with it as {}, which differs in path or case and may fail",
+            who(subject),
+            specific(text.clone(), "an ARN")
+        ),
+        Evidence::Annotated { subject, is_idle: true, .. } => {
+            format!("{} is annotated with it, but nothing runs as that ServiceAccount", who(subject))
         }
+        Evidence::Annotated { subject, .. } => format!("{} is annotated with it", who(subject)),
         Evidence::Variable { cluster, namespace, workload } => {
-            format!("{workload} in {cluster}, namespace {namespace}, has it as AWS_ROLE_ARN")
+            let place = specific(format!(", namespace {namespace},"), "");
+            format!("{} in {cluster}{place} has it as AWS_ROLE_ARN", runner(workload))
         }
         Evidence::WebhookMap { cluster, key } => {
             format!("the pod-identity-webhook ConfigMap in {cluster} gives it to {key}")
         }
-        Evidence::PodIdentity { subject } => format!("a Pod Identity association gives it to {subject}"),
+        Evidence::PodIdentity { subject } => format!("a Pod Identity association gives it to {}", who(subject)),
         Evidence::Addon { cluster, addon } => format!("the add-on {addon} in {cluster} uses it"),
         Evidence::Declared { file, .. } => format!("{file} declares it"),
-        Evidence::Wanted { subject, workload } => format!("{subject} is missing, and {workload} runs as it"),
-        Evidence::Unannotated { subject } => format!("{subject} exists and has no role"),
-        Evidence::Unreadable { action: Some(action) } => format!("{action} failed"),
-        Evidence::Unreadable { action: None } => "not all that bears on it was read".to_owned(),
-        Evidence::IndirectVariable { subject, workload } => {
-            format!("{workload} runs as {subject} and takes AWS_ROLE_ARN from a source that is not read")
+        Evidence::Wanted { subject, workload } => {
+            format!("{} is missing, and {} runs as it", who(subject), runner(workload))
         }
+        Evidence::Unannotated { subject } => format!("{} exists and has no role", who(subject)),
+        Evidence::Unreadable { action: Some(action) } => format!("{action} failed"),
+        Evidence::Unreadable { action: None } => "some of the evidence about it could not be read".to_owned(),
+        Evidence::IndirectVariable { subject, workload } => format!(
+            "{} runs as {} and takes AWS_ROLE_ARN from a source that is not read",
+            runner(workload),
+            who(subject)
+        ),
         Evidence::OtherPrincipal(principal) => format!("{principal} may assume it too"),
-        Evidence::UnreadCluster { name, region } => {
-            format!("cluster {name} ({region}) is alive and may use it, but was not read")
+        Evidence::UnreadCluster(eks) => {
+            format!("cluster {} ({}) is alive and may use it, but was not read", eks.name, eks.region)
         }
         Evidence::ForeignIssuer(issuer) => format!("it trusts {issuer}, whose cluster may be alive elsewhere"),
         Evidence::Wildcard { cluster } => format!("it trusts a pattern, or every ServiceAccount, in {cluster}"),
         Evidence::UnsupportedTrust => {
             "its trust policy cannot be judged, or has a statement that admits nobody".to_owned()
         }
-        Evidence::AccountGone { subject, namespace_exists: true } => {
-            format!("{subject} is gone, and nothing runs as it")
+        Evidence::ServiceAccountGone { subject, namespace_exists: true } => {
+            format!("{} is gone, and nothing runs as it", who(subject))
         }
-        Evidence::AccountGone { subject, namespace_exists: false } => {
-            format!("{subject} is gone, and so is its namespace")
+        Evidence::ServiceAccountGone { subject, namespace_exists: false } => {
+            format!("{} is gone, and so is its namespace", who(subject))
         }
-        Evidence::Superseded { subject, by, exists: false } => {
-            format!("{subject} names {}, which does not exist", by.name())
+        Evidence::Superseded { subject, successor } => {
+            let role = specific(format!("the role {}", successor.role.name()), "another role");
+            match &successor.fault {
+                Some(fault) => {
+                    format!("{} now has {role}, but {}", who(subject), specific(fault.to_string(), &fault.in_general()))
+                }
+                None => format!("{} now has {role}", who(subject)),
+            }
         }
-        Evidence::Superseded { subject, by, .. } => format!("{subject} now has the role {}", by.name()),
-        Evidence::NotDeclared { subject, file } => format!("{file} no longer lists {subject}, and nothing runs as it"),
+        Evidence::NotDeclared { subject, file } => {
+            format!("{file} no longer lists {}, and nothing runs as it", who(subject))
+        }
         Evidence::AddonGone { cluster, addon } => {
             format!("its stack is for the add-on {addon}, which {cluster} no longer has")
         }
         Evidence::ClusterGone { issuer, proof } => match proof {
-            Proof::Vouched => format!("the cluster of {issuer} is gone, by --issuer-gone"),
+            Proof::Vouched => format!("the cluster of {issuer} is gone, as --issuer-gone says"),
             Proof::NoProvider => {
                 format!("no cluster of this account has the issuer {issuer}, and IAM has no provider for it")
             }

@@ -1,22 +1,33 @@
-//! The plan in each output format, the summary and the outcome.
+//! The plan in each output format, and its summary.
 
 mod advice;
+mod deletion;
+mod errors;
 mod evidence;
 mod notes;
+#[expect(clippy::disallowed_methods, reason = "undo prints by itself")]
 pub mod undo;
 
 use common::arn::RoleArn;
 use common::error::Result;
-use common::output::text::{code, tally};
-use common::output::{self, Envelope, table, terminal};
-use common::run::Outcome;
+use common::report::{Format, Remedy, Report, Table, code, tally};
+use common::service_account::ServiceAccountName;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::apply::{Deletion, Deletions, Skip, Stop};
-use crate::args::Format;
-use crate::decide::{Dangling, Hold, Item, Owner, Plan, Reason, Verdict};
-use crate::settings::Settings;
+pub use self::errors::{too_many, warn_before_writing};
+use self::evidence::Detail;
+use crate::apply::{Deletion, Deletions};
+use crate::connect::Fleet;
+use crate::decide::{Dangling, Fate, Hold, Item, Owner, Plan, Reason, Verdict};
+use crate::settings::{Mode, Settings};
+
+/// All that the wording needs besides the plan.
+struct Wording<'a> {
+    settings: &'a Settings,
+    fleet: &'a Fleet,
+    deletions: &'a Deletions,
+}
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,132 +38,156 @@ struct Row<'a> {
     reason: Option<Reason>,
     owner: Option<Owner>,
     stack: Option<&'a str>,
-    hold: Option<Hold>,
+    hold: Option<&'a Hold>,
     evidence: Vec<String>,
     last_used: Option<Timestamp>,
-    result: Option<&'a str>,
+    result: Option<RowResult>,
     backup: Option<String>,
     message: Option<String>,
+    remedy: Remedy,
+    #[serde(skip)]
+    item: &'a Item,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum RowResult {
+    Planned,
+    Deleted,
+    Failed,
+    Skipped,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Extra<'a> {
-    dangling: &'a [Dangling],
+    dangling: Vec<DanglingRow<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     dead_providers: Option<&'a [String]>,
 }
 
-pub fn report(settings: &Settings, plan: &Plan, deletions: &Deletions) -> Result<Outcome> {
-    let items: Vec<_> = plan.items.iter().map(|item| (item, deletions.get(&item.arn.key()))).collect();
-    let rows: Vec<_> = items.iter().map(|(item, deletion)| row(settings, item, *deletion)).collect();
-    let envelope = Envelope::new(
-        &rows,
-        &plan.gaps,
-        Extra { dangling: &plan.dangling, dead_providers: plan.dead_providers.as_deref() },
-    );
-    // The notes say what was deleted and where its backup is, so they come even if stdout fails.
-    let printed = output::print(&match settings.args.output {
-        Format::Table | Format::Wide => render_table(settings, &plan.items, &rows),
-        Format::Json => output::json(&envelope)?,
-        Format::Yaml => output::yaml(&envelope)?,
-        Format::Name => {
-            let gone_or_going = rows
-                .iter()
-                .zip(&plan.items)
-                .filter(|(row, item)| item.is_deletable() && !matches!(row.result, Some("failed" | "skipped")));
-            output::lines(gone_or_going.map(|(row, _)| row.role_name))
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct DanglingRow<'a> {
+    #[serde(flatten)]
+    service_account: &'a ServiceAccountName,
+    role_arn: &'a RoleArn,
+    context: &'a str,
+    remedy: Remedy,
+}
+
+pub fn report(settings: &Settings, fleet: &Fleet, plan: &Plan, deletions: &Deletions) -> Result<()> {
+    let wording = Wording { settings, fleet, deletions };
+    let rows = plan.items.iter().map(|item| wording.row(item)).collect();
+    let dangling = plan.dangling.iter().map(|dangling| wording.dangling_row(dangling)).collect();
+    let mut report = Report::new(rows, Extra { dangling, dead_providers: plan.dead_providers.as_deref() });
+    let is_gone_or_going =
+        |row: &&Row<'_>| row.item.is_deletable() && !matches!(row.result, Some(RowResult::Failed | RowResult::Skipped));
+    report.names = report.items.iter().filter(is_gone_or_going).map(|row| row.role_name.to_owned()).collect();
+    report.table = wording.table(&report.items);
+    report.notes = wording.notes(plan);
+    report.warnings =
+        plan.deleted_before.iter().map(|name| format!("{name} was deleted before, and has a backup")).collect();
+    report.summary = wording.summary(plan, &report.items);
+    report.gaps = plan.gaps.clone();
+    report.unchecked = plan.unchecked.clone();
+    report.print(settings.args.output, !settings.args.flags.no_headers)
+}
+
+impl Wording<'_> {
+    fn row<'a>(&self, item: &'a Item) -> Row<'a> {
+        let deletion = self.deletion(item);
+        Row {
+            role_name: item.arn.name(),
+            role_arn: &item.arn,
+            verdict: item.reason.verdict(),
+            reason: Some(item.reason).filter(|reason| *reason != Reason::Used),
+            owner: item.owner,
+            stack: item.stack.as_deref(),
+            hold: item.hold.as_ref(),
+            evidence: evidence::sentences(item, Detail::Full),
+            last_used: item.details.as_ref().and_then(|details| details.last_used),
+            result: match deletion.map(Deletion::fate) {
+                Some(Fate::Deleted) => Some(RowResult::Deleted),
+                Some(Fate::Failed) => Some(RowResult::Failed),
+                Some(Fate::Skipped | Fate::AlreadyGone) => Some(RowResult::Skipped),
+                None if item.was_spared => Some(RowResult::Skipped),
+                None => (self.settings.mode != Mode::Report && item.is_deletable()).then_some(RowResult::Planned),
+            },
+            backup: deletion.and_then(|deletion| Some(deletion.backup.as_ref()?.display().to_string())),
+            message: self.why_not_deleted(item).or(item.hold.as_ref().map(advice::why_held)),
+            remedy: self.remedy(&[item]),
+            item,
         }
-    });
-    notes::print(settings, plan, &items);
-    terminal::summary(&summary(settings, plan, &rows), &plan.gaps);
-    printed.map(|()| Outcome {
-        write_failed: rows.iter().any(|row| row.result == Some("failed")),
-        has_gaps: !plan.gaps.is_empty(),
-        work_left: !plan.dangling.is_empty() || items.iter().any(|(item, deletion)| needs_action(item, *deletion)),
-    })
-}
-
-fn needs_action(item: &Item, deletion: Option<&Deletion>) -> bool {
-    match (item.reason, deletion.map(|it| &it.result)) {
-        (_, Some(Ok(()) | Err(Stop::Skipped(Skip::AlreadyGone)))) => false,
-        (Reason::Wanted | Reason::TrustBroken, _) => true,
-        (reason, _) => reason.verdict() == Verdict::Orphaned && item.hold.is_none_or(Hold::is_lifted_by_naming),
     }
-}
 
-fn row<'a>(settings: &Settings, item: &'a Item, deletion: Option<&Deletion>) -> Row<'a> {
-    Row {
-        role_name: item.arn.name(),
-        role_arn: &item.arn,
-        verdict: item.reason.verdict(),
-        reason: Some(item.reason).filter(|reason| *reason != Reason::Used),
-        owner: item.owner,
-        stack: item.stack.as_deref(),
-        hold: item.hold,
-        evidence: evidence::sentences(item),
-        last_used: item.details.as_ref().and_then(|details| details.last_used),
-        result: match deletion.map(|it| &it.result) {
-            Some(Ok(())) => Some("deleted"),
-            Some(Err(Stop::Failed(_))) => Some("failed"),
-            Some(Err(Stop::Skipped(_))) => Some("skipped"),
-            None if item.spared => Some("skipped"),
-            None => (settings.args.delete && item.is_deletable()).then_some("planned"),
-        },
-        backup: deletion.and_then(|it| Some(it.backup.as_ref()?.display().to_string())),
-        message: notes::not_deleted(settings, item, deletion).map(|note| note.message),
+    fn dangling_row<'a>(&self, dangling: &'a Dangling) -> DanglingRow<'a> {
+        let Dangling { service_account, role, context } = dangling;
+        DanglingRow { service_account, role_arn: role, context, remedy: self.for_dangling(&[dangling]) }
     }
-}
 
-fn render_table(settings: &Settings, items: &[Item], rows: &[Row<'_>]) -> String {
-    let wide = settings.args.output == Format::Wide;
-    let mut header = vec!["ROLE", "VERDICT", "REASON", "OWNER", "HOLD", "LAST-USED"];
-    header.extend(settings.args.delete.then_some("RESULT"));
-    header.extend(["STACK", "EVIDENCE"].iter().filter(|_| wide));
-    let shown = items.iter().zip(rows).filter(|(item, _)| wide || notes::is_notable(settings, item));
-    let cells = shown.map(|(item, row)| {
-        let last_used = item
-            .details
-            .as_ref()
-            .map(|it| it.last_used.map_or("unseen".to_owned(), |time| time.strftime("%F").to_string()));
-        let mut cells = vec![
-            row.role_name.to_owned(),
-            code(&row.verdict),
-            code(&row.reason),
-            code(&row.owner),
-            code(&row.hold),
-            code(&last_used),
-        ];
-        cells.extend(settings.args.delete.then(|| code(&row.result)));
-        cells.extend([code(&row.stack), row.evidence.join("; ")].into_iter().filter(|_| wide));
-        cells
-    });
-    table::lines((!settings.args.flags.no_headers).then_some(&header), cells).concat()
-}
+    fn table(&self, rows: &[Row<'_>]) -> Table {
+        let is_wide = self.settings.args.output == Format::Wide;
+        let has_results = self.settings.mode != Mode::Report;
+        let mut header = vec!["ROLE", "VERDICT", "REASON", "OWNER", "HOLD", "LAST-USED"];
+        if has_results {
+            header.push("RESULT");
+        }
+        if is_wide {
+            header.extend(["STACK", "EVIDENCE"]);
+        }
+        let mut table = Table::new(&header);
+        for row in rows.iter().filter(|row| is_wide || self.is_notable(row.item)) {
+            let last_used = match (row.last_used, &row.item.details) {
+                (Some(time), _) => time.strftime("%F").to_string(),
+                (None, Some(_)) => "unseen".to_owned(),
+                (None, None) => String::new(),
+            };
+            let name = row.role_name.to_owned();
+            let mut cells =
+                vec![name, code(&row.verdict), code(&row.reason), code(&row.owner), code(&row.hold), last_used];
+            if has_results {
+                cells.push(code(&row.result));
+            }
+            if is_wide {
+                cells.extend([code(&row.stack), row.evidence.join("; ")]);
+            }
+            table.add(cells);
+        }
+        table
+    }
 
-fn summary(settings: &Settings, plan: &Plan, rows: &[Row<'_>]) -> String {
-    let with_result = |result| rows.iter().filter(|row| row.result == Some(result)).count();
-    let left = |verdict, held| {
-        rows.iter().filter(|row| row.result.is_none() && row.verdict == verdict && row.hold.is_some() == held).count()
-    };
-    let counts = tally(&[
-        (with_result("planned"), "to delete"),
-        (with_result("deleted"), "deleted"),
-        (with_result("failed"), "failed"),
-        (with_result("skipped"), "skipped"),
-        (left(Verdict::Orphaned, false), "orphaned"),
-        (left(Verdict::Orphaned, true), "orphaned but held"),
-        (left(Verdict::Restorable, false), "restorable"),
-        (left(Verdict::Unknown, false), "unknown"),
-        (left(Verdict::InUse, false), "in use"),
-        (plan.dangling.len(), "dangling"),
-    ]);
-    let next = if with_result("planned") > 0 && !settings.args.approve {
-        " Nothing was changed; add --approve to delete."
-    } else if left(Verdict::Orphaned, false) > 0 {
-        " Nothing was changed; add --delete to see the plan."
-    } else {
-        ""
-    };
-    if counts.is_empty() { "No role for a ServiceAccount was found.".to_owned() } else { format!("{counts}.{next}") }
+    fn summary(&self, plan: &Plan, rows: &[Row<'_>]) -> String {
+        let with_result = |result| rows.iter().filter(|row| row.result == Some(result)).count();
+        let left = |is_counted: &dyn Fn(&Row<'_>) -> bool| {
+            rows.iter().filter(|row| row.result.is_none() && is_counted(row)).count()
+        };
+        let unheld = left(&|row| row.verdict == Verdict::Orphaned && row.hold.is_none());
+        let counts = tally(&[
+            (with_result(RowResult::Planned), "to delete"),
+            (with_result(RowResult::Deleted), "deleted"),
+            (with_result(RowResult::Failed), "failed"),
+            (with_result(RowResult::Skipped), "skipped"),
+            (unheld, "orphaned"),
+            (left(&|row| row.hold.is_some()), "orphaned but held"),
+            (left(&|row| row.item.reason == Reason::TrustBroken), "that cannot be assumed"),
+            (left(&|row| row.item.reason == Reason::Wanted), "needed by a missing ServiceAccount"),
+            (left(&|row| row.verdict == Verdict::Restorable && row.item.reason != Reason::Wanted), "restorable"),
+            (left(&|row| row.verdict == Verdict::Unknown), "unknown"),
+            (left(&|row| row.item.reason == Reason::Used && !row.item.is_idle), "in use"),
+            (
+                left(&|row| row.item.reason == Reason::Used && row.item.is_idle),
+                "in use but idle (nothing runs with it)",
+            ),
+            (plan.dangling.len(), "annotated but missing"),
+        ]);
+        let Some(counts) = counts else { return "No role for a ServiceAccount was found.".to_owned() };
+        match self.settings.mode {
+            Mode::Plan if with_result(RowResult::Planned) > 0 => {
+                format!("{counts} Nothing was changed; add --approve to delete.")
+            }
+            Mode::Report if unheld > 0 => format!("{counts} Nothing was changed; add --delete to see the plan."),
+            _ => counts,
+        }
+    }
 }

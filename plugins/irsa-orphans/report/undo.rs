@@ -9,9 +9,10 @@ use common::output::{self, Envelope, table};
 use common::run::Outcome;
 use serde_json::json;
 
-use crate::args::{Args, Format};
+use crate::args::Args;
 use crate::backup::Backup;
 use crate::undo::Step;
+use common::report::Format;
 
 /// `applied` is `None` without `--approve`.
 pub fn report(args: &Args, path: &Path, backup: &Backup, step: &Step, applied: Option<Result<()>>) -> Result<Outcome> {
@@ -34,7 +35,7 @@ pub fn report(args: &Args, path: &Path, backup: &Backup, step: &Step, applied: O
         }
         Format::Json => output::json(&Envelope::new(&rows, &[], ()))?,
         Format::Yaml => output::yaml(&Envelope::new(&rows, &[], ()))?,
-        Format::Name => output::lines([arn.name()]),
+        _ => output::lines([arn.name()]),
     })?;
     say("");
     if let Some(stack) = name_taken {

@@ -1,13 +1,11 @@
-//! The status of one ServiceAccount, and the smallest write that mends it.
+//! The status of one ServiceAccount, and the smallest write that fixes it.
 
 use std::collections::BTreeMap;
 
 use common::arn::RoleArn;
-use common::aws::iam::Role;
-use common::kubernetes::accounts::{Namespace, ServiceAccount};
-use common::observed::Observed;
+use common::chain::{self, Chain, Fault, Link, Question};
+use common::inventory::{Lookup, Namespace, ServiceAccount};
 use common::service_account::{AUDIENCE_ANNOTATION, ROLE_ANNOTATION, ServiceAccountName};
-use common::trust::{Answer, Token};
 
 use super::wanted::Candidate;
 use super::{Judgement, MANAGED_BY, Metadata, Observation, Owner, Reason, Request, Source, Status, Wanted, Write};
@@ -19,40 +17,56 @@ pub fn judge(
     wanted: &Wanted,
     live: Option<&ServiceAccount>,
 ) -> Judgement {
-    let mapped = observation.webhook.as_ref().ok().filter(|_| wanted.source == Source::TrustPolicy);
-    let current_role = live.and_then(ServiceAccount::role).or_else(|| mapped?.role_of(&wanted.name));
+    let current_role = current_role(observation, wanted, live);
     // Among several roles, the one in use is the one that was meant.
     let candidate = match wanted.roles.as_slice() {
         [only] => Some(only),
         several => several.iter().find(|it| current_role.is_some_and(|current| names(current, &it.arn))),
     };
-    let in_iam = candidate.and_then(|candidate| observation.roles.get(&candidate.arn.key()));
-    let case = Case { request, observation, wanted, live, current_role, candidate, in_iam };
-    // People write attachRoleARN without its path. Only IAM's word takes a path off a live annotation.
-    let pathless = candidate.filter(|it| it.stack.is_none() && !it.arn.has_path());
-    let fuller = current_role
-        .and_then(RoleArn::parse)
-        .filter(|arn| arn.has_path() && pathless.is_some_and(|it| it.arn.same_role(arn)));
-    let role =
-        in_iam.and_then(Observed::present).map(|role| &role.arn).or(fuller.as_ref()).or(candidate.map(|it| &it.arn));
-    let (status, reason, write) = match (case.skipped(), case.usable(role)) {
-        (Some(reason), _) => (Status::Skipped, Some(reason), None),
-        (None, Err(reason)) => (Status::Blocked, Some(reason), None),
-        (None, Ok(role)) => match (case.repair(role), case.unconfirmed()) {
-            ((_, Some(_)), Some(reason)) => (Status::Blocked, Some(reason), None),
-            ((status, write), _) => (status, None, write),
-        },
-    };
-    let providers_unread = matches!(observation.providers, Some(Err(_)));
+    let role = candidate.map(|candidate| exact_arn(observation, candidate, current_role));
+    let chain = role.as_ref().map(|role| {
+        let declared = wanted.metadata.annotations.get(AUDIENCE_ANNOTATION).map(String::as_str);
+        let question =
+            Question::about(&wanted.name).with_role(role).with_audience(declared.or_else(|| live?.audience()));
+        chain::follow(&observation.inventory, &observation.cluster, question)
+    });
+    let case = Case { request, observation, wanted, live, current_role, candidate, chain: chain.as_ref() };
+    let (status, reason, write) = case.status(role.as_ref());
+    let dead_stack = wanted.dead_stack.as_ref().map(|stack| stack.name.clone());
     Judgement {
         status,
         reason,
-        role: role.cloned(),
-        stack: candidate.and_then(|it| it.stack.clone()).or_else(|| Some(wanted.dead_stack.clone()?.0)),
+        role,
+        stack: candidate.and_then(|candidate| candidate.stack.clone()).or(dead_stack),
         current_role: current_role.map(str::to_owned),
         owner: live.and_then(Owner::of),
-        unchecked: in_iam.is_some_and(|role| role.failure().is_some() || providers_unread),
+        unchecked: chain.as_ref().is_some_and(Chain::role_is_unreadable),
         write,
+    }
+}
+
+fn current_role<'a>(
+    observation: &'a Observation,
+    wanted: &Wanted,
+    live: Option<&'a ServiceAccount>,
+) -> Option<&'a str> {
+    let mapped = match wanted.source {
+        Source::TrustPolicy => observation.cluster.webhook.whole().and_then(|map| map.role_of(&wanted.name)),
+        Source::Stack | Source::File => None,
+    };
+    live.and_then(ServiceAccount::role).or(mapped)
+}
+
+/// IAM's spelling, where IAM was asked.
+fn exact_arn(observation: &Observation, candidate: &Candidate, current_role: Option<&str>) -> RoleArn {
+    if let Some(role) = observation.inventory.role(&candidate.arn).present() {
+        return role.arn.clone();
+    }
+    // People write attachRoleARN without its path. Only IAM's word takes a path off a live annotation.
+    let may_lack_its_path = candidate.stack.is_none() && !candidate.arn.has_path();
+    match current_role.and_then(RoleArn::parse) {
+        Some(live) if may_lack_its_path && live.has_path() && live.same_role(&candidate.arn) => live,
+        _ => candidate.arn.clone(),
     }
 }
 
@@ -67,12 +81,28 @@ struct Case<'a> {
     live: Option<&'a ServiceAccount>,
     current_role: Option<&'a str>,
     candidate: Option<&'a Candidate>,
-    in_iam: Option<&'a Observed<Role>>,
+    /// To the candidate's role.
+    chain: Option<&'a Chain>,
 }
 
 impl Case<'_> {
+    fn status(&self, role: Option<&RoleArn>) -> (Status, Option<Reason>, Option<Write>) {
+        if let Some(reason) = self.skipped() {
+            return (Status::Skipped, Some(reason), None);
+        }
+        let (status, write) = match self.usable(role) {
+            Ok(role) => self.repair(role),
+            Err(reason) => return (Status::Blocked, Some(reason), None),
+        };
+        match self.unconfirmed() {
+            Some(reason) if write.is_some() => (Status::Blocked, Some(reason), None),
+            _ => (status, None, write),
+        }
+    }
+
     fn skipped(&self) -> Option<Reason> {
-        let associated = self.observation.pod_identity.as_ref().is_ok_and(|all| all.contains(&self.wanted.name));
+        let association = self.observation.cluster.associations.find(|it| it.service_account == self.wanted.name);
+        let associated = association.present().is_some();
         if self.wanted.role_only {
             Some(Reason::RoleOnly)
         } else if associated && self.live.and_then(ServiceAccount::role).is_none() {
@@ -89,42 +119,36 @@ impl Case<'_> {
         }
         let role = role.ok_or_else(|| match dead_stack {
             _ if roles.len() > 1 => Reason::Ambiguous(roles.iter().map(|it| it.arn.clone()).collect()),
-            Some((_, status)) => Reason::StackUnusable { status: status.clone() },
+            Some(stack) => Reason::StackUnusable(stack.status.clone()),
             None => Reason::NoStack,
         })?;
-        match (self.in_iam, self.candidate.and_then(|it| it.doubtful.clone())) {
-            (Some(Observed::Present(role)), _) => self.check_trust(role)?,
-            (_, Some(status)) => return Err(Reason::StackUnusable { status }),
-            (Some(Observed::Absent), _) => return Err(Reason::RoleMissing),
-            _ => {}
-        }
+        self.check_role()?;
         match self.namespace() {
-            Some(None) if self.live.is_none() && !self.request.may_create_namespace(&self.wanted.name) => {
+            Lookup::Absent if self.live.is_none() && !self.request.may_create_namespace(name) => {
                 Err(Reason::NamespaceMissing)
             }
-            Some(Some(Namespace::Terminating)) => Err(Reason::NamespaceTerminating),
+            Lookup::Present(namespace) if namespace.is_terminating => Err(Reason::NamespaceTerminating),
             _ => Ok(role),
         }
     }
 
-    fn check_trust(&self, role: &Role) -> Result<(), Reason> {
-        let Some(issuer) = &self.observation.issuer else { return Ok(()) };
-        if let Some(Ok(providers)) = &self.observation.providers
-            && providers.iter().all(|provider| provider.issuer != *issuer)
-        {
-            return Err(Reason::ProviderMissing(issuer.clone()));
+    /// What cannot be read or judged does not block.
+    fn check_role(&self) -> Result<(), Reason> {
+        let Some(chain) = self.chain else { return Ok(()) };
+        let is_confirmed = chain.role == Link::Holds;
+        if let Some(status) = self.candidate.and_then(|it| it.doubtful.clone()).filter(|_| !is_confirmed) {
+            return Err(Reason::StackUnusable(status));
         }
-        let declared = self.wanted.metadata.annotations.get(AUDIENCE_ANNOTATION).map(String::as_str);
-        let token = Token::injected(issuer, &self.wanted.name, declared.or_else(|| self.live?.audience()));
-        match role.trust.admits(token) {
-            Answer::Deny => Err(Reason::Untrusted { why: role.trust.refusal(token) }),
-            Answer::Allow | Answer::CannotTell => Ok(()),
+        match chain.role_fault() {
+            Some(Fault::RoleMissing) => Err(Reason::RoleMissing),
+            Some(Fault::ProviderMissing(issuer)) if is_confirmed => Err(Reason::ProviderMissing(issuer.clone())),
+            Some(Fault::Untrusted(refusal)) => Err(Reason::Untrusted(refusal.clone())),
+            _ => Ok(()),
         }
     }
 
-    /// The outer `None` is "could not be read".
-    fn namespace(&self) -> Option<Option<Namespace>> {
-        Some(self.observation.namespaces.as_ref().ok()?.get(&self.wanted.name.namespace).copied())
+    fn namespace(&self) -> Lookup<'_, Namespace> {
+        self.observation.cluster.namespaces.get(&self.wanted.name.namespace)
     }
 
     fn repair(&self, role: &RoleArn) -> (Status, Option<Write>) {
@@ -139,7 +163,7 @@ impl Case<'_> {
                 metadata.labels.insert(MANAGED_BY.to_owned(), "eksctl".to_owned());
             }
             let status = if conflict { Status::Conflict } else { Status::Missing };
-            return (status, Some(Write::Create { metadata, with_namespace: self.namespace() == Some(None) }));
+            return (status, Some(Write::Create { metadata, with_namespace: self.namespace().is_absent() }));
         };
         let keep_differing = |wanted: &mut BTreeMap<String, String>, live: &BTreeMap<String, String>| {
             wanted.retain(|key, value| live.get(key) != Some(value));
@@ -165,7 +189,7 @@ impl Case<'_> {
         } else if self.request.name.is_none() && !self.request.filter.has_include() {
             Some(Reason::Unconfirmed)
         } else {
-            let may_be_mapped = self.observation.webhook.is_err() && self.current_role.is_none();
+            let may_be_mapped = !self.observation.cluster.webhook.is_whole() && self.current_role.is_none();
             (may_be_mapped && !self.request.override_existing).then_some(Reason::MappingUnread)
         }
     }

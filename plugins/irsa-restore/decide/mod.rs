@@ -7,19 +7,17 @@ pub mod restart;
 mod tests;
 mod wanted;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use common::arn::RoleArn;
-use common::aws::iam::{Provider, Role, Roles};
-use common::aws::stacks::Stack;
-use common::error::{Error, Result};
+use common::chain::Refusal;
 use common::filter::Filter;
 use common::input::cluster_config::DeclaredAccount;
+use common::inventory::{Cluster, Gaps, Inventory, StackStatus};
 use common::issuer::Issuer;
-use common::kubernetes::accounts::{Namespace, ServiceAccount, WebhookMap};
-use common::kubernetes::workloads::Workload;
-use common::observed::{self, Failure, Observed, Read};
-use common::service_account::ServiceAccountName;
+use common::observed::{Failure, Read};
+use common::run::Outcome;
+use common::with_gaps;
 use serde::Serialize;
 
 pub use self::judge::judge;
@@ -43,39 +41,13 @@ pub struct Request {
     pub restart: bool,
 }
 
-#[derive(Clone, Debug)]
-pub struct Observation {
-    pub issuer: Option<Issuer>,
-    /// This cluster's.
-    pub stacks: Vec<Stack>,
-    /// Every role, under `--from-trust-policies`.
-    pub trust_sources: Read<Vec<Role>>,
-    /// The roles that were checked: none from other accounts, and none under `--skip-role-checks`.
-    pub roles: Roles,
-    pub providers: Option<Read<Vec<Provider>>>,
-    pub pod_identity: Read<HashSet<ServiceAccountName>>,
-    pub accounts: BTreeMap<ServiceAccountName, ServiceAccount>,
-    pub namespaces: Read<BTreeMap<String, Namespace>>,
-    pub webhook: Read<WebhookMap>,
-    pub pods: Read<Vec<Workload>>,
-    /// One listing for each kind that owns a pod which may need a restart.
-    pub controllers: Vec<Read<Vec<Workload>>>,
-}
-
-impl Observation {
-    pub fn gaps(&self) -> Vec<Failure> {
-        let listings = [
-            self.trust_sources.as_ref().err(),
-            self.providers.as_ref().and_then(|providers| providers.as_ref().err()),
-            self.pod_identity.as_ref().err(),
-            self.namespaces.as_ref().err(),
-            self.webhook.as_ref().err(),
-            self.pods.as_ref().err(),
-        ];
-        let controllers = self.controllers.iter().filter_map(|listing| listing.as_ref().err());
-        observed::gaps(
-            listings.into_iter().flatten().chain(controllers).chain(self.roles.values().filter_map(Observed::failure)),
-        )
+with_gaps! {
+    #[derive(Clone, Debug)]
+    pub struct Observation {
+        /// Roles are checked only in the run's own account, and not at all under `--skip-role-checks`.
+        pub inventory: Inventory,
+        /// With the controllers of only those pods that may need a restart.
+        pub cluster: Cluster,
     }
 }
 
@@ -97,16 +69,12 @@ pub enum Reason {
     PodIdentity,
     ExistingOnly,
     NoStack,
-    StackUnusable {
-        status: String,
-    },
+    StackUnusable(StackStatus),
     /// The stack's tag is no `namespace/name`.
     BadTag,
     RoleMissing,
     ProviderMissing(Issuer),
-    Untrusted {
-        why: String,
-    },
+    Untrusted(Refusal),
     Ambiguous(Vec<RoleArn>),
     NamespaceMissing,
     NamespaceTerminating,
@@ -149,7 +117,7 @@ pub enum Write {
     Patch { metadata: Metadata, resource_version: String },
 }
 
-/// One ServiceAccount as it stands, and what would mend it.
+/// One ServiceAccount as it stands, and what would fix it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Judgement {
     pub status: Status,
@@ -164,54 +132,112 @@ pub struct Judgement {
     pub write: Option<Write>,
 }
 
+impl Judgement {
+    pub fn creates_namespace(&self) -> bool {
+        matches!(self.write, Some(Write::Create { with_namespace: true, .. }))
+    }
+
+    pub fn has_its_role(&self, written: &Written) -> bool {
+        self.status == Status::Ok || *written == Written::Done
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub items: Vec<Item>,
+    pub gaps: Vec<Failure>,
+}
+
 #[derive(Clone, Debug)]
 pub struct Item {
     pub wanted: Wanted,
     pub judgement: Judgement,
     pub restart: Vec<restart::Restart>,
-    /// Set by `apply`, if it tried to write the ServiceAccount.
-    pub written: Option<Read<()>>,
+    pub written: Written,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Written {
+    No,
+    Done,
+    Failed(Failure),
+}
+
+/// What `apply` did about one item.
+pub struct Repair {
+    /// The last one. After a concurrent edit it is not the plan's.
+    pub judgement: Judgement,
+    pub written: Written,
+    /// By `deployment/web`.
+    pub rolled: BTreeMap<String, Read<()>>,
 }
 
 impl Item {
     pub fn has_its_role(&self) -> bool {
-        self.judgement.status == Status::Ok || matches!(self.written, Some(Ok(())))
+        self.judgement.has_its_role(&self.written)
+    }
+
+    fn after(mut self, Repair { judgement, written, mut rolled }: Repair) -> Self {
+        if judgement.write.is_none() && judgement.status != Status::Ok {
+            self.restart.clear();
+        }
+        for restart in &mut self.restart {
+            restart.rolled = rolled.remove(&restart.reference);
+        }
+        Self { judgement, written, ..self }
     }
 }
 
-pub fn decide(request: &Request, observation: &Observation) -> Result<Vec<Item>> {
+impl Plan {
+    pub fn after(self, repairs: Vec<Repair>) -> Self {
+        Self { items: self.items.into_iter().zip(repairs).map(|(item, repair)| item.after(repair)).collect(), ..self }
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        let has_failed = |item: &Item| {
+            matches!(item.written, Written::Failed(_))
+                || item.restart.iter().any(|it| matches!(it.rolled, Some(Err(_))))
+        };
+        Outcome {
+            write_failed: self.items.iter().any(has_failed),
+            has_gaps: !self.gaps.is_empty(),
+            work_left: self.items.iter().any(|item| !item.has_its_role() && item.judgement.status != Status::Skipped),
+        }
+    }
+}
+
+/// A `--name` or `--include` that selects nothing is a mistake, and must not pass for a clean result.
+#[derive(Debug)]
+pub enum BadSelection {
+    NothingIncluded(Box<Filter>),
+    AllExcluded { name: String },
+    NoSuchName(Box<Request>),
+}
+
+pub fn decide(request: &Request, observation: &Observation) -> Result<Plan, BadSelection> {
     let wanted = wanted(request, observation);
-    if observation.trust_sources.is_ok() {
-        require_selection(request, observation, &wanted)?;
+    if wanted.is_empty() && observation.inventory.home.roles.failure().is_none() {
+        check_selection(request, observation)?;
     }
     let workloads = restart::Index::new(observation);
-    let items = wanted.into_iter().map(|wanted| {
-        let live = observation.accounts.get(&wanted.name);
+    let mut items = Vec::new();
+    for wanted in wanted {
+        let live = observation.cluster.service_accounts.get(&wanted.name).present();
         let judgement = judge(request, observation, &wanted, live);
-        Item { restart: workloads.restarts(request, &wanted.name, &judgement, live), wanted, judgement, written: None }
-    });
-    Ok(items.collect())
+        let restart = workloads.restarts(request, &wanted.name, &judgement, live);
+        items.push(Item { wanted, judgement, restart, written: Written::No });
+    }
+    Ok(Plan { items, gaps: observation.gaps() })
 }
 
-/// A `--name` or `--include` that selects nothing is a slip, and must not pass for a clean result.
-fn require_selection(request: &Request, observation: &Observation, selected: &[Wanted]) -> Result<()> {
-    if !selected.is_empty() {
-        return Ok(());
-    }
+/// For a request that selects nothing.
+fn check_selection(request: &Request, observation: &Observation) -> Result<(), BadSelection> {
     let unfiltered = wanted(&Request { filter: Filter::default(), ..request.clone() }, observation);
-    let included = request.filter.require_match("namespace/name", unfiltered.iter().map(|it| it.name.to_string()));
-    let Some(name) = &request.name else { return included };
-    if !unfiltered.is_empty() {
-        included?;
-        return Err(Error::new(format!("--exclude rules out all that --name {name} selects")).hint("drop one of them"));
+    if request.name.is_some() && unfiltered.is_empty() {
+        return Err(BadSelection::NoSuchName(request.clone().into()));
     }
-    let place = request.namespace.as_ref().map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
-    let source = if request.declared.is_some() { "the config file lists" } else { "this cluster's stacks name" };
-    let error =
-        Error::new(format!("{source} no ServiceAccount {name}{place}")).hint("run without --name to see them all");
-    Err(if request.from_trust_policies {
-        error
-    } else {
-        error.hint("if eksctl did not make its role, add --from-trust-policies")
-    })
+    if !request.filter.includes_any(unfiltered.iter().map(|it| it.name.to_string())) {
+        return Err(BadSelection::NothingIncluded(request.filter.clone().into()));
+    }
+    request.name.clone().map_or(Ok(()), |name| Err(BadSelection::AllExcluded { name }))
 }

@@ -1,6 +1,6 @@
 //! Who else manages a ServiceAccount, and so may undo a repair.
 
-use common::kubernetes::accounts::ServiceAccount;
+use common::inventory::ServiceAccount;
 
 use super::MANAGED_BY;
 

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use common::arn::RoleArn;
-use common::kubernetes::Collection;
-use common::kubernetes::accounts::ServiceAccount;
-use common::kubernetes::workloads::{
-    CONTROLLERS, Container, DAEMON_SETS, DEPLOYMENTS, REPLICA_SETS, RoleVariable, STATEFUL_SETS, State, Workload,
+use common::inventory::{
+    CONTROLLERS, Collection, Container, Controller, DAEMON_SETS, DEPLOYMENTS, PODS, REPLICA_SETS, RoleVariable,
+    STATEFUL_SETS, ServiceAccount, State, Workload,
 };
 use common::observed::Read;
 use common::service_account::ServiceAccountName;
@@ -22,7 +21,7 @@ pub struct Restart {
     pub name: String,
     /// Where `--restart` rolls it, or why it does not.
     pub roll: Result<Collection, NotRolled>,
-    /// Set by `apply`, if it tried.
+    /// If `apply` tried.
     pub rolled: Option<Read<()>>,
 }
 
@@ -41,13 +40,14 @@ pub enum NotRolled {
 pub fn controllers_to_read(wanted: &[Wanted], observation: &Observation) -> BTreeSet<Collection> {
     let index = Index::new(observation);
     let doubtful = wanted.iter().flat_map(|wanted| {
-        let live = observation.accounts.get(&wanted.name);
-        let roles = wanted.roles.iter().map(|it| {
-            observation.roles.get(&it.arn.key()).and_then(|role| role.present()).map_or(&it.arn, |role| &role.arn)
-        });
+        let live = observation.cluster.service_accounts.get(&wanted.name).present();
+        let roles = wanted
+            .roles
+            .iter()
+            .map(|it| observation.inventory.role(&it.arn).present().map_or(&it.arn, |role| &role.arn));
         index.pods_of(&wanted.name).filter(move |pod| roles.clone().any(|role| is_stale(pod, None, role, live)))
     });
-    let owners: BTreeSet<_> = doubtful.filter_map(|pod| Some(pod.owner.as_ref()?.0.as_str())).collect();
+    let owners: BTreeSet<_> = doubtful.filter_map(|pod| Some(pod.controller.as_ref()?.kind.as_str())).collect();
     let needed =
         |kind: &Collection| owners.contains(kind.kind) || (*kind == DEPLOYMENTS && owners.contains(REPLICA_SETS.kind));
     CONTROLLERS.into_iter().filter(needed).collect()
@@ -62,18 +62,16 @@ pub(super) struct Index<'a> {
 
 impl<'a> Index<'a> {
     pub(super) fn new(observation: &'a Observation) -> Self {
-        let mut pods = HashMap::<_, Vec<_>>::new();
-        for pod in observation.pods.iter().flatten().filter(|pod| pod.state != State::Terminating) {
-            pods.entry(&pod.account).or_default().push(pod);
+        let (mut pods, mut controllers) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
+        for workload in observation.cluster.workloads_seen() {
+            if workload.kind != PODS.kind {
+                controllers.insert((workload.namespace(), workload.kind, workload.name.as_str()), workload);
+            } else if workload.state != State::Terminating {
+                pods.entry(&workload.service_account).or_default().push(workload);
+            }
         }
-        let controllers = observation.controllers.iter().flatten().flatten();
-        Self {
-            pods,
-            partly_unread: observation.controllers.iter().any(Result::is_err),
-            controllers: controllers
-                .map(|it| ((it.account.namespace.as_str(), it.kind, it.name.as_str()), it))
-                .collect(),
-        }
+        let partly_unread = observation.cluster.workloads.values().any(|listing| !listing.is_whole());
+        Self { pods, controllers, partly_unread }
     }
 
     fn pods_of(&self, account: &ServiceAccountName) -> impl Iterator<Item = &'a Workload> + use<'a, '_> {
@@ -96,7 +94,7 @@ impl<'a> Index<'a> {
                 continue;
             }
             let roll = match ROLLABLE.into_iter().find(|it| it.kind == kind) {
-                _ if self.partly_unread && pod.owner.is_some() && template.is_none_or(|it| it.kind != kind) => {
+                _ if self.partly_unread && pod.controller.is_some() && template.is_none_or(|it| it.kind != kind) => {
                     Err(NotRolled::TemplateUnread)
                 }
                 None => Err(NotRolled::Kind),
@@ -116,14 +114,14 @@ impl<'a> Index<'a> {
 
     /// The kind and name of what makes this pod, and the template that its successor would come from.
     fn top_owner(&self, pod: &'a Workload) -> (&'a str, &'a str, Option<&'a Workload>) {
-        let find = |(kind, name): &'a (String, String)| {
-            self.controllers.get(&(pod.account.namespace.as_str(), kind.as_str(), name.as_str())).copied()
+        let find = |owner: &'a Controller| {
+            self.controllers.get(&(pod.namespace(), owner.kind.as_str(), owner.name.as_str())).copied()
         };
-        let Some(owner) = &pod.owner else { return (pod.kind, &pod.name, None) };
+        let Some(owner) = &pod.controller else { return (pod.kind, &pod.name, None) };
         let direct = find(owner);
-        match direct.filter(|it| it.kind == REPLICA_SETS.kind).and_then(|it| it.owner.as_ref()) {
-            Some(above) => (&above.0, &above.1, find(above).or(direct)),
-            None => (&owner.0, &owner.1, direct),
+        match direct.filter(|it| it.kind == REPLICA_SETS.kind).and_then(|it| it.controller.as_ref()) {
+            Some(above) => (&above.kind, &above.name, find(above).or(direct)),
+            None => (&owner.kind, &owner.name, direct),
         }
     }
 }
@@ -140,7 +138,7 @@ fn is_stale(pod: &Workload, template: Option<&Workload>, role: &RoleArn, live: O
     let containers: Vec<_> = pod.containers.iter().filter(|it| !it.skipped).filter(changeable).collect();
     // One container is enough: a sidecar that was added after the webhook ran never gets the role.
     let right = RoleVariable::Value(role.to_string());
-    let has_credentials = pod.pod_identity || containers.iter().any(|container| container.role == right);
+    let has_credentials = pod.has_pod_identity || containers.iter().any(|container| container.role == right);
     // Its token is bound to an earlier ServiceAccount of the same name.
     let predates = live.is_none_or(|live| pod.created.zip(live.created).is_some_and(|(pod, account)| pod < account));
     !containers.is_empty() && (!has_credentials || predates)

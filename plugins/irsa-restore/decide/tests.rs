@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use common::aws::stacks::Purpose;
-use common::kubernetes::workloads::{Container, RoleVariable, State};
-use common::observed::Kind;
-use common::service_account::ROLE_ANNOTATION;
+use common::inventory::*;
+use common::observed::{Kind, Observed};
+use common::service_account::{ROLE_ANNOTATION, ServiceAccountName};
 use common::trust::TrustPolicy;
 use jiff::Timestamp;
 use lab::{DEAD, PROD, policy, role_arn, trusts};
@@ -42,6 +41,11 @@ fn denied() -> Failure {
     Failure::new("x", Kind::Denied, "no")
 }
 
+fn whole<T>(listing: &mut Listing<T>) -> &mut T {
+    let Listing::Whole(value) = listing else { panic!("it was made unreadable") };
+    value
+}
+
 fn second(second: i64) -> Option<Timestamp> {
     Timestamp::from_second(second).ok()
 }
@@ -49,7 +53,7 @@ fn second(second: i64) -> Option<Timestamp> {
 impl Scene {
     fn new(change: impl FnOnce(&mut Self)) -> Self {
         let issuer = Issuer::parse(PROD).unwrap();
-        let stack = Stack {
+        let stack = common::aws::stacks::Stack {
             id: "id".to_owned(),
             name: "stack".to_owned(),
             region: "us-west-2".to_owned(),
@@ -58,26 +62,42 @@ impl Scene {
             purpose: Purpose::ServiceAccount("app/web".to_owned()),
             outputs: [("Role1".to_owned(), role_arn("team/web"))].into(),
         };
-        let seen = Observation {
-            issuer: Some(issuer.clone()),
-            stacks: vec![stack],
-            trust_sources: Ok(Vec::new()),
-            roles: Roles::new(),
-            providers: Some(Ok(vec![Provider { arn: String::new(), issuer }])),
-            pod_identity: Ok(HashSet::new()),
-            accounts: [(web(), ServiceAccount { created: second(100), ..ServiceAccount::default() })].into(),
-            namespaces: Ok([("app".to_owned(), Namespace::Active)].into()),
-            webhook: Ok(WebhookMap::default()),
-            pods: Ok(Vec::new()),
-            controllers: Vec::new(),
-        };
+        let mut home = AwsAccount::new(arn("web").account());
+        home.stacks.insert("us-west-2".to_owned(), Listing::Whole(vec![Stack::new(stack, Timestamp::UNIX_EPOCH)]));
+        home.providers = Listing::Whole(vec![Provider { arn: String::new(), issuer: issuer.clone() }]);
+        let eks = EksName::new("prod", "us-west-2");
+        let mut cluster = Cluster::new(ClusterIdentity::new("prod", "prod", Some(issuer), Some(eks)));
+        let mut live = ServiceAccount::default();
+        live.created = second(100);
+        cluster.service_accounts = Listing::Whole([(web(), live)].into());
+        cluster.namespaces = Listing::Whole([("app".to_owned(), Namespace::default())].into());
+        cluster.webhook = Listing::Whole(WebhookMap::default());
+        let seen = Observation { inventory: Inventory::new(home, Vec::new()), cluster };
         let mut scene = Self { request: Request::default(), seen };
         change(scene.iam(Observed::Present(role("team/web", trusts("app/web", PROD)))).annotate(&role_arn("team/web")));
         scene
     }
 
+    fn home(&mut self) -> &mut AwsAccount {
+        &mut self.seen.inventory.home
+    }
+
+    fn stacks(&mut self) -> &mut Vec<Stack> {
+        whole(self.home().stacks.get_mut("us-west-2").unwrap())
+    }
+
     fn live(&mut self) -> &mut ServiceAccount {
-        self.seen.accounts.get_mut(&web()).unwrap()
+        whole(&mut self.seen.cluster.service_accounts).entry(web()).or_default()
+    }
+
+    fn associate(&mut self) -> &mut Self {
+        self.seen.cluster.associations = Listing::Whole(vec![Association::new(web(), Listing::NotRead)]);
+        self
+    }
+
+    fn without_namespace(&mut self) -> &mut Self {
+        whole(&mut self.delete().seen.cluster.namespaces).clear();
+        self
     }
 
     fn annotate(&mut self, role: &str) -> &mut Self {
@@ -86,12 +106,12 @@ impl Scene {
     }
 
     fn delete(&mut self) -> &mut Self {
-        self.seen.accounts.clear();
+        whole(&mut self.seen.cluster.service_accounts).clear();
         self
     }
 
     fn iam(&mut self, role: Observed<Role>) -> &mut Self {
-        self.seen.roles.insert(arn("web").key(), role);
+        self.home().named_roles.insert(arn("web").key(), role);
         self
     }
 
@@ -108,8 +128,9 @@ impl Scene {
 
     /// Terraform's way: no stack, only these roles that trust it.
     fn trusted_by(&mut self, names: &[&str]) -> &mut Self {
-        self.seen.stacks.clear();
-        self.seen.trust_sources = Ok(names.iter().map(|name| role(name, trusts("app/web", PROD))).collect());
+        self.stacks().clear();
+        let roles = names.iter().map(|name| (arn(name).key(), role(name, trusts("app/web", PROD))));
+        self.home().roles = Listing::Whole(roles.collect());
         self.request.from_trust_policies = true;
         self
     }
@@ -121,23 +142,21 @@ impl Scene {
 
     /// The pod, then its owners, each owned by the next.
     fn runs(&mut self, kinds: &[&'static str]) -> &mut Self {
-        let mut chain = (0..kinds.len()).map(|index| Workload {
-            kind: kinds[index],
-            name: "x".to_owned(),
-            account: web(),
-            owner: kinds.get(index + 1).map(|kind| (kind.to_string(), "x".to_owned())),
-            created: second(100),
-            containers: [Container { name: "app".to_owned(), role: RoleVariable::Unset, skipped: false }].into(),
-            pod_identity: false,
-            state: State::Active,
+        let mut chain = (0..kinds.len()).map(|index| {
+            let mut workload = Workload::new(kinds[index], "x", web());
+            workload.controller = kinds.get(index + 1).map(|kind| Controller::new(kind, "x"));
+            workload.created = second(100);
+            workload.containers =
+                [Container { name: "app".to_owned(), role: RoleVariable::Unset, skipped: false }].into();
+            workload
         });
-        self.seen.pods = Ok(chain.next().into_iter().collect());
-        self.seen.controllers = vec![Ok(chain.collect())];
+        self.seen.cluster.workloads.insert(PODS, Listing::Whole(chain.next().into_iter().collect()));
+        self.seen.cluster.workloads.insert(DEPLOYMENTS, Listing::Whole(chain.collect()));
         self
     }
 
     fn pod(&mut self) -> &mut Workload {
-        &mut self.seen.pods.as_mut().unwrap()[0]
+        &mut whole(self.seen.cluster.workloads.get_mut(&PODS).unwrap())[0]
     }
 
     fn inject(&mut self, role: &str) -> &mut Self {
@@ -146,11 +165,11 @@ impl Scene {
     }
 
     fn top(&mut self) -> &mut Workload {
-        self.seen.controllers[0].as_mut().unwrap().last_mut().unwrap()
+        whole(self.seen.cluster.workloads.get_mut(&DEPLOYMENTS).unwrap()).last_mut().unwrap()
     }
 
     fn item(&self) -> Item {
-        let mut items = decide(&self.request, &self.seen).unwrap();
+        let mut items = decide(&self.request, &self.seen).unwrap().items;
         assert_eq!(items.len(), 1);
         items.remove(0)
     }
@@ -197,10 +216,8 @@ fn repairs() {
         ("conflict patch", |s| s.annotate(&role_arn("other")).request.override_existing = true),
         ("ok", |s| s.file().attach_role = Some(arn("WEB"))),
         ("ok", |s| s.iam(Observed::Unreadable(denied())).file().attach_role = Some(arn("web"))),
-        ("missing create+namespace", |s| {
-            (s.delete().seen.namespaces, s.request.create_namespace) = (Ok(BTreeMap::new()), true)
-        }),
-        ("missing create+namespace", |s| (s.delete().seen.namespaces, _) = (Ok(BTreeMap::new()), s.file().role_only)),
+        ("missing create+namespace", |s| s.without_namespace().request.create_namespace = true),
+        ("missing create+namespace", |s| _ = s.without_namespace().file()),
     ]);
 }
 
@@ -208,8 +225,8 @@ fn repairs() {
 fn skipped_comes_before_blocked() {
     check_statuses(&[
         ("skipped role-only", |s| s.iam(Observed::Absent).file().role_only = true),
-        ("skipped pod-identity", |s| s.annotate("").iam(Observed::Absent).seen.pod_identity = Ok([web()].into())),
-        ("ok", |s| s.seen.pod_identity = Ok([web()].into())),
+        ("skipped pod-identity", |s| _ = s.annotate("").iam(Observed::Absent).associate()),
+        ("ok", |s| _ = s.associate()),
         ("skipped existing-only", |s| s.delete().request.existing_only = true),
         ("unannotated patch", |s| s.annotate("").request.existing_only = true),
     ]);
@@ -218,21 +235,21 @@ fn skipped_comes_before_blocked() {
 #[test]
 fn blocked_comes_before_ok() {
     check_statuses(&[
-        ("blocked no-stack", |s| (_, s.seen.stacks) = (s.file().role_only, Vec::new())),
-        ("blocked stack-unusable", |s| s.seen.stacks[0].outputs.clear()),
-        ("blocked stack-unusable", |s| s.seen.stacks[0].status = "DELETE_FAILED".to_owned()),
-        ("blocked stack-unusable", |s| s.seen.stacks[0].purpose = Purpose::ServiceAccount("../x".to_owned())),
-        ("ok", |s| s.seen.stacks[0].status = "UPDATE_ROLLBACK_FAILED".to_owned()),
+        ("blocked no-stack", |s| (_, *s.stacks()) = (s.file().role_only, Vec::new())),
+        ("blocked stack-unusable", |s| s.stacks()[0].outputs.clear()),
+        ("blocked stack-unusable", |s| s.stacks()[0].status = StackStatus::new("DELETE_FAILED")),
+        ("blocked stack-unusable", |s| s.stacks()[0].purpose = Purpose::ServiceAccount("../x".to_owned())),
+        ("ok", |s| s.stacks()[0].status = StackStatus::new("UPDATE_ROLLBACK_FAILED")),
         ("blocked stack-unusable", |s| {
-            s.iam(Observed::Unreadable(denied())).seen.stacks[0].status = "UPDATE_FAILED".to_owned()
+            s.iam(Observed::Unreadable(denied())).stacks()[0].status = StackStatus::new("UPDATE_FAILED")
         }),
         ("blocked role-missing", |s| _ = s.iam(Observed::Absent)),
-        ("blocked provider-missing", |s| s.seen.providers = Some(Ok(Vec::new()))),
+        ("blocked provider-missing", |s| s.home().providers = Listing::Whole(Vec::new())),
         ("blocked untrusted", |s| _ = s.iam(Observed::Present(role("web", trusts("app/web", DEAD))))),
         ("blocked untrusted", |s| s.file().annotations = pair("eks.amazonaws.com/audience", "other")),
-        ("blocked namespace-missing", |s| s.delete().seen.namespaces = Ok(BTreeMap::new())),
+        ("blocked namespace-missing", |s| _ = s.without_namespace()),
         ("blocked namespace-terminating", |s| {
-            s.seen.namespaces = Ok([("app".to_owned(), Namespace::Terminating)].into())
+            whole(&mut s.seen.cluster.namespaces).get_mut("app").unwrap().is_terminating = true
         }),
     ]);
 }
@@ -241,17 +258,17 @@ fn blocked_comes_before_ok() {
 fn what_cannot_be_read_or_judged_does_not_block() {
     check_statuses(&[
         ("missing create", |s| _ = s.delete().iam(Observed::Unreadable(denied()))),
-        ("missing create", |s| s.delete().seen.roles.clear()),
-        ("missing create", |s| s.delete().seen.providers = Some(Err(denied()))),
-        ("missing create", |s| s.delete().seen.namespaces = Err(denied())),
+        ("missing create", |s| s.delete().home().named_roles.clear()),
+        ("missing create", |s| s.delete().home().providers = Listing::Unreadable(denied())),
+        ("missing create", |s| s.delete().seen.cluster.namespaces = Listing::Unreadable(denied())),
         ("missing create", |s| _ = s.delete().iam(Observed::Present(role("web", serde_json::json!("junk"))))),
     ]);
 }
 
 #[test]
 fn a_trust_policy_alone_needs_confirming() {
-    fn mapped(key: &str, role: &str) -> Read<WebhookMap> {
-        Ok(WebhookMap(vec![(key.to_owned(), role_arn(role))]))
+    fn mapped(key: &str, role: &str) -> Listing<WebhookMap> {
+        Listing::Whole(WebhookMap(vec![(key.to_owned(), role_arn(role))]))
     }
     check_statuses(&[
         ("ok", |s| _ = s.trusted_by(&["team/web"])),
@@ -259,9 +276,13 @@ fn a_trust_policy_alone_needs_confirming() {
         ("blocked unconfirmed", |s| _ = s.trusted_by(&["team/web"]).delete()),
         ("missing create", |s| _ = s.trusted_by(&["team/web"]).delete().select()),
         ("blocked ambiguous", |s| _ = s.trusted_by(&["other", "team/web"]).delete().select()),
-        ("ok", |s| s.trusted_by(&["team/web"]).annotate("").seen.webhook = mapped("*/web", "team/web")),
-        ("conflict", |s| s.trusted_by(&["team/web"]).annotate("").select().seen.webhook = mapped("app/web", "other")),
-        ("blocked unconfirmed", |s| s.trusted_by(&["team/web"]).annotate("").select().seen.webhook = Err(denied())),
+        ("ok", |s| s.trusted_by(&["team/web"]).annotate("").seen.cluster.webhook = mapped("*/web", "team/web")),
+        ("conflict", |s| {
+            s.trusted_by(&["team/web"]).annotate("").select().seen.cluster.webhook = mapped("app/web", "other")
+        }),
+        ("blocked unconfirmed", |s| {
+            s.trusted_by(&["team/web"]).annotate("").select().seen.cluster.webhook = Listing::Unreadable(denied())
+        }),
     ]);
 }
 
@@ -308,7 +329,7 @@ fn restarts_are_for_pods_that_a_restart_would_help() {
         ("deployment/x", |s| _ = s.runs(DEPLOYED).inject("other")),
         ("deployment/x", |s| s.runs(DEPLOYED).inject("team/web").pod().created = second(99)),
         ("deployment/x", |s| _ = s.runs(DEPLOYED).inject("team/web").delete()),
-        ("", |s| s.runs(DEPLOYED).pod().pod_identity = true),
+        ("", |s| s.runs(DEPLOYED).pod().has_pod_identity = true),
         ("", |s| s.runs(DEPLOYED).pod().containers[0].skipped = true),
         ("", |s| s.runs(DEPLOYED).pod().state = State::Terminating),
         ("", |s| s.runs(DEPLOYED).inject("other").top().containers[0].role = RoleVariable::Value(role_arn("other"))),
@@ -329,18 +350,22 @@ fn rolling_needs_a_checked_role_and_spares_kube_system() {
         scene.item().restart[0].roll.map(|collection| collection.kind)
     };
     fn in_kube_system(s: &mut Scene) -> &mut Scene {
-        s.seen.stacks[0].purpose = Purpose::ServiceAccount("kube-system/web".to_owned());
-        (s.seen.namespaces, s.seen.roles) = (Err(denied()), Roles::new());
-        s.runs(&["Pod", "DaemonSet"]).pod().account.namespace = "kube-system".to_owned();
+        s.stacks()[0].purpose = Purpose::ServiceAccount("kube-system/web".to_owned());
+        s.seen.cluster.namespaces = Listing::Unreadable(denied());
+        s.home().named_roles.clear();
+        s.runs(&["Pod", "DaemonSet"]).pod().service_account.namespace = "kube-system".to_owned();
         s
     }
     assert_eq!(roll(|_| {}), Ok("Deployment"));
     assert_eq!(roll(|s| s.request.restart = false), Err(NotRolled::NotAsked));
-    assert_eq!(roll(|s| s.seen.controllers = vec![Err(denied())]), Err(NotRolled::TemplateUnread));
+    assert_eq!(
+        roll(|s| _ = s.seen.cluster.workloads.insert(DEPLOYMENTS, Listing::Unreadable(denied()))),
+        Err(NotRolled::TemplateUnread)
+    );
     assert_eq!(roll(|s| s.top().state = State::Paused), Err(NotRolled::Paused));
     assert_eq!(roll(|s| _ = s.runs(&["Pod"])), Err(NotRolled::Kind));
     assert_eq!(roll(|s| _ = s.iam(Observed::Unreadable(denied()))), Err(NotRolled::RoleUnchecked));
-    assert_eq!(roll(|s| s.seen.providers = Some(Err(denied()))), Err(NotRolled::RoleUnchecked));
+    assert_eq!(roll(|s| s.home().providers = Listing::Unreadable(denied())), Err(NotRolled::RoleUnchecked));
     assert_eq!(roll(|s| _ = in_kube_system(s)), Err(NotRolled::KubeSystem));
     assert_eq!(roll(|s| in_kube_system(s).request.namespace = Some("kube-system".to_owned())), Ok("DaemonSet"));
 }
@@ -359,7 +384,7 @@ proptest! {
         let entry = scene.file();
         (entry.labels, entry.annotations) = filed.clone();
         match live.clone() {
-            Some((labels, annotations)) => *scene.live() = ServiceAccount { labels, annotations, ..ServiceAccount::default() },
+            Some((labels, annotations)) => (scene.live().labels, scene.live().annotations) = (labels, annotations),
             None => _ = scene.delete(),
         }
         let first = scene.item().judgement;
@@ -371,9 +396,8 @@ proptest! {
             prop_assert!(metadata.labels.keys().all(|key| key != MANAGED_BY && filed.0.contains_key(key)));
             prop_assert!(metadata.annotations.keys().all(|key| key == ROLE_ANNOTATION || filed.1.contains_key(key)));
         }
-        let account = scene.seen.accounts.entry(web()).or_default();
-        account.labels.extend(metadata.labels);
-        account.annotations.extend(metadata.annotations);
+        scene.live().labels.extend(metadata.labels);
+        scene.live().annotations.extend(metadata.annotations);
         let second = scene.item().judgement;
         prop_assert_eq!((second.status, second.write), (Status::Ok, None));
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use common::arn::RoleArn;
-use common::aws::stacks::{Purpose, Stack};
+use common::inventory::{Phase, Purpose, Stack, StackStatus};
 use common::service_account::ServiceAccountName;
 
 use super::{Metadata, Observation, Request};
@@ -16,8 +16,8 @@ pub struct Wanted {
     pub metadata: Metadata,
     pub role_only: bool,
     pub roles: Vec<Candidate>,
-    /// A stack of its own that yields no role: its name and status.
-    pub dead_stack: Option<(String, String)>,
+    /// A stack of its own that yields no role.
+    pub dead_stack: Option<Stack>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,13 +32,14 @@ pub struct Candidate {
     pub arn: RoleArn,
     pub stack: Option<String>,
     /// The stack's status, if that leaves its output in doubt until IAM confirms the role.
-    pub doubtful: Option<String>,
+    pub doubtful: Option<StackStatus>,
 }
 
 /// In order of namespace and name, narrowed as asked.
 pub fn wanted(request: &Request, observation: &Observation) -> Vec<Wanted> {
     let mut stacked = BTreeMap::new();
-    for stack in &observation.stacks {
+    for stack in observation.inventory.home.stacks_seen().filter(|stack| observation.cluster.identity.has_stack(stack))
+    {
         if let Purpose::ServiceAccount(tag) = &stack.purpose {
             let (namespace, name) = tag.split_once('/').unwrap_or(("", tag));
             let name = ServiceAccountName { namespace: namespace.to_owned(), name: name.to_owned() };
@@ -89,31 +90,25 @@ impl Wanted {
     }
 
     fn add(&mut self, stack: &Stack) {
-        let status = stack.status.as_str();
-        let settled =
-            ["CREATE_COMPLETE", "UPDATE_COMPLETE", "UPDATE_ROLLBACK_COMPLETE", "IMPORT_COMPLETE"].contains(&status);
-        // An update that is under way or has failed usually leaves the role in service.
-        let in_service = settled || status.starts_with("UPDATE_") || status.starts_with("IMPORT_");
+        let settled = stack.status.phase() == Phase::Complete;
+        let in_service = settled || stack.status.phase() == Phase::Changing;
         match stack.role().filter(|_| in_service) {
             Some(arn) if self.roles.iter().any(|known| known.arn.same_role(&arn)) => {}
             Some(arn) => self.roles.push(Candidate {
                 arn,
                 stack: Some(stack.name.clone()),
-                doubtful: (!settled).then(|| status.to_owned()),
+                doubtful: (!settled).then(|| stack.status.clone()),
             }),
-            None => self.dead_stack = Some((stack.name.clone(), status.to_owned())),
+            None => self.dead_stack = Some(stack.clone()),
         }
     }
 }
 
 fn from_trust_policies(observation: &Observation) -> BTreeMap<ServiceAccountName, Wanted> {
     let mut found = BTreeMap::new();
-    for role in observation.trust_sources.iter().flatten() {
-        let ours = role
-            .trust
-            .grants()
-            .into_iter()
-            .filter(|grant| observation.issuer.as_ref().is_some_and(|it| it.same_cluster(&grant.issuer)));
+    for (_, role) in observation.inventory.home.roles.seen() {
+        let grants = role.trust.grants().into_iter();
+        let ours = grants.filter(|grant| observation.cluster.identity.has_issuer(&grant.issuer));
         for name in ours.flat_map(|grant| grant.named) {
             let wanted = found.entry(name.clone()).or_insert_with(|| Wanted::new(name, Source::TrustPolicy));
             if wanted.roles.iter().all(|known| known.arn != role.arn) {

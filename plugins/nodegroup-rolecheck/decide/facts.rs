@@ -2,18 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use common::arn::RoleArn;
-use common::aws::iam::Roles;
+use common::arn::{RoleArn, RoleKey};
 use common::filter::Filter;
-use common::observed::{self, Failure, Observed, Read};
-use jiff::Timestamp;
-use serde::Serialize;
+use common::inventory::{AccessEntry, EksGroup, Listing, Role};
+use common::observed::Observed;
+use common::{with_gaps, without_gaps};
 
+use super::stacks::StackTemplate;
 use crate::aws_auth::Row;
 use crate::declared::DeclaredGroup;
-
-/// The name of the item for the Auto Mode role, which has none of its own.
-pub const AUTO_MODE: &str = "auto-mode";
+use crate::nodes::{Kind, Mode};
 
 #[derive(Clone, Debug, Default)]
 pub struct Request {
@@ -28,174 +26,133 @@ impl Request {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    Api,
-    ApiAndConfigMap,
-    ConfigMap,
-}
-
-impl Mode {
-    pub fn parse(text: &str) -> Option<Self> {
-        [Self::Api, Self::ApiAndConfigMap, Self::ConfigMap].into_iter().find(|mode| mode.as_str() == text)
+with_gaps! {
+    #[derive(Clone, Debug)]
+    pub struct Observation {
+        pub mode: Mode,
+        pub managed: Listing<Vec<LiveGroup>>,
+        /// From eksctl's stacks.
+        pub self_managed: Listing<Vec<LiveGroup>>,
+        pub fargate: Listing<Vec<LiveGroup>>,
+        pub auto_mode: Option<LiveGroup>,
+        /// Of the managed groups that eksctl made, by group name.
+        pub templates: BTreeMap<String, Observed<StackTemplate>>,
+        /// Of these two, one that the mode does not use is empty.
+        pub entries: Listing<Vec<Entry>>,
+        pub aws_auth: Listing<AwsAuth>,
+        /// Only those of the caller's account, and none offline.
+        pub roles: BTreeMap<RoleKey, Observed<Role>>,
     }
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Api => "API",
-            Self::ApiAndConfigMap => "API_AND_CONFIG_MAP",
-            Self::ConfigMap => "CONFIG_MAP",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Kind {
-    Managed,
-    SelfManaged,
-    Fargate,
-    AutoMode,
-    AccessEntry,
-    AwsAuth,
-}
-
-#[derive(Clone, Debug)]
-pub struct Observation {
-    pub mode: Mode,
-    pub groups: Vec<LiveGroup>,
-    pub stacks_unread: Option<Failure>,
-    pub fargate_unread: Option<Failure>,
-    /// Of the managed groups that eksctl made, by group name.
-    pub templates: BTreeMap<String, Read<StackTemplate>>,
-    /// A source that the mode does not use is empty.
-    pub entries: Read<Vec<Entry>>,
-    pub rows: Rows,
-    /// Only those of the caller's account, and none offline.
-    pub roles: Roles,
 }
 
 impl Observation {
     pub fn without_cluster(mode: Mode) -> Self {
-        let (groups, templates, roles) = Default::default();
         Self {
             mode,
-            groups,
-            stacks_unread: None,
-            fargate_unread: None,
-            templates,
-            entries: Ok(Vec::new()),
-            rows: Rows::Parsed(Vec::new()),
-            roles,
+            managed: Listing::Whole(Vec::new()),
+            self_managed: Listing::Whole(Vec::new()),
+            fargate: Listing::Whole(Vec::new()),
+            auto_mode: None,
+            templates: BTreeMap::new(),
+            entries: Listing::Whole(Vec::new()),
+            aws_auth: Listing::Whole(AwsAuth::Rows(Vec::new())),
+            roles: BTreeMap::new(),
+        }
+    }
+
+    pub fn groups_seen(&self) -> impl Iterator<Item = &LiveGroup> {
+        self.managed.seen().chain(self.self_managed.seen()).chain(self.fargate.seen()).chain(&self.auto_mode)
+    }
+
+    pub(super) fn rows_seen(&self) -> &[Row] {
+        match self.aws_auth.whole() {
+            Some(AwsAuth::Rows(rows)) => rows,
+            _ => &[],
         }
     }
 
     pub fn roles_to_read<'a>(&'a self, request: &'a Request) -> impl Iterator<Item = &'a RoleArn> {
-        let live = self.groups.iter().filter(|group| request.selects(&group.name)).flat_map(|group| &group.role);
-        let filed = request
-            .declared
-            .iter()
-            .filter(|group| request.selects(&group.name))
-            .filter_map(|group| Some(&group.role.as_ref()?.0));
-        let entries = self.entries.iter().flatten().filter(|entry| entry.is_for_nodes()).map(|entry| &entry.arn);
-        let others = entries.chain(self.rows.parsed().iter().map(|row| &row.arn));
+        let live = self.groups_seen().filter(|group| request.selects(&group.name)).filter_map(LiveGroup::role);
+        let declared = request.declared.iter().filter(|group| request.selects(&group.name));
+        let filed = declared.filter_map(|group| group.role.as_ref()).map(|(arn, _)| arn);
+        let entries = self.entries.seen().filter(|entry| entry.is_for_nodes()).map(|entry| &entry.arn);
+        let others = entries.chain(self.rows_seen().iter().map(|row| &row.arn));
         live.chain(filed).chain(others.filter(|arn| request.selects(arn.name())))
     }
 
-    /// Whether every listing was read that an item could come from.
-    pub(super) fn is_listed_whole(&self) -> bool {
-        self.stacks_unread.is_none() && self.fargate_unread.is_none() && self.mappings_are_known()
+    /// Whether a listing failed that an item could have come from.
+    pub(super) fn may_hide_items(&self) -> bool {
+        !(self.self_managed.is_whole()
+            && self.fargate.is_whole()
+            && self.entries.is_whole()
+            && self.aws_auth.is_whole())
     }
 
     pub(super) fn mappings_are_known(&self) -> bool {
-        self.entries.is_ok() && matches!(self.rows, Rows::Parsed(_))
+        self.entries.is_whole() && matches!(self.aws_auth.whole(), Some(AwsAuth::Rows(_)))
     }
 
-    pub fn gaps(&self, request: &Request) -> Vec<Failure> {
-        let groups = self
-            .groups
-            .iter()
-            .filter(|group| request.selects(&group.name))
-            .filter_map(|group| group.role.as_ref().err());
-        let templates = self.templates.values().filter_map(|template| template.as_ref().err());
-        let entries = self.entries.iter().flatten().filter_map(|entry| entry.details.as_ref().err());
-        let rows = if let Rows::Unreadable(failure) = &self.rows { Some(failure) } else { None };
-        let listings = [self.stacks_unread.as_ref(), self.fargate_unread.as_ref(), self.entries.as_ref().err(), rows];
-        let roles = self.roles.values().filter_map(Observed::failure);
-        observed::gaps(listings.into_iter().flatten().chain(groups).chain(templates).chain(entries).chain(roles))
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct LiveGroup {
-    pub kind: Kind,
-    pub name: String,
-    pub role: Read<RoleArn>,
-    pub degraded: bool,
-    pub windows: bool,
-    pub has_launch_template: bool,
-    pub scaled_to_zero: bool,
-    pub issues: Vec<HealthIssue>,
-}
-
-impl LiveGroup {
-    pub fn new(kind: Kind, name: &str, role: Read<RoleArn>) -> Self {
+    /// Without the groups that were not asked about, whose failed reads are no gap in the answer.
+    pub(super) fn narrowed(&self, request: &Request) -> Self {
+        let selected = |groups: &Listing<Vec<LiveGroup>>| {
+            groups.clone().map(|all| all.into_iter().filter(|group| request.selects(&group.name)).collect())
+        };
         Self {
-            kind,
-            name: name.to_owned(),
-            role,
-            degraded: false,
-            windows: false,
-            has_launch_template: false,
-            scaled_to_zero: false,
-            issues: Vec::new(),
+            managed: selected(&self.managed),
+            self_managed: selected(&self.self_managed),
+            fargate: selected(&self.fargate),
+            ..self.clone()
         }
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct HealthIssue {
-    pub code: String,
-    pub message: String,
+with_gaps! {
+    #[derive(Clone, Debug)]
+    pub struct LiveGroup {
+        pub kind: Kind,
+        pub name: String,
+        pub details: Listing<EksGroup>,
+    }
 }
 
-#[derive(Clone, Debug)]
-pub struct StackTemplate {
-    pub role: Option<RoleArn>,
-    pub owns_launch_template: bool,
+impl LiveGroup {
+    pub fn new(kind: Kind, name: &str, details: Listing<EksGroup>) -> Self {
+        Self { kind, name: name.to_owned(), details }
+    }
+
+    pub fn role(&self) -> Option<&RoleArn> {
+        self.details.whole().map(|details| &details.role)
+    }
 }
 
-#[derive(Clone, Debug)]
-pub struct Entry {
-    pub arn: RoleArn,
-    pub details: Read<EntryDetails>,
+with_gaps! {
+    #[derive(Clone, Debug)]
+    pub struct Entry {
+        pub arn: RoleArn,
+        pub details: Listing<AccessEntry>,
+    }
 }
 
+/// The type of an entry for people. Every other type is for nodes.
+pub const STANDARD_ENTRY: &str = "STANDARD";
 pub const NODE_ENTRY_TYPES: [&str; 6] =
     ["EC2_LINUX", "EC2_WINDOWS", "FARGATE_LINUX", "EC2", "HYBRID_LINUX", "HYPERPOD_LINUX"];
 
 impl Entry {
     pub(super) fn is_for_nodes(&self) -> bool {
-        self.details.as_ref().is_ok_and(|details| details.kind != "STANDARD")
+        self.details.whole().is_some_and(|details| details.kind != STANDARD_ENTRY)
     }
 }
 
-#[derive(Clone, Debug)]
-pub struct EntryDetails {
-    /// A free string in the API, so new types can appear.
-    pub kind: String,
-    pub created: Option<Timestamp>,
+/// EKS makes an entry for its own service-linked role, which no node can have.
+pub fn may_be_for_nodes(role: &RoleArn) -> bool {
+    !role.path().starts_with("/aws-service-role/")
 }
 
 #[derive(Clone, Debug)]
-pub enum Rows {
-    Parsed(Vec<Row>),
+pub enum AwsAuth {
+    Rows(Vec<Row>),
     Invalid(String),
-    Unreadable(Failure),
 }
 
-impl Rows {
-    pub(super) fn parsed(&self) -> &[Row] {
-        if let Self::Parsed(rows) = self { rows } else { &[] }
-    }
-}
+without_gaps!(AwsAuth, Kind, Mode);

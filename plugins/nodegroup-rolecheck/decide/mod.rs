@@ -1,22 +1,49 @@
 //! The rules. Everything needs a role's full ARN except `aws-auth`, which needs it without the path.
 
 mod facts;
+pub mod replacement;
 mod rules;
+pub mod stacks;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use common::arn::RoleArn;
-use common::error::{Error, Result};
+use common::filter::Filter;
+use common::inventory::{Gaps, HealthIssue};
+use common::observed::Failure;
+use common::run::Outcome;
 use serde::Serialize;
 
-pub use self::facts::{
-    AUTO_MODE, Entry, EntryDetails, HealthIssue, Kind, LiveGroup, Mode, Observation, Request, Rows, StackTemplate,
-};
+use self::facts::STANDARD_ENTRY;
+pub use self::facts::{AwsAuth, Entry, LiveGroup, Observation, Request, may_be_for_nodes};
 use self::rules::Role;
 use crate::aws_auth::Row;
 use crate::declared::{DeclaredGroup, Location};
+use crate::nodes::Kind;
+
+#[derive(Clone, Debug)]
+pub struct Check {
+    pub items: Vec<Item>,
+    /// The groups' roles that IAM was not asked about.
+    pub unasked: BTreeSet<RoleArn>,
+    pub gaps: Vec<Failure>,
+}
+
+impl Check {
+    pub fn outcome(&self, fail_on: Severity) -> Outcome {
+        let work_left = self.items.iter().any(|item| item.fails(fail_on));
+        Outcome { write_failed: false, has_gaps: !self.gaps.is_empty(), work_left }
+    }
+}
+
+/// A name or an `--include` that selects nothing is a mistake, unless a failed listing may hide it.
+#[derive(Debug)]
+pub enum BadSelection {
+    NoSuchGroup(String),
+    NothingIncluded(Box<Filter>),
+}
 
 #[derive(Clone, Debug)]
 pub struct Item {
@@ -28,6 +55,17 @@ pub struct Item {
     pub shared_with: Vec<String>,
     /// The type of access entry that its nodes need.
     pub entry_type: String,
+}
+
+impl Item {
+    pub fn fails(&self, fail_on: Severity) -> bool {
+        self.findings.iter().any(|finding| finding.severity >= fail_on)
+    }
+
+    /// As the live group has it, or else the file.
+    fn group_role(&self) -> Option<&RoleArn> {
+        self.seen.node_group.as_ref().or(self.seen.file.as_ref())
+    }
 }
 
 /// The ARN at each layer.
@@ -95,43 +133,21 @@ impl Fault {
     }
 }
 
-pub fn decide(request: &Request, observation: &Observation) -> Result<Vec<Item>> {
-    // eksctl keeps one stack for a name, whichever list the file has it in.
-    let family = |kind: Kind| kind.max(Kind::SelfManaged);
-    let declared_as = |live: &LiveGroup| {
-        request.declared.iter().find(|it| it.name == live.name && family(it.kind) == family(live.kind))
-    };
-    let mut items: Vec<_> = observation
-        .groups
-        .iter()
-        .map(|live| group(observation, live.kind, &live.name, Some(live), declared_as(live)))
-        .collect();
-    let is_new = |declared: &&DeclaredGroup| !observation.groups.iter().any(|live| declared_as(live) == Some(declared));
-    items
-        .extend(request.declared.iter().filter(is_new).map(|it| group(observation, it.kind, &it.name, None, Some(it))));
-
-    let mut covered: HashSet<_> = items
-        .iter()
-        .filter_map(|item| item.seen.node_group.as_ref().or(item.seen.file.as_ref()))
-        .map(RoleArn::key)
-        .collect();
-    let entries = observation
-        .entries
-        .iter()
-        .flatten()
-        .filter(|entry| entry.is_for_nodes())
-        .map(|entry| (Kind::AccessEntry, &entry.arn));
-    let rows = observation.rows.parsed().iter().map(|row| (Kind::AwsAuth, &row.arn));
-    items.extend(
-        entries
-            .chain(rows)
-            .filter(|(_, arn)| covered.insert(arn.key()))
-            .map(|(kind, arn)| mapping(observation, kind, arn)),
-    );
-
-    require_selection(request, observation, &items)?;
+pub fn decide(request: &Request, observation: &Observation) -> Result<Check, BadSelection> {
+    let mut items = groups(request, observation);
+    let mut covered: HashSet<_> = items.iter().filter_map(Item::group_role).map(RoleArn::key).collect();
+    let entries = observation.entries.seen().filter(|it| it.is_for_nodes()).map(|it| (Kind::AccessEntry, &it.arn));
+    let rows = observation.rows_seen().iter().map(|row| (Kind::AwsAuth, &row.arn));
+    for (kind, arn) in entries.chain(rows) {
+        if covered.insert(arn.key()) {
+            items.push(mapping(observation, kind, arn));
+        }
+    }
+    if !observation.may_hide_items() {
+        check_selection(request, &items)?;
+    }
     items.retain(|item| request.selects(&item.name));
-    if let Rows::Invalid(why) = &observation.rows {
+    if let Some(AwsAuth::Invalid(why)) = observation.aws_auth.whole() {
         let findings = vec![Fault::AwsAuthInvalid(why.clone()).is(Severity::Error)];
         items.push(Item {
             kind: Kind::AwsAuth,
@@ -143,7 +159,26 @@ pub fn decide(request: &Request, observation: &Observation) -> Result<Vec<Item>>
         });
     }
     items.sort_by(|a, b| (a.kind, &a.name).cmp(&(b.kind, &b.name)));
-    Ok(items)
+    let unasked = items.iter().filter_map(Item::group_role).filter(|arn| !observation.roles.contains_key(&arn.key()));
+    Ok(Check { unasked: unasked.cloned().collect(), items, gaps: observation.narrowed(request).gaps() })
+}
+
+/// The live groups, then those that are only in the file.
+fn groups(request: &Request, observation: &Observation) -> Vec<Item> {
+    // eksctl keeps one stack for a name, whether the file has the group as managed or self-managed.
+    let family = |kind: Kind| if kind == Kind::Managed { Kind::SelfManaged } else { kind };
+    let are_one = |live: &LiveGroup, it: &DeclaredGroup| it.name == live.name && family(it.kind) == family(live.kind);
+    let mut items = Vec::new();
+    for live in observation.groups_seen() {
+        let declared = request.declared.iter().find(|declared| are_one(live, declared));
+        items.push(group(observation, live.kind, &live.name, Some(live), declared));
+    }
+    for declared in &request.declared {
+        if !observation.groups_seen().any(|live| are_one(live, declared)) {
+            items.push(group(observation, declared.kind, &declared.name, None, Some(declared)));
+        }
+    }
+    items
 }
 
 fn group(
@@ -153,33 +188,32 @@ fn group(
     live: Option<&LiveGroup>,
     declared: Option<&DeclaredGroup>,
 ) -> Item {
-    let live_arn = live.and_then(|live| live.role.as_ref().ok());
+    let details = live.and_then(|live| live.details.whole());
+    let live_arn = details.map(|details| &details.role);
     let filed = declared.and_then(|declared| declared.role.as_ref());
     let role = live_arn.or(filed.map(|(arn, _)| arn)).map(|arn| Role::find(observation, arn));
-    let entry_types = rules::entry_types(kind, live.is_some_and(|live| live.windows));
+    let entry_types = rules::entry_types(kind, details.is_some_and(|details| details.is_windows));
     let mut findings = Vec::new();
-    if let (Some(role), Some(live)) = (role.as_ref().filter(|_| live_arn.is_some()), live) {
-        findings.extend(role.check_live(live, filed));
+    if let (Some(role), Some(details)) = (&role, details) {
+        findings.extend(role.check_live(kind, details, filed));
     }
     if let Some((written, location)) = filed {
         findings.extend(Role::find(observation, written).check_file(kind, live, location, &findings));
     }
     findings.extend(role.iter().flat_map(|role| role.check_mappings(Some(entry_types))));
-    findings.extend(
-        live.iter().flat_map(|live| &live.issues).map(|issue| Fault::Health(issue.clone()).is(Severity::Warning)),
-    );
+    for issue in details.iter().flat_map(|details| &details.issues) {
+        findings.push(Fault::Health(issue.clone()).is(Severity::Warning));
+    }
 
-    let sharing = observation.groups.iter().filter(|other| (other.kind, other.name.as_str()) != (kind, name));
-    let sharing = sharing.filter(|other| {
-        other.role.as_ref().is_ok_and(|theirs| role.as_ref().is_some_and(|role| role.arn.same_role(theirs)))
-    });
+    let others = observation.groups_seen().filter(|other| (other.kind, other.name.as_str()) != (kind, name));
+    let sharing = others.filter(|other| other.role().zip(role.as_ref()).is_some_and(|(a, b)| a.same_role(b.arn)));
     let template = observation.templates.get(name).filter(|_| kind == Kind::Managed);
     Item {
         kind,
         name: name.to_owned(),
         seen: Seen {
             file: filed.map(|(arn, _)| arn.clone()),
-            template: template.and_then(|template| template.as_ref().ok()?.role.clone()),
+            template: template.and_then(|template| template.present()?.role.clone()),
             node_group: live_arn.cloned(),
             ..role.as_ref().map(Role::seen).unwrap_or_default()
         },
@@ -202,17 +236,16 @@ fn mapping(observation: &Observation, kind: Kind, arn: &RoleArn) -> Item {
         seen: role.seen(),
         findings: role.check_mappings(None),
         shared_with: Vec::new(),
-        entry_type: role.entry_type().filter(|it| *it != "STANDARD").unwrap_or("EC2_LINUX").to_owned(),
+        entry_type: role.entry_type().filter(|it| *it != STANDARD_ENTRY).unwrap_or("EC2_LINUX").to_owned(),
     }
 }
 
-/// A name or an `--include` that selects nothing is a slip, unless a failed listing may hide it.
-fn require_selection(request: &Request, observation: &Observation, items: &[Item]) -> Result<()> {
-    if !observation.is_listed_whole() && !observation.gaps(request).is_empty() {
-        return Ok(());
-    }
+fn check_selection(request: &Request, items: &[Item]) -> Result<(), BadSelection> {
     if let Some(name) = request.named.iter().find(|name| items.iter().all(|item| item.name != **name)) {
-        return Err(Error::new(format!("there is no node group {name}")).hint("run without names to see the groups"));
+        return Err(BadSelection::NoSuchGroup(name.clone()));
     }
-    request.filter.require_match("group name", items.iter().map(|item| &item.name))
+    if !request.filter.includes_any(items.iter().map(|item| &item.name)) {
+        return Err(BadSelection::NothingIncluded(request.filter.clone().into()));
+    }
+    Ok(())
 }

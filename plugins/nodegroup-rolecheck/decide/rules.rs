@@ -1,13 +1,13 @@
 //! The findings about one role, at each layer.
 
 use common::arn::RoleArn;
-use common::aws::iam;
-use common::observed::Observed;
+use common::inventory::{self as iam, EksGroup, Lookup};
 
-use super::facts::NODE_ENTRY_TYPES;
-use super::{Entry, Fault, Finding, Kind, LiveGroup, Mode, Observation, Seen, Severity};
+use super::facts::{NODE_ENTRY_TYPES, STANDARD_ENTRY};
+use super::{Entry, Fault, Finding, LiveGroup, Observation, Seen, Severity};
 use crate::aws_auth::Row;
 use crate::declared::Location;
+use crate::nodes::{Kind, Mode};
 
 /// The access entry types that admit a group's nodes, the usual one first.
 pub(super) fn entry_types(kind: Kind, windows: bool) -> &'static [&'static str] {
@@ -24,8 +24,7 @@ pub(super) fn entry_types(kind: Kind, windows: bool) -> &'static [&'static str] 
 pub(super) struct Role<'a> {
     observation: &'a Observation,
     pub arn: &'a RoleArn,
-    /// `None` if IAM was not asked.
-    iam: Option<&'a Observed<iam::Role>>,
+    iam: Lookup<'a, iam::Role>,
     entry: Option<&'a Entry>,
     rows: Vec<&'a Row>,
 }
@@ -35,9 +34,9 @@ impl<'a> Role<'a> {
         Self {
             observation,
             arn,
-            iam: observation.roles.get(&arn.key()),
-            entry: observation.entries.iter().flatten().find(|entry| entry.arn.same_role(arn)),
-            rows: observation.rows.parsed().iter().filter(|row| row.arn.same_role(arn)).collect(),
+            iam: observation.roles.get(&arn.key()).into(),
+            entry: observation.entries.find(|entry| entry.arn.same_role(arn)).present(),
+            rows: observation.rows_seen().iter().filter(|row| row.arn.same_role(arn)).collect(),
         }
     }
 
@@ -51,15 +50,15 @@ impl<'a> Role<'a> {
     }
 
     pub(super) fn entry_type(&self) -> Option<&'a str> {
-        Some(&self.entry?.details.as_ref().ok()?.kind)
+        Some(&self.entry?.details.whole()?.kind)
     }
 
     fn in_iam(&self) -> Option<&'a iam::Role> {
-        self.iam?.present()
+        self.iam.present()
     }
 
     fn is_missing(&self) -> bool {
-        matches!(self.iam, Some(Observed::Absent))
+        self.iam.is_absent()
     }
 
     fn working_row(&self) -> Option<&'a Row> {
@@ -75,7 +74,7 @@ impl<'a> Role<'a> {
         if self.observation.mode == Mode::Api || degraded { Severity::Error } else { Severity::Warning }
     }
 
-    pub(super) fn check_live(&self, group: &LiveGroup, filed: Option<&(RoleArn, Location)>) -> Vec<Finding> {
+    pub(super) fn check_live(&self, kind: Kind, group: &EksGroup, filed: Option<&(RoleArn, Location)>) -> Vec<Finding> {
         let role = self.arn.clone();
         let path = match self.other_path() {
             _ if self.is_missing() => Some(Fault::RoleMissing { role: role.clone() }.is(Severity::Error)),
@@ -83,8 +82,8 @@ impl<'a> Role<'a> {
                 Some(Fault::PathMismatch { written: role.clone(), iam }.is(Severity::Error))
             }
             // eksctl's output for a self-managed group is pathless by design, and nothing runs on it.
-            Some(iam) if group.kind != Kind::SelfManaged => {
-                Some(Fault::PathStripped { iam }.is(self.stripping_severity(group.degraded)))
+            Some(iam) if kind != Kind::SelfManaged => {
+                Some(Fault::PathStripped { iam }.is(self.stripping_severity(group.is_degraded)))
             }
             _ => None,
         };
@@ -108,8 +107,8 @@ impl<'a> Role<'a> {
         let written = self.arn.clone();
         let config_map_only = self.observation.mode == Mode::ConfigMap;
         let said = found.iter().any(|finding| finding.location.is_some());
-        let same_as_live = live.is_some_and(|live| live.role.as_ref() == Ok(&written));
-        let may_be_live = live.is_some() || self.observation.stacks_unread.is_some();
+        let same_as_live = live.is_some_and(|live| live.role() == Some(&written));
+        let may_be_live = live.is_some() || !self.observation.self_managed.is_whole();
         // Leaving the path out is how a self-managed group gets a row that works.
         let on_purpose = kind == Kind::SelfManaged && !written.has_path() && (config_map_only || may_be_live);
         let mut findings = Vec::new();
@@ -146,7 +145,7 @@ impl<'a> Role<'a> {
             findings.push(Fault::RoleMissing { role: row.arn.clone() }.is(Severity::Error));
         }
         // An entry that could not be listed may cover it.
-        if self.working_row().is_none() && self.observation.entries.is_ok() {
+        if self.working_row().is_none() && self.observation.entries.is_whole() {
             findings.push(Fault::AwsAuthHasPath((*row).clone()).is(if for_nodes {
                 Severity::Error
             } else {
@@ -157,7 +156,7 @@ impl<'a> Role<'a> {
     }
 
     fn check_entry(&self, entry: &Entry, entry_types: Option<&[&str]>) -> Vec<Finding> {
-        let Ok(details) = &entry.details else { return Vec::new() };
+        let Some(details) = entry.details.whole() else { return Vec::new() };
         let mut findings = Vec::new();
         if self.is_missing() && entry.is_for_nodes() {
             findings.push(Fault::EntryOrphaned { entry: entry.arn.clone() }.is(Severity::Warning));
@@ -166,9 +165,9 @@ impl<'a> Role<'a> {
             findings.push(Fault::EntryStale { entry: entry.arn.clone(), iam: role.arn.clone() }.is(Severity::Error));
         }
         let kind = details.kind.as_str();
-        let known = kind == "STANDARD" || NODE_ENTRY_TYPES.contains(&kind);
+        let known = kind == STANDARD_ENTRY || NODE_ENTRY_TYPES.contains(&kind);
         // An entry overrides a row, so one for people shuts out the nodes that a row admits.
-        let shadows_nodes = kind == "STANDARD" && self.rows.iter().any(|row| row.is_for_nodes());
+        let shadows_nodes = kind == STANDARD_ENTRY && self.rows.iter().any(|row| row.is_for_nodes());
         if known && entry_types.map_or(shadows_nodes, |types| !types.contains(&kind)) {
             findings
                 .push(Fault::EntryType { entry: entry.arn.clone(), found: details.kind.clone() }.is(Severity::Error));

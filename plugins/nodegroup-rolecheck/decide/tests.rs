@@ -1,12 +1,13 @@
 //! The whole matrix of mode, ARN form, entry and rows, then each other finding.
 
-use common::aws::iam;
+use common::inventory::{self as iam, AccessEntry, EksGroup, Listing};
 use common::observed::{self, Failure, Observed};
 use common::output::text::code;
 use common::trust::TrustPolicy;
 use jiff::Timestamp;
 
 use super::*;
+use crate::nodes::Mode;
 
 struct Scene {
     request: Request,
@@ -46,13 +47,27 @@ impl Scene {
     }
 
     fn group(&mut self, kind: Kind, role: &str) -> &mut Self {
-        self.seen.groups.push(LiveGroup::new(kind, "web", Ok(arn(role))));
+        self.group_with(kind, arn(role))
+    }
+
+    /// The rules do not mind which listing a group came from.
+    fn group_with(&mut self, kind: Kind, role: RoleArn) -> &mut Self {
+        self.seen.auto_mode = Some(LiveGroup::new(kind, "web", Listing::Whole(EksGroup::new(role))));
         self
     }
 
+    fn details(&mut self) -> &mut EksGroup {
+        let Some(LiveGroup { details: Listing::Whole(details), .. }) = &mut self.seen.auto_mode else { panic!() };
+        details
+    }
+
     fn entry(&mut self, kind: &str) -> &mut Self {
-        let details = Ok(EntryDetails { kind: kind.to_owned(), created: Some(Timestamp::UNIX_EPOCH) });
-        self.seen.entries = Ok(vec![Entry { arn: self.full.clone(), details }]);
+        self.entry_of(kind, Timestamp::UNIX_EPOCH)
+    }
+
+    fn entry_of(&mut self, kind: &str, created: Timestamp) -> &mut Self {
+        let details = Listing::Whole(AccessEntry::new(kind, Some(created)));
+        self.seen.entries = Listing::Whole(vec![Entry { arn: self.full.clone(), details }]);
         self
     }
 
@@ -61,9 +76,8 @@ impl Scene {
     }
 
     fn rows(&mut self, arns: &[RoleArn], group: &str) -> &mut Self {
-        self.seen.rows = Rows::Parsed(
-            arns.iter().map(|arn| Row { arn: arn.clone(), username: None, groups: vec![group.to_owned()] }).collect(),
-        );
+        let row = |arn: &RoleArn| Row { arn: arn.clone(), username: None, groups: vec![group.to_owned()] };
+        self.seen.aws_auth = Listing::Whole(AwsAuth::Rows(arns.iter().map(row).collect()));
         self
     }
 
@@ -80,7 +94,7 @@ impl Scene {
 
     /// `@` marks a finding that points into the file, and `?` a warning.
     fn findings(&self) -> String {
-        let items = decide(&self.request, &self.seen).unwrap();
+        let items = decide(&self.request, &self.seen).unwrap().items;
         let findings = items.iter().flat_map(|item| &item.findings).map(|it| {
             format!(
                 "{}{}{}",
@@ -130,7 +144,7 @@ fn the_matrix() {
                 paths.iter().flat_map(|path| mappings.iter().map(move |mapping| (path, mapping)))
             {
                 let mut scene = Scene::new(mode, full.clone());
-                scene.seen.groups.push(LiveGroup::new(Kind::Managed, "web", Ok((*role).clone())));
+                scene.group_with(Kind::Managed, (*role).clone());
                 // What a mode does not use is not read.
                 if *entry && mode != Mode::ConfigMap {
                     scene.entry("EC2_LINUX");
@@ -148,20 +162,18 @@ fn the_matrix() {
 #[test]
 fn live_groups() {
     check(&[
-        ("path-stripped", |s| s.group(Kind::Managed, "node").entry("EC2_LINUX").seen.groups[0].degraded = true),
-        ("health-issue?", |s| {
-            s.healthy().seen.groups[0].issues = vec![HealthIssue { code: "New".to_owned(), message: String::new() }]
-        }),
+        ("path-stripped", |s| s.group(Kind::Managed, "node").entry("EC2_LINUX").details().is_degraded = true),
+        ("health-issue?", |s| s.healthy().details().issues = vec![HealthIssue::new("New", "")]),
         ("", |s| _ = s.group(Kind::SelfManaged, "node").entry("EC2_LINUX")),
         ("path-stripped?", |s| _ = s.group(Kind::Fargate, "node").entry("FARGATE_LINUX")),
         ("", |s| _ = s.group(Kind::AutoMode, "eks/node").entry("EC2")),
         ("role-missing access-entry-orphaned?", |s| _ = s.healthy().iam(Observed::Absent)),
         ("access-entry-type", |s| _ = s.healthy().entry("STANDARD").rows(&[arn("node")], "system:nodes")),
         ("access-entry-type", |s| _ = s.healthy().entry("FARGATE_LINUX")),
-        ("access-entry-type", |s| s.healthy().seen.groups[0].windows = true),
+        ("access-entry-type", |s| s.healthy().details().is_windows = true),
         ("", |s| _ = s.healthy().entry("A_TYPE_OF_THE_FUTURE")),
         ("access-entry-stale", |s| {
-            s.healthy().seen.entries.as_mut().unwrap()[0].details.as_mut().unwrap().created = Some(Timestamp::MIN)
+            s.healthy().entry_of("EC2_LINUX", Timestamp::MIN);
         }),
     ]);
 }
@@ -202,6 +214,7 @@ fn entries_and_rows_without_a_group() {
     scene.healthy().rows(&[arn("node"), arn("karpenter"), arn("x/karpenter")], "system:nodes");
     let items: Vec<_> = decide(&scene.request, &scene.seen)
         .unwrap()
+        .items
         .iter()
         .map(|item| format!("{} {}", code(&item.kind), item.name))
         .collect();
@@ -211,14 +224,21 @@ fn entries_and_rows_without_a_group() {
 #[test]
 fn what_was_not_read_is_no_finding() {
     check(&[
-        ("", |s| s.group(Kind::Managed, "eks/node").seen.entries = Err(denied())),
-        ("", |s| s.group(Kind::Managed, "eks/node").seen.rows = Rows::Unreadable(denied())),
-        ("", |s| s.rows(&[arn("eks/node")], "system:nodes").seen.entries = Err(denied())),
+        ("", |s| s.group(Kind::Managed, "eks/node").seen.entries = Listing::Unreadable(denied())),
+        ("", |s| s.group(Kind::Managed, "eks/node").seen.aws_auth = Listing::Unreadable(denied())),
+        ("", |s| s.rows(&[arn("eks/node")], "system:nodes").seen.entries = Listing::Unreadable(denied())),
         ("", |s| _ = s.group(Kind::Managed, "node").entry("EC2_LINUX").iam(Observed::Unreadable(denied()))),
-        ("", |s| s.healthy().file(Kind::Managed, "eks/node").seen.groups[0].role = Err(denied())),
-        ("", |s| s.file(Kind::SelfManaged, "node").seen.stacks_unread = Some(denied())),
-        ("", |s| s.mode(Mode::ConfigMap).file(Kind::SelfManaged, "eks/node").seen.rows = Rows::Unreadable(denied())),
-        ("aws-auth-invalid", |s| s.group(Kind::Managed, "eks/node").seen.rows = Rows::Invalid(String::new())),
+        ("", |s| {
+            s.healthy().file(Kind::Managed, "eks/node").seen.auto_mode.as_mut().unwrap().details =
+                Listing::Unreadable(denied())
+        }),
+        ("", |s| s.file(Kind::SelfManaged, "node").seen.self_managed = Listing::Unreadable(denied())),
+        ("", |s| {
+            s.mode(Mode::ConfigMap).file(Kind::SelfManaged, "eks/node").seen.aws_auth = Listing::Unreadable(denied())
+        }),
+        ("aws-auth-invalid", |s| {
+            s.group(Kind::Managed, "eks/node").seen.aws_auth = Listing::Whole(AwsAuth::Invalid(String::new()))
+        }),
     ]);
 }
 
@@ -226,5 +246,5 @@ fn what_was_not_read_is_no_finding() {
 fn a_new_entry_keeps_a_type_that_serves() {
     let mut scene = Scene::new(Mode::Api, arn("eks/node"));
     scene.healthy().entry("EC2_WINDOWS");
-    assert_eq!(decide(&scene.request, &scene.seen).unwrap()[0].entry_type, "EC2_WINDOWS");
+    assert_eq!(decide(&scene.request, &scene.seen).unwrap().items[0].entry_type, "EC2_WINDOWS");
 }

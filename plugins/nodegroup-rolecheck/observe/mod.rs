@@ -1,87 +1,70 @@
 //! Every read of a check: each role once, and the groups side by side.
 
-pub mod groups;
+mod groups;
 mod mappings;
 
-use common::aws::eks::EksCluster;
-use common::aws::stacks::{Purpose, Stack};
 use common::error::Result;
-use common::observed::Read;
-use common::output::terminal::{self, Progress};
-use common::target::{announce, no_such_cluster};
-use futures::{FutureExt, join, try_join};
+use common::inventory::{EksCluster, EksGroup, Listing, Stack};
+use common::observed::Observed;
+use common::read::Pending;
+use common::report::Progress;
+use futures::join;
 
-use crate::decide::{AUTO_MODE, Kind, LiveGroup, Mode, Observation};
-use crate::settings::{Live, Settings};
+use crate::connect::{Link, Live};
+use crate::decide::replacement::Original;
+use crate::decide::{LiveGroup, Observation, Request};
+use crate::nodes::{AUTO_MODE, Kind};
 
-pub async fn observe(settings: &Settings) -> Result<Observation> {
-    let file_mode = settings.file.as_ref().map(|(_, mode)| *mode);
-    let Some(live) = &settings.live else {
-        let mode = file_mode.unwrap_or(Mode::ApiAndConfigMap);
-        terminal::say(&format!("cluster {}, offline, authentication mode {}", settings.cluster, mode.as_str()));
-        return Ok(Observation::without_cluster(mode));
-    };
+/// The stacks are the longest chain of pages, so they start while the cluster is confirmed.
+pub fn start(link: &Link) -> Pending<Vec<Stack>> {
+    Pending::new(link.connection.aws.stacks(&link.eks.region))
+}
+
+pub async fn finish(request: &Request, live: &Live, stacks: Pending<Vec<Stack>>) -> Result<Observation> {
     let _progress = Progress::start("Reading node groups and their roles");
-    let aws = &live.aws;
-    let stacks = aws.stacks(aws.region());
-    let (account, cluster) = try_join!(aws.account(), aws.cluster(aws.region(), &live.cluster).map(Ok))?;
-    let cluster = cluster.read()?;
-    // Clusters from before access entries report no mode.
-    let mode = |cluster: &EksCluster| {
-        cluster.authentication_mode.as_deref().map_or(Mode::ConfigMap, |text| Mode::parse(text).unwrap_or(Mode::Api))
+    let mut observation = match &live.cluster {
+        Some(cluster) => read_cluster(request, live, cluster, stacks).await?,
+        None => Observation::without_cluster(live.mode),
     };
-    let kube = live.kube.as_ref().filter(|_| cluster.as_ref().is_some_and(|cluster| mode(cluster) != Mode::Api));
-    announce(&live.cluster, aws.region(), &account, kube.map(|kube| kube.context().name.as_str()));
-    let mut observation = match (&cluster, file_mode) {
-        (Some(cluster), _) => read_cluster(settings, live, cluster, mode(cluster), stacks).await?,
-        (None, Some(mode)) => {
-            terminal::say("The cluster does not exist yet, so the file is checked against IAM alone.");
-            Observation::without_cluster(mode)
-        }
-        (None, None) => return Err(no_such_cluster(&live.cluster, aws.region(), &account)),
-    };
-    let roles =
-        aws.roles_named(observation.roles_to_read(&settings.request).filter(|arn| account.owns(arn)), None).await;
-    observation.roles = roles;
+    let ours = observation.roles_to_read(request).filter(|arn| live.account.owns(arn));
+    observation.roles = live.link.connection.aws.roles_named(ours, &Listing::NotRead).await;
     Ok(observation)
 }
 
 async fn read_cluster(
-    settings: &Settings,
+    request: &Request,
     live: &Live,
     cluster: &EksCluster,
-    mode: Mode,
-    stacks: impl Future<Output = Read<Vec<Stack>>>,
+    stacks: Pending<Vec<Stack>>,
 ) -> Result<Observation> {
-    // Only templates are narrowed: every group is needed to tell who shares a role.
-    let wanted = |stack: &Stack| match &stack.purpose {
-        Purpose::NodeGroup { name, managed } => {
-            stack.cluster == cluster.name && (!managed || settings.request.selects(name))
-        }
-        _ => false,
-    };
-    let stacked =
-        async { Ok(groups::from_stacks(&live.aws, stacks.await?.into_iter().filter(wanted).collect()).await) };
-    let rest = async { join!(stacked, groups::fargate(live), mappings::entries(live, mode)) };
-    let (managed, rows, (stacked, fargate, entries)) = try_join!(
-        async { Ok(groups::managed(live).await?) },
-        mappings::rows(live, cluster, mode),
-        rest.map(Result::Ok)
-    )?;
-    let mut observation = Observation { groups: managed, entries, rows, ..Observation::without_cluster(mode) };
-    match stacked {
-        Ok((self_managed, templates)) => {
-            observation.groups.extend(self_managed);
-            observation.templates = templates;
-        }
-        Err(failure) => observation.stacks_unread = Some(failure),
-    }
-    match fargate {
-        Ok(profiles) => observation.groups.extend(profiles),
-        Err(failure) => observation.fargate_unread = Some(failure),
-    }
-    observation
-        .groups
-        .extend(cluster.auto_mode_role.clone().map(|role| LiveGroup::new(Kind::AutoMode, AUTO_MODE, Ok(role))));
-    Ok(observation)
+    let link = &live.link;
+    let (managed, (self_managed, templates), fargate, entries, aws_auth) = join!(
+        groups::managed(link),
+        groups::from_stacks(link, request, stacks),
+        groups::fargate(link),
+        mappings::entries(live),
+        mappings::aws_auth(live),
+    );
+    let auto_mode = cluster.auto_mode_role.clone().map(|role| Listing::Whole(EksGroup::new(role)));
+    Ok(Observation {
+        managed: managed.required()?,
+        self_managed,
+        fargate,
+        auto_mode: auto_mode.map(|details| LiveGroup::new(Kind::AutoMode, AUTO_MODE, details)),
+        templates,
+        entries,
+        aws_auth,
+        ..Observation::without_cluster(live.mode)
+    })
+}
+
+/// For `--print-replacement`.
+pub async fn original(link: &Link, name: &str) -> Result<Original> {
+    let aws = &link.connection.aws;
+    let (names, group) = join!(aws.node_group_names(&link.eks), aws.node_group(&link.eks, name));
+    let names_taken = names.required()?.seen().cloned().collect();
+    let group = group.read()?;
+    let roles = aws.roles_named(group.iter().map(|group| &group.role), &Listing::NotRead).await;
+    let role = roles.into_values().next().unwrap_or(Observed::Absent).read()?;
+    Ok(Original { names_taken, group, role })
 }

@@ -1,48 +1,55 @@
-//! A role's ARN at each layer, lined up, with the layer at fault marked.
+//! A role's ARN at each layer, with the layer at fault marked.
 
 use common::arn::RoleArn;
-use common::output::table;
 
-use crate::decide::{Fault, Item, Kind};
+use crate::decide::{Fault, Item};
+use crate::nodes::Kind;
 
-pub(super) fn lines(item: &Item) -> Vec<String> {
+pub(super) fn rows(item: &Item) -> Vec<Vec<String>> {
     let seen = &item.seen;
-    let has = |code: &str| item.findings.iter().any(|finding| finding.fault.code() == code);
     let group = match item.kind {
         Kind::Fargate => "profile",
         Kind::SelfManaged => "stack output",
         Kind::AutoMode => "cluster",
         _ => "node group",
     };
-    let mismatched = |arn: &RoleArn| {
-        item.findings.iter().any(|it| matches!(&it.fault, Fault::PathMismatch { written, .. } if written == arn))
-    };
-    let mut lost = !has("path-stripped");
-    let mut on_the_way = |arn: &RoleArn| match mismatched(arn) {
-        true => "not IAM's path",
-        false if !arn.has_path() && !std::mem::replace(&mut lost, true) => "the path is lost here",
-        false => "",
-    };
-    let file_mark = match seen.file.as_ref().map(&mut on_the_way) {
-        Some("") if has("will-be-stripped") => "eksctl will drop this path",
-        mark => mark.unwrap_or_default(),
-    };
-    let entry_marks = [("access-entry-stale", "older than the role"), ("access-entry-type", "wrong type")];
+    let [file_mark, template_mark, group_mark] = path_marks(item, [&seen.file, &seen.template, &seen.node_group]);
+    let file_mark =
+        file_mark.or(mark(item, |it| matches!(it, Fault::WillBeStripped { .. }), "eksctl will drop this path"));
+    let entry_mark = mark(item, |it| matches!(it, Fault::EntryStale { .. }), "older than the role").or(mark(
+        item,
+        |it| matches!(it, Fault::EntryType { .. }),
+        "wrong type",
+    ));
+    let has_path = |it: &Fault| matches!(it, Fault::AwsAuthHasPath(_) | Fault::AwsAuthWouldHavePath { .. });
     let layers = [
-        ("IAM", &seen.iam, ""),
+        ("IAM", &seen.iam, None),
         ("file", &seen.file, file_mark),
-        ("template", &seen.template, seen.template.as_ref().map_or("", &mut on_the_way)),
-        (group, &seen.node_group, seen.node_group.as_ref().map_or("", &mut on_the_way)),
-        (
-            "access entry",
-            &seen.access_entry,
-            entry_marks.iter().find(|(code, _)| has(code)).map_or("", |(_, mark)| mark),
-        ),
-        ("aws-auth", &seen.aws_auth, if has("aws-auth-has-path") { "must have no path" } else { "" }),
+        ("template", &seen.template, template_mark),
+        (group, &seen.node_group, group_mark),
+        ("access entry", &seen.access_entry, entry_mark),
+        ("aws-auth", &seen.aws_auth, mark(item, has_path, "must have no path")),
     ];
-    let rows = layers.into_iter().filter_map(|(layer, arn, mark)| {
-        let mark = (!mark.is_empty()).then(|| format!("<- {mark}"));
-        Some([layer.to_owned(), arn.as_ref()?.to_string()].into_iter().chain(mark).collect())
-    });
-    table::lines(None, rows)
+    let mut rows = Vec::new();
+    for (layer, arn, mark) in layers {
+        if let Some(arn) = arn {
+            let mark = mark.map(|mark| format!("<- {mark}"));
+            rows.push([layer.to_owned(), arn.to_string()].into_iter().chain(mark).collect());
+        }
+    }
+    rows
+}
+
+fn mark(item: &Item, is_it: impl Fn(&Fault) -> bool, text: &'static str) -> Option<&'static str> {
+    item.findings.iter().any(|finding| is_it(&finding.fault)).then_some(text)
+}
+
+/// For the layers that an ARN passes through, in order. Only the first without the path is marked as losing it.
+fn path_marks(item: &Item, layers: [&Option<RoleArn>; 3]) -> [Option<&'static str>; 3] {
+    let mut loss = mark(item, |it| matches!(it, Fault::PathStripped { .. }), "the path is lost here");
+    layers.map(|arn| {
+        let arn = arn.as_ref()?;
+        let is_mismatched = |it: &Fault| matches!(it, Fault::PathMismatch { written, .. } if written == arn);
+        mark(item, is_mismatched, "not IAM's path").or_else(|| loss.take_if(|_| !arn.has_path()))
+    })
 }

@@ -1,6 +1,7 @@
 //! What each finding means. What AWS does not document is worded as a report, not as a fact.
 
-use crate::decide::{Fault, Item, Mode};
+use crate::decide::{Fault, Item};
+use crate::nodes::Mode;
 
 const DEGRADING: &str = "Such groups have been reported to turn DEGRADED about an hour after creation.";
 

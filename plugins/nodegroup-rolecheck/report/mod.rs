@@ -1,24 +1,23 @@
-//! The items in each output format, the summary and the outcome.
+//! The items in each output format, and the summary.
 
+mod errors;
 mod layers;
 mod messages;
 mod remedies;
 mod sarif;
 
-use std::collections::BTreeSet;
-
 use common::arn::RoleArn;
 use common::error::Result;
-use common::output::text::{clean, code, count};
-use common::output::{self, Envelope, table, terminal};
-use common::run::Outcome;
+use common::report::{self, Note, Remedy, Report, Table, code, count};
 use serde::Serialize;
 
-use self::remedies::Remedy;
+use self::remedies::Adviser;
 use crate::args::Format;
-use crate::decide::{Item, Kind, Observation, Seen, Severity};
+use crate::decide::replacement::Replacement;
+use crate::decide::{Check, Item, Observation, Seen, Severity};
 use crate::declared::Location;
-use crate::settings::Settings;
+use crate::nodes::Kind;
+use crate::settings::{Place, Settings, Source};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -28,6 +27,8 @@ struct Row<'a> {
     role_arn: Option<&'a RoleArn>,
     seen: &'a Seen,
     findings: Vec<Worded<'a>>,
+    #[serde(skip)]
+    item: &'a Item,
 }
 
 #[derive(Serialize)]
@@ -35,8 +36,7 @@ struct Worded<'a> {
     code: &'a str,
     severity: Severity,
     message: String,
-    /// Lines to paste into a shell: commands, and `#` comments.
-    remedy: String,
+    remedy: Remedy,
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_text")]
     location: Option<&'a Location>,
 }
@@ -45,96 +45,105 @@ fn as_text<S: serde::Serializer>(location: &Option<&Location>, serializer: S) ->
     location.map(ToString::to_string).serialize(serializer)
 }
 
-pub fn report(settings: &Settings, observation: &Observation, items: &[Item]) -> Result<Outcome> {
-    let gaps = observation.gaps(&settings.request);
-    let rows: Vec<_> = items.iter().map(|item| row(settings, observation, item)).collect();
-    let fails = |row: &Row<'_>| row.findings.iter().any(|finding| finding.severity >= settings.fail_on);
-    output::print(&match settings.format {
-        Format::Table | Format::Wide => render_table(settings, items, &rows, gaps.is_empty()),
-        Format::Json => output::json(&Envelope::new(&rows, &gaps, ()))?,
-        Format::Yaml => output::yaml(&Envelope::new(&rows, &gaps, ()))?,
-        Format::Name => output::lines(rows.iter().filter(|row| fails(row)).map(|row| row.name)),
-        Format::Sarif => {
-            output::json(&sarif::log(&rows, &gaps, settings.file.as_ref().map(|(file, _)| file.as_str())))?
-        }
-    })?;
-    let named = items.iter().filter_map(|item| item.seen.node_group.as_ref().or(item.seen.file.as_ref()));
-    let foreign: BTreeSet<_> =
-        named.filter(|arn| settings.live.is_some() && !observation.roles.contains_key(&arn.key())).collect();
-    for role in foreign {
-        terminal::say(&format!("{role} is not in the account of these credentials, so IAM was not asked about it."));
+pub fn report(settings: &Settings, place: &Place, observation: &Observation, check: &Check) -> Result<()> {
+    let rows = check.items.iter().map(|item| row(&Adviser { settings, place, observation, item })).collect();
+    let mut report = Report::new(rows, ());
+    report.table = table(settings, &report.items, check.gaps.is_empty());
+    report.names = check.items.iter().filter(|item| item.fails(settings.fail_on)).map(|it| it.name.clone()).collect();
+    if matches!(settings.source, Source::Cluster(_)) {
+        let warning =
+            |role| format!("{role} is not in the account of these credentials, so IAM was not asked about it");
+        report.warnings = check.unasked.iter().map(warning).collect();
     }
-    let with =
-        |severity| rows.iter().flat_map(|row| &row.findings).filter(|finding| finding.severity == severity).count();
+    report.summary = summary(observation, check);
+    report.gaps = check.gaps.clone();
+    let format = match settings.format {
+        Format::Table => report::Format::Table,
+        Format::Wide => report::Format::Wide,
+        Format::Json => report::Format::Json,
+        Format::Yaml => report::Format::Yaml,
+        Format::Name => report::Format::Name,
+        Format::Sarif => {
+            let log = sarif::log(&report.items, &check.gaps, settings.file.as_ref().map(|file| file.name.as_str()));
+            return report.print_without_notes(&report::json(&log)?);
+        }
+    };
+    report.print(format, settings.headers)
+}
+
+pub fn replacement(name: &str, replacement: &Replacement) -> Result<()> {
+    report::print_document(&replacement.input)?;
+    if replacement.role_was_right {
+        report::warn_now(&format!("{name} has its role's full ARN already"));
+    }
+    if let Some(template) = &replacement.shared_launch_template {
+        report::warn_now(&format!(
+            "the copy shares the launch template {template}. If eksctl made that, it is deleted with the old \
+             group's stack. The remedy that the check prints for this group copies it first"
+        ));
+    }
+    Ok(())
+}
+
+fn row<'a>(adviser: &Adviser<'a>) -> Row<'a> {
+    let item = adviser.item;
+    let findings = item.findings.iter().map(|finding| Worded {
+        code: finding.fault.code(),
+        severity: finding.severity,
+        message: messages::message(&finding.fault, item, adviser.observation.mode),
+        remedy: adviser.remedy(&finding.fault),
+        location: finding.location.as_ref(),
+    });
+    let role_arn = item.seen.iam.as_ref();
+    Row { kind: item.kind, name: &item.name, role_arn, seen: &item.seen, findings: findings.collect(), item }
+}
+
+/// A line for each item. Under a faulty one come its layers and findings, unless an earlier one has said them.
+fn table(settings: &Settings, rows: &[Row<'_>], all_was_read: bool) -> Table {
+    let is_wide = settings.format == Format::Wide;
+    let mut table = Table::new(&["KIND", "NAME", "ROLE", "STATUS", "FINDINGS"]);
+    let mut said: Vec<Note> = Vec::new();
+    for row in rows {
+        let notes: Vec<_> = row.findings.iter().map(note).filter(|note| !said.contains(note)).collect();
+        said.extend(notes.clone());
+        let line = table.add(cells(row, is_wide, all_was_read));
+        if is_wide || !notes.is_empty() {
+            line.inset = layers::rows(row.item);
+        }
+        line.notes = notes;
+    }
+    table
+}
+
+fn cells(row: &Row<'_>, is_wide: bool, all_was_read: bool) -> Vec<String> {
+    let Seen { iam, node_group, file, access_entry, aws_auth, .. } = row.seen;
+    let role = match [iam, node_group, file, access_entry, aws_auth].into_iter().flatten().next() {
+        Some(arn) if is_wide => arn.to_string(),
+        Some(arn) => format!("{}{}", arn.path(), arn.name()),
+        None => String::new(),
+    };
+    let status = match row.findings.iter().map(|finding| finding.severity).max() {
+        Some(worst) => code(&worst),
+        None if all_was_read => "ok".to_owned(),
+        None => "unverified".to_owned(),
+    };
+    let mut codes: Vec<_> = row.findings.iter().map(|finding| finding.code).collect();
+    codes.dedup();
+    vec![code(&row.kind), row.name.to_owned(), role, status, codes.join(",")]
+}
+
+fn note(finding: &Worded<'_>) -> Note {
+    let place = finding.location.map(|location| format!("{location}: ")).unwrap_or_default();
+    let message = format!("{place}{} {}: {}", code(&finding.severity), finding.code, finding.message);
+    Note::new(message).remedy(finding.remedy.clone())
+}
+
+fn summary(observation: &Observation, check: &Check) -> String {
+    let findings = check.items.iter().flat_map(|item| &item.findings);
+    let with = |severity| findings.clone().filter(|finding| finding.severity == severity).count();
     let found = match (with(Severity::Error), with(Severity::Warning)) {
         (0, 0) => "no finding".to_owned(),
         (errors, warnings) => format!("{}, {}", count(errors, "error"), count(warnings, "warning")),
     };
-    terminal::summary(
-        &format!("{} checked for authentication mode {}: {found}.", rows.len(), observation.mode.as_str()),
-        &gaps,
-    );
-    Ok(Outcome { write_failed: false, has_gaps: !gaps.is_empty(), work_left: rows.iter().any(fails) })
-}
-
-fn row<'a>(settings: &Settings, observation: &Observation, item: &'a Item) -> Row<'a> {
-    let findings = item.findings.iter().map(|finding| Worded {
-        code: finding.fault.code(),
-        severity: finding.severity,
-        message: messages::message(&finding.fault, item, observation.mode),
-        remedy: Remedy::text(settings, observation, item, &finding.fault),
-        location: finding.location.as_ref(),
-    });
-    Row {
-        kind: item.kind,
-        name: &item.name,
-        role_arn: item.seen.iam.as_ref(),
-        seen: &item.seen,
-        findings: findings.collect(),
-    }
-}
-
-/// A line for each item. Under a faulty one come its layers and findings, indented.
-fn render_table(settings: &Settings, items: &[Item], rows: &[Row<'_>], all_read: bool) -> String {
-    let without_findings = if all_read { "ok" } else { "unverified" };
-    let wide = settings.format == Format::Wide;
-    let cells = rows.iter().map(|row| {
-        let Seen { iam, node_group, file, access_entry, aws_auth, .. } = row.seen;
-        let role = [iam, node_group, file, access_entry, aws_auth].into_iter().flatten().next();
-        let role = role.map(|arn| if wide { arn.to_string() } else { format!("{}{}", arn.path(), arn.name()) });
-        let mut codes: Vec<_> = row.findings.iter().map(|finding| finding.code).collect();
-        codes.dedup();
-        let worst = row.findings.iter().map(|finding| finding.severity).max();
-        vec![
-            code(&row.kind),
-            row.name.to_owned(),
-            role.unwrap_or_default(),
-            worst.map_or(without_findings.to_owned(), |it| code(&it)),
-            codes.join(","),
-        ]
-    });
-    let mut lines =
-        table::lines(settings.headers.then_some(&["KIND", "NAME", "ROLE", "STATUS", "FINDINGS"]), cells).into_iter();
-    let mut text = if settings.headers { lines.next().unwrap_or_default() } else { String::new() };
-    for ((line, item), row) in lines.zip(items).zip(rows) {
-        text += &line;
-        // Without headers the table is for a script, and has rows alone.
-        if !settings.headers || (row.findings.is_empty() && !wide) {
-            continue;
-        }
-        text.extend(layers::lines(item).iter().map(|line| format!("    {line}")));
-        for finding in &row.findings {
-            let place = finding.location.map(|location| format!("{location}: ")).unwrap_or_default();
-            text += &format!(
-                "\n    {}\n",
-                clean(&format!("{place}{} {}: {}", code(&finding.severity), finding.code, finding.message))
-            );
-            text.extend(finding.remedy.lines().map(|line| format!("      {line}\n")));
-        }
-        text.push('\n');
-    }
-    if text.ends_with("\n\n") {
-        text.pop();
-    }
-    text
+    format!("{} checked for authentication mode {}: {found}.", check.items.len(), observation.mode.as_str())
 }

@@ -95,6 +95,7 @@ impl Cluster {
                 };
                 let mut parameters = request.query();
                 parameters.insert("path".to_owned(), request.path().to_owned());
+                parameters.insert("authorization".to_owned(), request.header("authorization").to_owned());
                 tap.pass(&action(request), &parameters, forward, refuse)
             })
         })
@@ -154,5 +155,7 @@ fn action(request: &Request) -> String {
         ("POST", _) => "create".to_owned(),
         (method, _) => method.to_ascii_lowercase(),
     };
-    format!("{verb} {}", rest[0])
+    // Rights to custom resources are given for their whole group.
+    let is_custom = segments[0] == "apis" && segments[1].contains('.') && !segments[1].ends_with(".k8s.io");
+    format!("{verb} {}", if is_custom { segments[1] } else { rest[0] })
 }

@@ -45,6 +45,12 @@ pub fn moto() -> PathBuf {
     })
 }
 
+/// The one that moto runs on.
+pub(crate) fn python() -> PathBuf {
+    let beside_moto = Some(moto().with_file_name("python3")).filter(|python| python.is_file());
+    beside_moto.or_else(|| find("python3")).unwrap_or_default()
+}
+
 pub fn jq() -> PathBuf {
     find("jq").unwrap_or_else(|| conda(&["jq=1.8.2"], "put jq on PATH").join("jq"))
 }

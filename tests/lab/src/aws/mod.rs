@@ -139,7 +139,9 @@ impl Front {
         };
         let latency = lock(&self.behaviour).latency;
         std::thread::sleep(latency);
-        self.tap.pass(&format!("{service}:{operation}"), &parameters, answer, refuse)
+        let mut seen = parameters.clone();
+        seen.insert("region".to_owned(), region.to_owned());
+        self.tap.pass(&format!("{service}:{operation}"), &seen, answer, refuse)
     }
 }
 

@@ -120,6 +120,14 @@ impl World {
         self.sandbox.spawn(command, Some(taps))
     }
 
+    /// All that a command shows on a terminal of this width.
+    pub fn run_on_terminal(&self, command: &str, columns: usize) -> String {
+        self.file("on-terminal.sh", format!("stty cols {columns} rows 50\n{command}"));
+        let spawn = "import pty; pty.spawn(['bash', 'on-terminal.sh'])";
+        let python = crate::tools::python();
+        self.run(&format!("NO_COLOR=1 {} -c \"{spawn}\"", python.display())).stdout.replace('\r', "")
+    }
+
     pub fn run(&self, command: &str) -> Run {
         self.start(command).finish()
     }

@@ -1,17 +1,19 @@
 //! Kubeconfigs, merged as kubectl merges them, and what a context says about its EKS cluster.
 
+mod clues;
+mod file;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use kube::config::{self as raw, ExecConfig, KubeConfigOptions};
+use kube::config::{self as raw, KubeConfigOptions};
 
 use secrecy::ExposeSecret;
 
+use self::file::{invalid, read};
 use super::exec;
-use crate::error::{Error, Result, root_cause};
+use crate::error::{Error, Result};
 use crate::flags::Flags;
-use crate::input::Source;
-use crate::input::fields::Field;
 
 #[derive(Default)]
 pub struct Kubeconfig(raw::Kubeconfig);
@@ -100,41 +102,6 @@ impl Kubeconfig {
     }
 }
 
-fn read(path: &Path) -> Result<raw::Kubeconfig> {
-    let source = Source::read(path)?;
-    // For its limits, and for errors that give the line without quoting it: it may hold a token.
-    Field::documents(&source)?;
-    let mut config = raw::Kubeconfig::from_yaml(&source.text).map_err(|error| invalid(path, &error))?;
-    config.current_context.take_if(|name| name.trim().is_empty());
-    (config.kind, config.api_version) = (None, None);
-    let clusters = config.clusters.iter_mut().filter_map(|named| named.cluster.as_mut());
-    let mut files: Vec<_> = clusters
-        .filter_map(|cluster| {
-            cluster.server = cluster.server.as_deref().map(server_url);
-            cluster.certificate_authority.as_mut()
-        })
-        .collect();
-    for user in config.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()) {
-        let program =
-            user.exec.as_mut().and_then(|exec| exec.command.as_mut()).filter(|it| it.contains(std::path::is_separator));
-        files.extend(
-            [user.client_certificate.as_mut(), user.client_key.as_mut(), user.token_file.as_mut(), program]
-                .into_iter()
-                .flatten(),
-        );
-    }
-    for file in files.into_iter().filter(|file| !file.is_empty()) {
-        *file = path.with_file_name("").join(&*file).display().to_string();
-    }
-    Ok(config)
-}
-
-/// kubectl takes a bare `host:port` too.
-fn server_url(server: &str) -> String {
-    let server = server.trim();
-    if server.contains("://") { server.to_owned() } else { format!("https://{server}") }
-}
-
 /// A token that was pasted, or saved by `echo`, ends in a newline. kube panics on any that cannot be a header.
 fn tidy_token(user: &mut raw::AuthInfo) -> std::result::Result<(), &'static str> {
     let Some(token) = &user.token else { return Ok(()) };
@@ -146,12 +113,12 @@ fn tidy_token(user: &mut raw::AuthInfo) -> std::result::Result<(), &'static str>
     Ok(())
 }
 
-fn invalid(path: &Path, error: &raw::KubeconfigError) -> Error {
-    Error::new(format!("{} is not a valid kubeconfig: {}", path.display(), root_cause(error)))
-        .hint("mend it, or choose another with --kubeconfig")
-}
-
 impl Context {
+    /// In a pod, there is no kubeconfig and so no context to name.
+    pub(crate) fn is_in_kubeconfig(&self) -> bool {
+        self.file.is_some()
+    }
+
     pub(super) fn has_exec(&self) -> bool {
         let mut users = self.file.iter().flat_map(|file| &file.auth_infos);
         users.any(|user| user.auth_info.as_ref().is_some_and(|user| user.exec.is_some()))
@@ -175,70 +142,5 @@ impl Context {
         config.default_retry = false;
         config.connect_timeout = Some(time_limit);
         kube::Client::try_from(config).map_err(|error| unusable(&error))
-    }
-}
-
-impl Clues {
-    /// The context's name comes last, since people rename it.
-    fn find(cluster_entry: &str, context: &str, server: &str, exec: Option<&ExecConfig>) -> Self {
-        let region = server.split_once(".eks.amazonaws.com").and_then(|(host, _)| host.rsplit('.').next());
-        let from_server = Self { region: region.map(str::to_owned), ..Self::default() };
-        let sources = [
-            Self::in_name(cluster_entry),
-            exec.map(Self::in_exec).unwrap_or_default(),
-            from_server,
-            Self::in_name(context),
-        ];
-        sources.into_iter().fold(Self::default(), |first, next| Self {
-            cluster: first.cluster.or(next.cluster),
-            region: first.region.or(next.region),
-            profile: first.profile.or(next.profile),
-            account: first.account.or(next.account),
-        })
-    }
-
-    fn in_name(name: &str) -> Self {
-        let (cluster, region, account) = match name.split(':').collect::<Vec<_>>()[..] {
-            ["arn", _, "eks", region, account, resource] => {
-                (resource.strip_prefix("cluster/"), Some(region), Some(account))
-            }
-            _ => {
-                let place = name.rsplit('@').next().and_then(|name| name.strip_suffix(".eksctl.io")?.rsplit_once('.'));
-                (place.map(|place| place.0), place.map(|place| place.1), None)
-            }
-        };
-        let owned = |text: Option<&str>| text.map(str::to_owned);
-        Self { cluster: owned(cluster), region: owned(region), account: owned(account), profile: None }
-    }
-
-    fn in_exec(exec: &ExecConfig) -> Self {
-        let args = exec.args.as_deref().unwrap_or_default();
-        let flag = |name: &str| {
-            let separate = args.windows(2).find(|pair| pair[0] == name).map(|pair| pair[1].as_str());
-            separate.or(args.iter().find_map(|arg| arg.strip_prefix(name)?.strip_prefix('='))).map(str::to_owned)
-        };
-        let variable = |name: &str| {
-            let entry = exec.env.iter().flatten().find(|entry| entry.get("name").is_some_and(|it| it == name));
-            entry?.get("value").filter(|value| !value.is_empty()).cloned()
-        };
-        // Other clouds' plugins have flags of the same names. kOps can use aws-iam-authenticator
-        // too, with a DNS name for an ID, which no EKS cluster has.
-        let cluster = if args.iter().any(|arg| arg == "get-token") && args.iter().any(|arg| arg == "eks") {
-            flag("--cluster-name")
-        } else if args.iter().any(|arg| arg == "token") {
-            flag("-i").or_else(|| flag("--cluster-id")).filter(|id| !id.contains('.'))
-        } else {
-            None
-        };
-        Self {
-            region: cluster
-                .as_ref()
-                .and_then(|_| flag("--region"))
-                .or_else(|| variable("AWS_REGION"))
-                .or_else(|| variable("AWS_DEFAULT_REGION")),
-            profile: cluster.as_ref().and_then(|_| flag("--profile")).or_else(|| variable("AWS_PROFILE")),
-            cluster,
-            account: None,
-        }
     }
 }

@@ -1,0 +1,228 @@
+//! From a ServiceAccount to its role, link by link. Every plugin asks this one function, so they cannot disagree.
+
+use crate::arn::RoleArn;
+use crate::inventory::{Cluster, Inventory, Lookup, Role, ServiceAccount};
+use crate::issuer::Issuer;
+use crate::service_account::ServiceAccountName;
+pub use crate::trust::Refusal;
+use crate::trust::{Answer, Session, Token};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Chain {
+    /// How its pods get a role, and which. `None` if they get none, or that is not known.
+    pub bound_to: Option<Binding>,
+    pub service_account: Link,
+    pub binding: Link,
+    pub role: Link,
+    pub provider: Link,
+    pub trust: Link,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Binding {
+    pub mechanism: Mechanism,
+    pub role: RoleArn,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mechanism {
+    Irsa,
+    PodIdentity,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Link {
+    Holds,
+    Broken(Fault),
+    /// A read that it rests on failed.
+    Unreadable,
+    /// It was not read, or cannot be judged.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Fault {
+    ServiceAccountMissing,
+    NoRole,
+    RoleMissing,
+    ProviderMissing(Issuer),
+    Untrusted(Refusal),
+}
+
+/// A clause about "the role" or "it", the ServiceAccount.
+impl std::fmt::Display for Fault {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::ServiceAccountMissing => write!(f, "it does not exist"),
+            Self::NoRole => write!(f, "it has no role"),
+            Self::RoleMissing => write!(f, "the role does not exist"),
+            Self::ProviderMissing(issuer) => write!(f, "IAM has no OIDC provider for the cluster ({issuer})"),
+            Self::Untrusted(refusal) => refusal.fmt(f),
+        }
+    }
+}
+
+impl Fault {
+    /// See [`Refusal::in_general`].
+    pub fn in_general(&self) -> String {
+        match self {
+            Self::Untrusted(refusal) => refusal.in_general(),
+            other => other.to_string(),
+        }
+    }
+}
+
+/// Whose chain to follow.
+#[derive(Clone, Copy, Debug)]
+pub struct Question<'a> {
+    service_account: &'a ServiceAccountName,
+    role: Option<&'a RoleArn>,
+    audience: Option<&'a str>,
+}
+
+impl<'a> Question<'a> {
+    /// As it stands today.
+    pub fn about(service_account: &'a ServiceAccountName) -> Self {
+        Self { service_account, role: None, audience: None }
+    }
+
+    /// As if it had this role by IRSA, whatever it has now.
+    #[must_use]
+    pub fn with_role(self, role: &'a RoleArn) -> Self {
+        Self { role: Some(role), ..self }
+    }
+
+    /// As if it were annotated with this audience. `None` leaves its own.
+    #[must_use]
+    pub fn with_audience(self, audience: Option<&'a str>) -> Self {
+        Self { audience, ..self }
+    }
+}
+
+impl Chain {
+    fn links_to_role(&self) -> [&Link; 3] {
+        [&self.role, &self.provider, &self.trust]
+    }
+
+    /// The first thing in AWS that keeps the ServiceAccount from its role.
+    pub fn role_fault(&self) -> Option<&Fault> {
+        self.links_to_role().into_iter().find_map(|link| match link {
+            Link::Broken(fault) => Some(fault),
+            _ => None,
+        })
+    }
+
+    /// True only if each link in AWS was checked, and holds.
+    pub fn role_works(&self) -> bool {
+        self.links_to_role().into_iter().all(|link| *link == Link::Holds)
+    }
+
+    /// Whether a read of the role or its provider failed.
+    pub fn role_is_unreadable(&self) -> bool {
+        self.role != Link::Unknown && self.links_to_role().contains(&&Link::Unreadable)
+    }
+}
+
+/// The links after a fault are still checked, as far as there is something to check.
+pub fn follow(inventory: &Inventory, cluster: &Cluster, question: Question<'_>) -> Chain {
+    let name = question.service_account;
+    let live = cluster.service_accounts.get(name);
+    let found = match question.role {
+        Some(role) => Ok(Binding { mechanism: Mechanism::Irsa, role: role.clone() }),
+        None => find_binding(inventory, cluster, name, live),
+    };
+    let mut chain = Chain {
+        bound_to: None,
+        service_account: exists(live, Fault::ServiceAccountMissing),
+        binding: found.as_ref().err().cloned().unwrap_or(Link::Holds),
+        role: Link::Unknown,
+        provider: Link::Unknown,
+        trust: Link::Unknown,
+    };
+    let Ok(binding) = found else { return chain };
+    let role = inventory.role(&binding.role);
+    chain.role = exists(role, Fault::RoleMissing);
+    match (binding.mechanism, &cluster.identity.issuer) {
+        (Mechanism::PodIdentity, _) => {
+            // EKS assumes the role itself, and needs no provider.
+            chain.provider = Link::Holds;
+            chain.trust = role.present().map_or(Link::Unknown, |role| trusts_eks(inventory, cluster, name, role));
+        }
+        (Mechanism::Irsa, Some(issuer)) => {
+            let audience = question.audience.or(live.present().and_then(ServiceAccount::audience));
+            let token = Token::injected(issuer, name, audience);
+            chain.provider = has_provider(inventory, &binding.role, issuer);
+            chain.trust = role.present().map_or(Link::Unknown, |role| trusts_token(role, token));
+        }
+        (Mechanism::Irsa, None) => {}
+    }
+    chain.bound_to = Some(binding);
+    chain
+}
+
+/// In the webhook's order: an association, then the annotation, then its own ConfigMap. The error is the link's state.
+fn find_binding(
+    inventory: &Inventory,
+    cluster: &Cluster,
+    name: &ServiceAccountName,
+    live: Lookup<'_, ServiceAccount>,
+) -> Result<Binding, Link> {
+    let association = cluster.associations.find(|association| association.service_account == *name);
+    if let Some(association) = association.present() {
+        let role = association.roles.seen().next().ok_or(Link::Unknown)?;
+        return Ok(Binding { mechanism: Mechanism::PodIdentity, role: role.clone() });
+    }
+    if association.failure().or(live.failure()).is_some() {
+        return Err(Link::Unreadable);
+    }
+    let annotated = live.present().and_then(ServiceAccount::role);
+    if annotated.is_none() && cluster.webhook.failure().is_some() {
+        return Err(Link::Unreadable);
+    }
+    let named = annotated.or_else(|| cluster.webhook.whole()?.role_of(name));
+    // Text that is no ARN gives it no role.
+    match named.and_then(|text| inventory.home.id.role_meant_by(text)) {
+        Some(role) => Ok(Binding { mechanism: Mechanism::Irsa, role }),
+        None => Err(Link::Broken(Fault::NoRole)),
+    }
+}
+
+fn exists<T>(lookup: Lookup<'_, T>, fault: Fault) -> Link {
+    match lookup {
+        Lookup::Present(_) => Link::Holds,
+        Lookup::Absent => Link::Broken(fault),
+        Lookup::Unreadable(_) => Link::Unreadable,
+        Lookup::NotRead => Link::Unknown,
+    }
+}
+
+/// The provider must be in the role's account, wherever the cluster is.
+fn has_provider(inventory: &Inventory, role: &RoleArn, issuer: &Issuer) -> Link {
+    let Some(account) = inventory.account_of(role) else { return Link::Unknown };
+    exists(account.providers.find(|provider| provider.issuer == *issuer), Fault::ProviderMissing(issuer.clone()))
+}
+
+fn trusts_token(role: &Role, token: Token<'_>) -> Link {
+    let policy = role.trust.in_account(&role.arn.account());
+    judged(policy.admits(token), || policy.why_refused(token))
+}
+
+fn trusts_eks(inventory: &Inventory, cluster: &Cluster, service_account: &ServiceAccountName, role: &Role) -> Link {
+    let (Some(eks), account) = (&cluster.identity.eks, &inventory.home.id) else { return Link::Unknown };
+    let cluster_arn = &format!("arn:{}:eks:{}:{}:cluster/{}", account.partition, eks.region, account.id, eks.name);
+    let session = Session { account: &account.id, cluster_arn, cluster: &eks.name, service_account };
+    judged(role.trust.admits_pod_identity(&session), || Refusal::NotForPodIdentity)
+}
+
+fn judged(answer: Answer, refusal: impl FnOnce() -> Refusal) -> Link {
+    match answer {
+        Answer::Allow => Link::Holds,
+        Answer::CannotTell => Link::Unknown,
+        Answer::Deny => Link::Broken(Fault::Untrusted(refusal())),
+    }
+}

@@ -1,0 +1,113 @@
+//! Finding the cluster and the account, and making sure that AWS and the kubeconfig mean the same one.
+//!
+//! It has two steps, so that a plugin can start its longest reads while the second is still checking.
+
+use futures::{FutureExt, try_join};
+
+use crate::arn::Account;
+use crate::error::{Error, Result};
+use crate::flags::Flags;
+use crate::input::cluster_config::ClusterConfig;
+use crate::inventory::{ClusterIdentity, EksCluster, EksName};
+use crate::issuer::Issuer;
+use crate::kubernetes::Kube;
+pub use crate::kubernetes::kubeconfig::{Clues, Context, Kubeconfig};
+use crate::observed::Failure;
+use crate::read::{AccountReader, ClusterReader};
+use crate::report::Destination;
+use crate::target::{self, Identity, Target};
+pub use crate::target::{Given, announce, no_cluster_with, no_context, no_such_cluster};
+
+/// What the flags and the user's files say about the cluster. Making it calls no service.
+pub struct Choice {
+    flags: Flags,
+    context: Option<Context>,
+    given: Given,
+}
+
+impl Choice {
+    pub fn read(flags: &Flags, context: Option<&str>, config: Option<&ClusterConfig>) -> Result<Self> {
+        let given = Given::new(flags, config)?;
+        let context = Kubeconfig::load(flags.kubeconfig.as_deref())?.context(context, flags)?;
+        Ok(Self { flags: flags.clone(), context, given })
+    }
+
+    /// The first step. It calls a service only if nothing names the cluster.
+    pub async fn open(&self) -> Result<Connection> {
+        let Target { aws, kube, cluster } =
+            Target::behind(&self.flags, self.context.clone(), self.given.clone()).await?;
+        let aws = AccountReader(aws);
+        let (eks, issuer) = match cluster {
+            Identity::Eks(name) => (Some(EksName::new(&name, aws.region())), None),
+            Identity::Other(issuer) => (None, Some(issuer)),
+        };
+        let mut destination = Destination::new(&self.flags, &aws);
+        if let Some(context) = &self.context {
+            destination = destination.in_context(context, eks.as_ref());
+        }
+        Ok(Connection { aws, cluster: kube.map(ClusterReader::new), eks, issuer, destination })
+    }
+}
+
+/// The way to one cluster and its account.
+#[non_exhaustive]
+pub struct Connection {
+    pub aws: AccountReader,
+    /// `None` without a kubeconfig.
+    pub cluster: Option<ClusterReader>,
+    /// `None` for kOps and other self-hosted clusters, which are known by their issuer alone.
+    pub eks: Option<EksName>,
+    pub issuer: Option<Issuer>,
+    pub destination: Destination,
+}
+
+impl Connection {
+    pub fn reader(&self) -> Result<&ClusterReader> {
+        self.cluster.as_ref().ok_or_else(no_context)
+    }
+
+    /// The second step: says whose production this is, and refuses a context that leads elsewhere.
+    pub async fn confirm(&self) -> Result<(Account, ClusterIdentity)> {
+        let reader = self.reader()?;
+        let mut identity = reader.identity(self.issuer.clone(), self.eks.clone());
+        let account = async {
+            let account = self.aws.account().await?;
+            announce(identity.name(), self.aws.region(), &account, Some(&identity.context));
+            Result::Ok(account)
+        };
+        let Some(eks) = &self.eks else { return Ok((account.await?, identity)) };
+        let (account, described) = try_join!(account, self.aws.eks_cluster(eks).map(Ok))?;
+        let described = described.read()?.ok_or_else(|| no_such_cluster(&eks.name, &eks.region, &account))?;
+        match guard(reader, &described).await {
+            Guard::SameCluster => identity.issuer = described.issuer,
+            Guard::OtherCluster(error) => return Err(error),
+            Guard::Unchecked(failure) => return Err(failure.into()),
+        }
+        Ok((account, identity))
+    }
+}
+
+/// Whether a context leads to an EKS cluster. These three cases are for good.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Guard {
+    SameCluster,
+    OtherCluster(Error),
+    Unchecked(Failure),
+}
+
+pub async fn guard(reader: &ClusterReader, cluster: &EksCluster) -> Guard {
+    match target::guard(&reader.kube, cluster).await {
+        Ok(Ok(())) => Guard::SameCluster,
+        Ok(Err(error)) => Guard::OtherCluster(error),
+        Err(failure) => Guard::Unchecked(failure),
+    }
+}
+
+/// For a plugin that reads several contexts, or none. Neither of these makes a call.
+pub fn open_cluster(flags: &Flags, context: Context) -> ClusterReader {
+    ClusterReader::new(Kube::new(context, flags.request_timeout))
+}
+
+pub async fn open_account(flags: &Flags, region: Option<String>, clues: &Clues) -> Result<AccountReader> {
+    target::configure(flags, region, clues).await.map(AccountReader)
+}

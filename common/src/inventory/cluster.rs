@@ -1,0 +1,177 @@
+//! One cluster: everything in it, or in EKS, that can give a pod a role.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::{Collection, EksCluster, Listing, Mention, SYSTEM_NAMESPACE, Stack, WebhookMap, Workload};
+use crate::arn::RoleArn;
+use crate::issuer::Issuer;
+use crate::observed::Failure;
+use crate::service_account::{AUDIENCE_ANNOTATION, ROLE_ANNOTATION, ServiceAccountName};
+use crate::with_gaps;
+
+with_gaps! {
+    #[derive(Clone, Debug)]
+    #[non_exhaustive]
+    pub struct Cluster {
+        pub identity: ClusterIdentity,
+        pub service_accounts: Listing<BTreeMap<ServiceAccountName, ServiceAccount>>,
+        pub namespaces: Listing<BTreeMap<String, Namespace>>,
+        /// Unfinished pods, and the controllers of each kind that was read.
+        pub workloads: BTreeMap<Collection, Listing<Vec<Workload>>>,
+        pub webhook: Listing<WebhookMap>,
+        pub associations: Listing<Vec<Association>>,
+        pub addons: Listing<Vec<Addon>>,
+    }
+}
+
+impl Cluster {
+    /// With nothing read yet.
+    pub fn new(identity: ClusterIdentity) -> Self {
+        Self {
+            identity,
+            service_accounts: Listing::NotRead,
+            namespaces: Listing::NotRead,
+            workloads: BTreeMap::new(),
+            webhook: Listing::NotRead,
+            associations: Listing::NotRead,
+            addons: Listing::NotRead,
+        }
+    }
+
+    /// A cluster that could not be asked at all.
+    pub fn unreadable(identity: ClusterIdentity, failure: Failure) -> Self {
+        Self { service_accounts: Listing::Unreadable(failure), ..Self::new(identity) }
+    }
+
+    /// The pods and controllers of every kind that could be read.
+    pub fn workloads_seen(&self) -> impl Iterator<Item = &Workload> {
+        self.workloads.values().flat_map(Listing::seen)
+    }
+
+    /// The UID of `kube-system`, which is the only sure sign that two contexts lead to one cluster.
+    pub fn uid(&self) -> Option<&str> {
+        self.namespaces.get(SYSTEM_NAMESPACE).present().map(|namespace| namespace.uid.as_str())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ClusterIdentity {
+    pub context: String,
+    /// The kubeconfig's name for the cluster. kOps uses the cluster's own.
+    pub entry: String,
+    /// The API server's address.
+    pub server: String,
+    /// An EKS cluster has none until it is active.
+    pub issuer: Option<Issuer>,
+    /// Set if it is known to be an EKS cluster of the run's account.
+    pub eks: Option<EksName>,
+}
+
+impl ClusterIdentity {
+    pub fn new(context: &str, entry: &str, issuer: Option<Issuer>, eks: Option<EksName>) -> Self {
+        Self { context: context.to_owned(), entry: entry.to_owned(), server: String::new(), issuer, eks }
+    }
+
+    pub fn name(&self) -> &str {
+        self.eks.as_ref().map_or(&self.entry, |eks| &eks.name)
+    }
+
+    /// Under either of an EKS issuer's two hosts.
+    pub fn has_issuer(&self, issuer: &Issuer) -> bool {
+        self.issuer.as_ref().is_some_and(|own| own.same_cluster(issuer))
+    }
+
+    /// Without a region, the name alone decides.
+    pub fn is_eks(&self, name: &str, region: Option<&str>) -> bool {
+        self.eks.as_ref().is_some_and(|eks| eks.name == name && region.is_none_or(|region| eks.region == region))
+    }
+
+    pub fn has_stack(&self, stack: &Stack) -> bool {
+        self.is_eks(&stack.cluster, Some(&stack.region))
+    }
+}
+
+/// What EKS knows a cluster by, within one account.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct EksName {
+    pub name: String,
+    pub region: String,
+}
+
+impl EksName {
+    pub fn new(name: &str, region: &str) -> Self {
+        Self { name: name.to_owned(), region: region.to_owned() }
+    }
+}
+
+impl From<&EksCluster> for EksName {
+    fn from(cluster: &EksCluster) -> Self {
+        Self::new(&cluster.name, &cluster.region)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Namespace {
+    pub uid: String,
+    pub is_terminating: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ServiceAccount {
+    pub resource_version: String,
+    pub created: Option<Timestamp>,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    /// `Kind/name` of the object that owns it.
+    pub owner: Option<String>,
+    pub field_managers: Vec<String>,
+    /// Filled only by a reader that looks for them.
+    pub mentions: Box<[Mention]>,
+}
+
+impl ServiceAccount {
+    /// The annotation as it stands. An empty one is none.
+    pub fn role(&self) -> Option<&str> {
+        self.annotations.get(ROLE_ANNOTATION).map(String::as_str).filter(|role| !role.trim().is_empty())
+    }
+
+    pub fn audience(&self) -> Option<&str> {
+        self.annotations.get(AUDIENCE_ANNOTATION).map(String::as_str)
+    }
+}
+
+with_gaps! {
+    /// A Pod Identity association.
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    #[non_exhaustive]
+    pub struct Association {
+        pub service_account: ServiceAccountName,
+        /// Its role, then the target role if it has one. Only a call for each association tells them.
+        pub roles: Listing<Vec<RoleArn>>,
+    }
+}
+
+impl Association {
+    pub fn new(service_account: ServiceAccountName, roles: Listing<Vec<RoleArn>>) -> Self {
+        Self { service_account, roles }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Addon {
+    pub name: String,
+    pub role: Option<RoleArn>,
+}
+
+impl Addon {
+    pub fn new(name: &str, role: Option<RoleArn>) -> Self {
+        Self { name: name.to_owned(), role }
+    }
+}

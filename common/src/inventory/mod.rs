@@ -1,0 +1,65 @@
+//! Plain data about AWS accounts and clusters. [`crate::read`] fills it, and the plugins' rules judge it.
+
+mod account;
+mod cluster;
+mod gaps;
+mod listing;
+mod mention;
+mod nodes;
+mod stack;
+mod workload;
+
+pub use self::account::{AwsAccount, RoleDetails, StackResource};
+pub use self::cluster::{Addon, Association, Cluster, ClusterIdentity, EksName, Namespace, ServiceAccount};
+pub use self::gaps::{Failures, Gaps, Optional};
+pub use self::listing::{Listing, Lookup};
+pub use self::mention::{Mention, Mentioner, SearchedKind};
+pub use self::nodes::{AccessEntry, EksGroup, HealthIssue};
+pub use self::stack::{Phase, Stack, StackStatus};
+pub use self::workload::{Controller, Workload};
+// These released types are plain data already.
+pub use crate::aws::eks::EksCluster;
+pub use crate::aws::iam::{Provider, Role};
+pub use crate::aws::stacks::Purpose;
+pub use crate::kubernetes::Collection;
+pub use crate::kubernetes::accounts::{NAMESPACES, SERVICE_ACCOUNTS, SYSTEM_NAMESPACE, WebhookMap};
+pub use crate::kubernetes::workloads::{
+    CONTROLLERS, Container, DAEMON_SETS, DEPLOYMENTS, PODS, REPLICA_SETS, RoleVariable, STATEFUL_SETS, State,
+};
+
+use crate::arn::{Account, RoleArn};
+use crate::issuer::Issuer;
+use crate::service_account::ServiceAccountName;
+use crate::{with_gaps, without_gaps};
+
+with_gaps! {
+    /// All that one run has read.
+    #[derive(Clone, Debug)]
+    #[non_exhaustive]
+    pub struct Inventory {
+        /// The account of the run's credentials.
+        pub home: AwsAccount,
+        pub other_accounts: Vec<AwsAccount>,
+        pub clusters: Vec<Cluster>,
+    }
+}
+
+impl Inventory {
+    pub fn new(home: AwsAccount, clusters: Vec<Cluster>) -> Self {
+        Self { home, other_accounts: Vec::new(), clusters }
+    }
+
+    /// The account that a role is in, if anything was read there.
+    pub fn account_of(&self, role: &RoleArn) -> Option<&AwsAccount> {
+        std::iter::once(&self.home).chain(&self.other_accounts).find(|account| account.id.owns(role))
+    }
+
+    pub fn role(&self, arn: &RoleArn) -> Lookup<'_, Role> {
+        self.account_of(arn).map_or(Lookup::NotRead, |account| account.role(&arn.key()))
+    }
+}
+
+without_gaps!(bool, String, Account, Issuer, RoleArn, ServiceAccountName);
+without_gaps!(EksCluster, Provider, Role, RoleDetails, Stack, StackResource);
+without_gaps!(Addon, ClusterIdentity, Mentioner, Namespace, ServiceAccount, WebhookMap, Workload);
+without_gaps!(AccessEntry, EksGroup);

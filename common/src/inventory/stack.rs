@@ -1,0 +1,94 @@
+//! eksctl's CloudFormation stacks.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+
+use super::Purpose;
+use crate::arn::RoleArn;
+use crate::service_account::ServiceAccountName;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stack {
+    pub id: String,
+    pub name: String,
+    pub region: String,
+    pub status: StackStatus,
+    pub cluster: String,
+    pub purpose: Purpose,
+    pub outputs: BTreeMap<String, String>,
+    /// When it was last updated, or else created.
+    pub changed: Timestamp,
+}
+
+impl Stack {
+    pub fn new(stack: crate::aws::stacks::Stack, changed: Timestamp) -> Self {
+        let crate::aws::stacks::Stack { id, name, region, status, cluster, purpose, outputs } = stack;
+        Self { id, name, region, status: StackStatus(status), cluster, purpose, outputs, changed }
+    }
+
+    /// The role that an IRSA stack says it made. Outputs outlive the role.
+    pub fn role(&self) -> Option<RoleArn> {
+        RoleArn::parse(self.outputs.get("Role1")?)
+    }
+
+    /// The ServiceAccount that an iamserviceaccount stack is for.
+    pub fn service_account(&self) -> Option<ServiceAccountName> {
+        match &self.purpose {
+            Purpose::ServiceAccount(tag) => ServiceAccountName::parse(tag),
+            _ => None,
+        }
+    }
+}
+
+/// As CloudFormation spells it. The rules go by its [`Phase`].
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StackStatus(String);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Phase {
+    Creating,
+    /// Its outputs can be relied on.
+    Complete,
+    /// An update or import is in progress, or has failed. That usually leaves its resources in service.
+    Changing,
+    /// Its creation failed. It has no outputs, and still holds its name.
+    NeverCreated,
+    Deleting,
+    DeleteFailed,
+    Deleted,
+    /// A change set that was never run, or a status that is not known here.
+    Other,
+}
+
+impl StackStatus {
+    pub fn new(status: &str) -> Self {
+        Self(status.to_owned())
+    }
+
+    pub fn phase(&self) -> Phase {
+        match self.0.as_str() {
+            "CREATE_IN_PROGRESS" => Phase::Creating,
+            "CREATE_COMPLETE" | "UPDATE_COMPLETE" | "UPDATE_ROLLBACK_COMPLETE" | "IMPORT_COMPLETE" => Phase::Complete,
+            "CREATE_FAILED" | "ROLLBACK_IN_PROGRESS" | "ROLLBACK_COMPLETE" | "ROLLBACK_FAILED" => Phase::NeverCreated,
+            "DELETE_IN_PROGRESS" => Phase::Deleting,
+            "DELETE_FAILED" => Phase::DeleteFailed,
+            "DELETE_COMPLETE" => Phase::Deleted,
+            other if other.starts_with("UPDATE_") || other.starts_with("IMPORT_") => Phase::Changing,
+            _ => Phase::Other,
+        }
+    }
+
+    pub fn is_in_progress(&self) -> bool {
+        self.0.ends_with("IN_PROGRESS")
+    }
+}
+
+impl fmt::Display for StackStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

@@ -1,0 +1,80 @@
+//! Roles and OIDC providers.
+
+use std::collections::BTreeMap;
+
+use futures::FutureExt;
+
+use super::AccountReader;
+use crate::arn::{RoleArn, RoleKey};
+use crate::aws::iam::FEW_ROLES;
+use crate::aws::{Action, timestamp};
+use crate::inventory::{Listing, Provider, Role, RoleDetails};
+use crate::observed::{Observed, Read};
+use crate::run::background;
+
+impl AccountReader {
+    /// Whether looking up so many roles by name is quicker than listing the account.
+    pub fn is_quicker_by_name(count: usize) -> bool {
+        count <= FEW_ROLES
+    }
+
+    pub fn roles(&self) -> impl Future<Output = Listing<BTreeMap<RoleKey, Role>>> + use<> {
+        let by_key = |roles: Vec<Role>| roles.into_iter().map(|role| (role.arn.key(), role)).collect();
+        self.0.roles().map(move |roles| Listing::from(roles).map(by_key))
+    }
+
+    /// Looks up roles of this account: in `listed` if that is whole, and else by whichever call is allowed.
+    pub async fn roles_named<'a>(
+        &self,
+        arns: impl IntoIterator<Item = &'a RoleArn>,
+        listed: &Listing<BTreeMap<RoleKey, Role>>,
+    ) -> BTreeMap<RoleKey, Observed<Role>> {
+        let arns: Vec<_> = arns.into_iter().collect();
+        let listed = match listed {
+            Listing::Whole(roles) => Some(Ok(arns.iter().filter_map(|arn| roles.get(&arn.key()).cloned()).collect())),
+            Listing::Unreadable(failure) => Some(Err(failure.clone())),
+            Listing::NotRead => None,
+        };
+        self.0.roles_named(arns, listed.as_ref()).await.into_iter().collect()
+    }
+
+    pub async fn role_details(&self, name: &str) -> Observed<RoleDetails> {
+        self.0.describe_role(name).await.and_then(|role| {
+            // It is empty for a role that was never used. Without it, nothing is known about use.
+            role.role_last_used().ok_or_else(|| Action::GetRole.incomplete())?;
+            role_details(&role)
+        })
+    }
+
+    pub fn providers(&self) -> impl Future<Output = Listing<Vec<Provider>>> + use<> {
+        let aws = self.0.clone();
+        background(async move { aws.providers().await.into() })
+    }
+
+    pub async fn provider_tags(&self, provider: &Provider) -> Observed<BTreeMap<String, String>> {
+        let reply = self.0.call_iam(Action::GetOpenIDConnectProvider, |iam| {
+            iam.get_open_id_connect_provider().open_id_connect_provider_arn(&provider.arn).send()
+        });
+        Observed::from(reply.await).map(|reply| tags(reply.tags()))
+    }
+
+    pub async fn instance_profile_role(&self, profile: &str) -> Read<RoleArn> {
+        const ACTION: Action = Action::GetInstanceProfile;
+        let reply = self.0.call_iam(ACTION, |iam| iam.get_instance_profile().instance_profile_name(profile).send());
+        let reply = reply.await?;
+        let role = reply.instance_profile().and_then(|profile| profile.roles().first());
+        role.and_then(|role| RoleArn::parse(role.arn())).ok_or_else(|| ACTION.incomplete())
+    }
+}
+
+pub fn role_details(role: &aws_sdk_iam::types::Role) -> Read<RoleDetails> {
+    Ok(RoleDetails {
+        role: Role::from_sdk(Action::GetRole.as_str(), role)?,
+        tags: tags(role.tags()),
+        last_used: role.role_last_used().and_then(|used| used.last_used_date()).map(timestamp),
+    })
+}
+
+fn tags(tags: &[aws_sdk_iam::types::Tag]) -> BTreeMap<String, String> {
+    tags.iter().map(|tag| (tag.key.clone(), tag.value.clone())).collect()
+}

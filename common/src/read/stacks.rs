@@ -1,0 +1,44 @@
+//! CloudFormation stacks.
+
+use aws_sdk_cloudformation::types as sdk;
+use futures::FutureExt;
+
+use super::AccountReader;
+use crate::aws::{Action, timestamp};
+use crate::inventory::{Listing, Stack, StackResource};
+use crate::observed::Observed;
+
+impl AccountReader {
+    /// Every live eksctl stack of a region.
+    pub fn stacks(&self, region: &str) -> impl Future<Output = Listing<Vec<Stack>>> + use<> {
+        self.0.list_stacks(region, convert).map(Listing::from)
+    }
+
+    /// The template as it was submitted.
+    pub async fn template(&self, stack: &Stack) -> Observed<String> {
+        self.0.template(&stack.region, &stack.id).await
+    }
+
+    /// The stack of a region that has this role. CloudFormation leaves no mark on the role itself.
+    pub async fn stack_of_role(&self, region: &str, role: &str) -> Observed<StackResource> {
+        let reply = self.0.call_cloudformation(region, Action::DescribeStackResources, |client| {
+            client.describe_stack_resources().physical_resource_id(role).send()
+        });
+        let resources = match Observed::from(reply.await).read() {
+            Ok(reply) => reply.and_then(|reply| reply.stack_resources).unwrap_or_default(),
+            Err(failure) => return Observed::Unreadable(failure),
+        };
+        match resources.into_iter().next() {
+            Some(first) => Observed::Present(StackResource {
+                stack: first.stack_name.unwrap_or_default(),
+                region: region.to_owned(),
+            }),
+            None => Observed::Absent,
+        }
+    }
+}
+
+fn convert(stack: crate::aws::stacks::Stack, described: &sdk::Stack) -> Stack {
+    let changed = described.last_updated_time().or(described.creation_time());
+    Stack::new(stack, changed.map(timestamp).unwrap_or_default())
+}

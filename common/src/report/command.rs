@@ -1,0 +1,189 @@
+//! Suggested commands. They are built from arguments, so that outside text stays one word.
+
+use std::fmt::{self, Display};
+
+use crate::flags::Flags;
+use crate::inventory::EksName;
+use crate::kubernetes::kubeconfig::Context;
+use crate::output::text::quote;
+use crate::read::AccountReader;
+
+/// One command for a POSIX shell. Only literals go in unquoted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Command {
+    words: Vec<String>,
+    /// Where it acts. It comes last, so that the reader sees first what it does.
+    destination: Vec<String>,
+    /// Arguments that would pass for flags.
+    after_dashes: Vec<String>,
+    output_file: Option<String>,
+}
+
+impl Command {
+    /// For a program that acts on no cluster or account. [`Destination`] makes the others.
+    pub fn new(program: &'static str) -> Self {
+        Self { words: vec![program.to_owned()], destination: Vec::new(), after_dashes: Vec::new(), output_file: None }
+    }
+
+    pub fn flag(mut self, flag: &'static str) -> Self {
+        self.words.push(flag.to_owned());
+        self
+    }
+
+    pub fn flag_if(self, is_wanted: bool, flag: &'static str) -> Self {
+        if is_wanted { self.flag(flag) } else { self }
+    }
+
+    pub fn option(mut self, flag: &'static str, value: impl Display) -> Self {
+        self.words.push(option(flag, value));
+        self
+    }
+
+    /// The flag once for each value, so not at all for `None`.
+    pub fn options(self, flag: &'static str, values: impl IntoIterator<Item = impl Display>) -> Self {
+        values.into_iter().fold(self, |command, value| command.option(flag, value))
+    }
+
+    /// With the value of a shell variable that [`Remedy::capture`](super::Remedy::capture) has set.
+    pub fn option_from(mut self, flag: &'static str, variable: &'static str) -> Self {
+        self.words.push(format!("{flag} \"${variable}\""));
+        self
+    }
+
+    pub fn arg(mut self, value: impl Display) -> Self {
+        let list = if looks_like_a_flag(&value) { &mut self.after_dashes } else { &mut self.words };
+        list.push(quote(value));
+        self
+    }
+
+    /// As [`Command::option_from`], for an argument.
+    pub fn arg_from(mut self, variable: &'static str) -> Self {
+        self.words.push(format!("\"${variable}\""));
+        self
+    }
+
+    pub fn args(self, values: impl IntoIterator<Item = impl Display>) -> Self {
+        values.into_iter().fold(self, Self::arg)
+    }
+
+    pub fn output_to(self, file: impl Display) -> Self {
+        Self { output_file: Some(quote(file)), ..self }
+    }
+}
+
+fn looks_like_a_flag(value: &impl Display) -> bool {
+    crate::output::text::clean(&value.to_string()).starts_with('-')
+}
+
+fn option(flag: &str, value: impl Display) -> String {
+    let separator = if looks_like_a_flag(&value) { '=' } else { ' ' };
+    format!("{flag}{separator}{}", quote(value))
+}
+
+impl Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&[&self.words[..], &self.destination].concat().join(" "))?;
+        if !self.after_dashes.is_empty() {
+            write!(f, " -- {}", self.after_dashes.join(" "))?;
+        }
+        self.output_file.iter().try_for_each(|file| write!(f, " > {file}"))
+    }
+}
+
+/// The cluster and account that a suggested command must act on, whatever is current when it is pasted.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Destination {
+    region: Option<String>,
+    profile: Option<String>,
+    kubeconfig: Option<String>,
+    context: Option<String>,
+    impersonation: Vec<String>,
+    /// These two are for the plugins, which take from the context whatever it tells.
+    cluster_if_untold: Option<String>,
+    region_of_context: Option<String>,
+}
+
+impl Destination {
+    /// The run's account and region, in no context yet.
+    pub fn new(flags: &Flags, aws: &AccountReader) -> Self {
+        Self { profile: aws.0.profile_in_use(), ..Self::offline(flags, Some(aws.region())) }
+    }
+
+    /// For a run that has not connected, and knows only what it was told.
+    pub fn offline(flags: &Flags, region: Option<&str>) -> Self {
+        let user = flags.as_user.iter().map(|user| option("--as", user));
+        let groups = flags.as_group.iter().map(|group| option("--as-group", group));
+        Self {
+            region: region.map(str::to_owned),
+            profile: flags.profile.clone(),
+            kubeconfig: flags.kubeconfig.as_ref().map(|path| path.display().to_string()),
+            impersonation: user.chain(groups).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// `eks` is the cluster that the context leads to, if that is one of this account.
+    #[must_use]
+    pub fn in_context(&self, context: &Context, eks: Option<&EksName>) -> Self {
+        let clues = &context.clues;
+        Self {
+            context: context.is_in_kubeconfig().then(|| context.name.clone()),
+            region: eks.map(|eks| eks.region.clone()).or(self.region.clone()),
+            cluster_if_untold: eks.map(|eks| eks.name.clone()).filter(|name| clues.cluster.as_ref() != Some(name)),
+            region_of_context: clues.region.clone(),
+            ..self.clone()
+        }
+    }
+
+    /// For a context that may lead elsewhere. The plugins are then told the cluster by its name.
+    #[must_use]
+    pub fn without_context(&self, eks: &EksName) -> Self {
+        Self { context: None, cluster_if_untold: Some(eks.name.clone()), region_of_context: None, ..self.clone() }
+    }
+
+    #[must_use]
+    pub fn in_region(&self, region: &str) -> Self {
+        Self { region: Some(region.to_owned()), ..self.clone() }
+    }
+
+    /// Without one, no `aws` command can be given.
+    pub fn has_region(&self) -> bool {
+        self.region.is_some()
+    }
+
+    pub fn aws(&self, verbs: &'static str) -> Command {
+        command("aws", verbs, self.account_flags(self.region.as_ref()))
+    }
+
+    pub fn eksctl(&self, verbs: &'static str) -> Command {
+        command("eksctl", verbs, self.account_flags(self.region.as_ref()))
+    }
+
+    pub fn kubectl(&self, verbs: &'static str) -> Command {
+        command("kubectl", verbs, self.context_flags())
+    }
+
+    /// One of these plugins, such as `irsa restore`.
+    pub fn plugin(&self, verbs: &'static str) -> Command {
+        let mut flags = self.context_flags();
+        flags.extend(self.cluster_if_untold.iter().map(|name| option("--cluster", name)));
+        flags.extend(self.account_flags(self.region.as_ref().filter(|_| self.region != self.region_of_context)));
+        command("kubectl", verbs, flags)
+    }
+
+    fn account_flags(&self, region: Option<&String>) -> Vec<String> {
+        let region = region.map(|region| option("--region", region));
+        region.into_iter().chain(self.profile.iter().map(|name| option("--profile", name))).collect()
+    }
+
+    fn context_flags(&self) -> Vec<String> {
+        let kubeconfig = self.kubeconfig.iter().map(|path| option("--kubeconfig", path));
+        let context = self.context.iter().map(|name| option("--context", name));
+        kubeconfig.chain(context).chain(self.impersonation.clone()).collect()
+    }
+}
+
+fn command(program: &'static str, verbs: &'static str, destination: Vec<String>) -> Command {
+    Command { destination, ..Command::new(program).flag(verbs) }
+}

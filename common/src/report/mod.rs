@@ -1,0 +1,125 @@
+//! What a run prints: a result on stdout, and on stderr only what needs saying.
+
+mod command;
+mod note;
+pub mod remedies;
+mod remedy;
+mod table;
+
+use serde::Serialize;
+
+pub use self::command::{Command, Destination};
+pub use self::note::{Note, by_cause, some_names};
+pub use self::remedy::Remedy;
+pub use self::table::{Row, Table};
+use crate::error::Result;
+use crate::observed::Failure;
+pub use crate::output::terminal::Progress;
+pub use crate::output::text::{code, count};
+use crate::output::{self, Envelope, terminal, text};
+pub use crate::output::{json, yaml};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum Format {
+    Table,
+    Wide,
+    Json,
+    Yaml,
+    Name,
+}
+
+#[non_exhaustive]
+pub struct Report<Item, Extra = ()> {
+    /// For JSON and YAML, with a command's further fields of the envelope.
+    pub items: Vec<Item>,
+    pub extra: Extra,
+    pub table: Table,
+    /// For `-o name`.
+    pub names: Vec<String>,
+    /// Left out with JSON and YAML, so the items must say the same.
+    pub notes: Vec<Note>,
+    pub warnings: Vec<String>,
+    pub gaps: Vec<Failure>,
+    pub unchecked: Vec<Failure>,
+    /// It must count every kind of problem. [`tally`] words the counts.
+    pub summary: String,
+}
+
+#[derive(Serialize)]
+struct MoreFields<'a, Extra> {
+    unchecked: &'a [Failure],
+    #[serde(flatten)]
+    extra: &'a Extra,
+}
+
+impl<Item: Serialize, Extra: Serialize> Report<Item, Extra> {
+    pub fn new(items: Vec<Item>, extra: Extra) -> Self {
+        let (table, names, notes, warnings, gaps, unchecked, summary) = Default::default();
+        Self { items, extra, table, names, notes, warnings, gaps, unchecked, summary }
+    }
+
+    pub fn print(&self, format: Format, has_header: bool) -> Result<()> {
+        let more = MoreFields { unchecked: &self.unchecked, extra: &self.extra };
+        let envelope = Envelope::new(&self.items, &self.gaps, more);
+        match format {
+            Format::Table | Format::Wide => {
+                self.print_with_notes(&self.table.text(has_header, terminal::stdout_width()))
+            }
+            Format::Name => self.print_with_notes(&output::lines(&self.names)),
+            Format::Json => self.print_without_notes(&json(&envelope)?),
+            Format::Yaml => self.print_without_notes(&yaml(&envelope)?),
+        }
+    }
+
+    /// For a format of the command's own. The notes say what was written, so they come even if stdout fails.
+    pub fn print_with_notes(&self, result: &str) -> Result<()> {
+        let printed = output::print(result);
+        for note in &self.notes {
+            terminal::paragraph(&note.lines("", terminal::stderr_width()));
+        }
+        self.print_ending();
+        printed
+    }
+
+    /// For a format of the command's own that holds what the notes would say.
+    pub fn print_without_notes(&self, result: &str) -> Result<()> {
+        let printed = output::print(result);
+        self.print_ending();
+        printed
+    }
+
+    fn print_ending(&self) {
+        let mut warnings = self.warnings.clone();
+        if let Some(first) = self.unchecked.first() {
+            let actions = some_names(self.unchecked.iter().map(|failure| &failure.action));
+            let what = if self.unchecked.len() == 1 { format!("{actions}: {}", first.message) } else { actions };
+            warnings.push(format!("some checks were skipped, since this identity may not {what}"));
+        }
+        for warning in &warnings {
+            terminal::say("");
+            terminal::warn(warning);
+        }
+        terminal::summary(&self.summary, &self.gaps);
+    }
+}
+
+/// `2 to repair, 1 blocked.`, without the parts that are zero. `None` if they all are.
+pub fn tally(parts: &[(usize, &str)]) -> Option<String> {
+    Some(text::tally(parts)).filter(|counts| !counts.is_empty()).map(|counts| counts + ".")
+}
+
+/// For a run whose whole result is one JSON document.
+pub fn print_document(document: &impl Serialize) -> Result<()> {
+    output::print(&json(document)?)
+}
+
+/// A line on stderr while the run goes on, such as its banner.
+pub fn announce(line: &str) {
+    terminal::say(line);
+}
+
+/// A warning that must be seen before anything is written.
+pub fn warn_now(warning: &str) {
+    terminal::warn(warning);
+}

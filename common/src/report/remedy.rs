@@ -1,0 +1,111 @@
+//! A remedy is a shell script: prose in comments, values quoted.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::Command;
+use crate::output::text::{clean, wrap};
+
+/// Pasted as printed, it must end the fault and remove nothing that works. Where no command can do
+/// that, it has only comments.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Remedy(Vec<Line>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Line {
+    Comment(String),
+    /// A command that the user must choose to run. It is printed as a comment.
+    Offer(String),
+    Step {
+        text: String,
+        needs_previous: bool,
+    },
+}
+
+impl Remedy {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn comment(self, prose: impl AsRef<str>) -> Self {
+        self.with(Line::Comment(harmless(prose.as_ref())))
+    }
+
+    /// A command that is right only if the user knows something that we do not.
+    pub fn offer(self, command: Command) -> Self {
+        self.with(Line::Offer(command.to_string()))
+    }
+
+    pub fn run(self, command: Command) -> Self {
+        self.with(Line::Step { text: command.to_string(), needs_previous: false })
+    }
+
+    /// Runs only if the command before it succeeded. A shell would otherwise go on after an error.
+    pub fn then(self, command: Command) -> Self {
+        self.with(Line::Step { text: command.to_string(), needs_previous: true })
+    }
+
+    /// As [`Remedy::then`], keeping the command's output in a shell variable.
+    pub fn capture(self, variable: &'static str, command: Command) -> Self {
+        self.with(Line::Step { text: format!("{variable}=$({command})"), needs_previous: true })
+    }
+
+    pub fn and(mut self, more: Self) -> Self {
+        self.0.extend(more.0);
+        self
+    }
+
+    fn with(mut self, line: Line) -> Self {
+        self.0.push(line);
+        self
+    }
+
+    /// Comments wrap at `width`. Commands are never broken.
+    pub(super) fn lines(&self, width: Option<usize>) -> Vec<String> {
+        let mut lines: Vec<String> = Vec::new();
+        let mut last_step = None::<usize>;
+        for line in &self.0 {
+            match line {
+                Line::Comment(prose) => lines.extend(wrap(prose, width, "# ", "# ")),
+                Line::Offer(command) => lines.push(format!("#   {command}")),
+                Line::Step { text, needs_previous } => {
+                    if let Some(previous) = last_step.filter(|_| *needs_previous) {
+                        lines[previous] += " &&";
+                    }
+                    last_step = Some(lines.len());
+                    lines.push(text.clone());
+                }
+            }
+        }
+        lines
+    }
+}
+
+/// At its prompt, zsh does not take `#` for a comment. So prose keeps nothing that a shell would act on.
+fn harmless(prose: &str) -> String {
+    let plain = |c| match c {
+        ';' | '&' | '|' => Some(','),
+        '\'' | '"' | '`' | '$' | '\\' | '<' | '>' | '(' | ')' | '!' => None,
+        other => Some(other),
+    };
+    clean(prose).chars().filter_map(plain).collect()
+}
+
+impl fmt::Display for Remedy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.lines(None).join("\n"))
+    }
+}
+
+/// Its text, or null if there is nothing to do.
+impl Serialize for Remedy {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (!self.is_empty()).then(|| self.to_string()).serialize(serializer)
+    }
+}

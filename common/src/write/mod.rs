@@ -1,0 +1,5 @@
+//! Every change that a plugin makes.
+
+mod cluster;
+
+pub use self::cluster::ClusterWriter;

@@ -1,0 +1,127 @@
+//! The verdict on one role.
+//!
+//! Deletion takes a [`Deletable`], whose fields are private, and the only way to get one is
+//! [`Plan::recheck`](super::Plan::recheck): a role must be an orphan without a hold in two readings running.
+
+use common::arn::RoleArn;
+use common::inventory::{Role, RoleDetails, Stack};
+use common::service_account::ServiceAccountName;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::case::Case;
+use super::facts::is_kept;
+use super::hold::Orphan;
+use super::scope::Scope;
+use super::{Evidence, Hold, Reason, Verdict};
+
+#[derive(Clone, Debug)]
+pub struct Item {
+    pub arn: RoleArn,
+    pub reason: Reason,
+    /// What argues for the verdict, weightiest first.
+    pub evidence: Vec<Evidence>,
+    pub owner: Option<Owner>,
+    /// eksctl's, or under the `foreign-stack` hold, the other one.
+    pub stack: Option<String>,
+    /// The ServiceAccount that eksctl's stack is for.
+    pub stacked_service_account: Option<ServiceAccountName>,
+    pub hold: Option<Hold>,
+    pub details: Option<RoleDetails>,
+    /// It is annotated on ServiceAccounts, but nothing runs as them.
+    pub is_idle: bool,
+    /// It was to be deleted, but the second reading said otherwise.
+    pub was_spared: bool,
+    pub(super) deletable: Option<Deletable>,
+}
+
+impl Item {
+    pub fn is_deletable(&self) -> bool {
+        self.deletable.is_some()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Owner {
+    Eksctl,
+    Kops,
+}
+
+/// Permission to delete one role, exactly as it was when it was judged.
+#[derive(Clone, Debug)]
+pub struct Deletable {
+    details: RoleDetails,
+    stack: Option<Stack>,
+}
+
+impl Deletable {
+    pub fn role(&self) -> &Role {
+        &self.details.role
+    }
+
+    pub fn stack(&self) -> Option<&Stack> {
+        self.stack.as_ref()
+    }
+
+    /// What has changed since the judgement, if that voids it.
+    pub fn voided_by(&self, now: &RoleDetails) -> Option<Change> {
+        if now.role.id != self.details.role.id {
+            Some(Change::Id)
+        } else if now.role.trust != self.details.role.trust {
+            Some(Change::Trust)
+        } else if now.last_used != self.details.last_used {
+            Some(Change::LastUse)
+        } else {
+            is_kept(now).then_some(Change::KeepTag)
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Id,
+    Trust,
+    LastUse,
+    KeepTag,
+}
+
+/// In order of name.
+pub(super) fn judge_all(scope: &Scope<'_>, now: Timestamp) -> Vec<Item> {
+    let mentions = scope.index.mentions();
+    let mut items = Vec::new();
+    for case in scope.selected().filter_map(|role| Case::new(scope, role)) {
+        let evidence = case.evidence();
+        let reason = evidence.iter().map(Evidence::reason).min().unwrap_or(Reason::UnsupportedTrust);
+        let mut item = describe(&case, reason);
+        if let Some(details) = case.details.present().filter(|_| reason.verdict() == Verdict::Orphaned) {
+            let orphan = Orphan { details, evidence: &evidence, mentions: mentions.get(&item.arn.key()) };
+            item.hold = case.hold(&orphan, now);
+            if item.hold.is_none() {
+                item.deletable = Some(Deletable { details: details.clone(), stack: case.owning_stack().cloned() });
+            }
+        }
+        item.evidence = evidence.into_iter().filter(|it| it.reason().verdict() == reason.verdict()).collect();
+        items.push(item);
+    }
+    items.sort_by(|a, b| a.arn.name().cmp(b.arn.name()));
+    items
+}
+
+fn describe(case: &Case<'_>, reason: Reason) -> Item {
+    // A stack's age matters only where it would be deleted.
+    let stack = if reason.verdict() == Verdict::Orphaned { case.owning_stack() } else { case.stack };
+    Item {
+        arn: case.role.arn.clone(),
+        reason,
+        evidence: Vec::new(),
+        owner: stack.map(|_| Owner::Eksctl).or(case.kops_owner().map(|_| Owner::Kops)),
+        stack: stack.map(|stack| stack.name.clone()).or(case.foreign_stack()),
+        stacked_service_account: case.stack.and_then(Stack::service_account),
+        hold: None,
+        details: case.details.present().cloned(),
+        is_idle: case.index.is_idle(&case.role.arn),
+        was_spared: false,
+        deletable: None,
+    }
+}

@@ -1,0 +1,36 @@
+//! A closer look at the roles that nothing is seen to use.
+
+use std::collections::BTreeMap;
+
+use common::arn::RoleKey;
+use common::inventory::{RoleDetails, StackResource};
+use common::observed::Observed;
+use common::read::AccountReader;
+use futures::future::join_all;
+
+use crate::decide::{Observation, Request, scope};
+
+pub async fn details(
+    aws: &AccountReader,
+    request: &Request,
+    observation: &Observation,
+) -> BTreeMap<RoleKey, Observed<RoleDetails>> {
+    let roles = scope::roles_wanting_details(request, observation);
+    let details = join_all(roles.iter().map(|role| aws.role_details(role.arn.name()))).await;
+    roles.iter().map(|role| role.arn.key()).zip(details).collect()
+}
+
+/// The stack, made by anyone, behind each named role that eksctl's outputs do not account for.
+pub async fn other_stacks(
+    aws: &AccountReader,
+    request: &Request,
+    observation: &Observation,
+) -> BTreeMap<RoleKey, Observed<StackResource>> {
+    let regions = &scope::regions_with_other_stacks(observation, aws.region());
+    let roles = scope::roles_wanting_their_stack(request, observation);
+    let found = roles.into_iter().map(|role| async move {
+        let answers = join_all(regions.iter().map(|region| aws.stack_of_role(region, role.arn.name()))).await;
+        (role.arn.key(), answers.into_iter().find(|answer| *answer != Observed::Absent).unwrap_or(Observed::Absent))
+    });
+    join_all(found).await.into_iter().collect()
+}

@@ -1,0 +1,51 @@
+//! Errors and warnings about what was asked for.
+
+use std::time::Duration;
+
+use common::error::Error;
+use common::report::{count, warn_now};
+
+use crate::decide::{BadSelection, Plan};
+use crate::settings::Settings;
+
+const DAY: Duration = Duration::from_secs(86_400);
+
+impl From<BadSelection> for Error {
+    fn from(selection: BadSelection) -> Self {
+        match selection {
+            BadSelection::OtherAccount { role, account } => {
+                Self::new(format!("{role} is not in account {account}")).hint("choose that account with --profile")
+            }
+            BadSelection::NoSuchRole { name, account } => {
+                Self::new(format!("account {account} has no role {name}")).hint("run without names to see the roles")
+            }
+            BadSelection::NotForKubernetes(name) => Self::new(format!("role {name} trusts no Kubernetes issuer"))
+                .hint("only roles for ServiceAccounts are judged here"),
+            BadSelection::NotOfThisCluster(name) => Self::new(format!("role {name} does not belong to the cluster"))
+                .hint("if it is another cluster's, add --all-clusters"),
+            BadSelection::NothingIncluded(filter) => filter.nothing_included("role name"),
+        }
+    }
+}
+
+pub fn too_many(settings: &Settings, planned: usize) -> Error {
+    let (roles, most) = (count(planned, "role"), settings.max_deletions);
+    Error::new(format!("{roles} to delete is more than --max-deletions {most}; nothing was changed"))
+        .hint(format!("if the list is right, add --max-deletions {planned}; or name the roles"))
+}
+
+/// Flags that protect less than the user may think.
+pub fn warn_before_writing(settings: &Settings, plan: &Plan) {
+    for pattern in &plan.idle_exclusions {
+        warn_now(&format!("--exclude {pattern} matches no role's name, ARN or ServiceAccount, so it spares nothing"));
+    }
+    if settings.request.unused_for < DAY {
+        warn_now(
+            "--unused-for is less than a day, and IAM's record of use lags by hours. \
+             Note that m means minutes: six months is 180d",
+        );
+    }
+    for file in &plan.stray_files {
+        warn_now(&format!("{} is for the cluster {}, which was not read", file.file, file.cluster));
+    }
+}
