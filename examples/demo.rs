@@ -6,15 +6,27 @@ use lab::{DEAD, PROD, World, irsa_template, role_arn, trusts, trusts_ec2};
 use serde_json::json;
 
 const TOUR: [(&str, &str); 6] = [
-    ("A release wiped one ServiceAccount's role, and somebody deleted another.", "kubectl irsa restore"),
-    ("Repair them, and roll what runs without credentials.", "kubectl irsa restore --restart --approve"),
+    (
+        "A release wiped one ServiceAccount's role, and somebody deleted another.",
+        "kubectl irsa restore",
+    ),
+    (
+        "Repair them, and roll what runs without credentials.",
+        "kubectl irsa restore --restart --approve",
+    ),
     ("Which roles does nothing need?", "kubectl irsa orphans"),
     (
         "Delete the one that is certain. It is backed up first.",
         "kubectl irsa orphans --delete --approve legacy-importer",
     ),
-    ("Change your mind.", "kubectl irsa orphans --undo ~/.local/state/kubectl-irsa/backups/*.json --approve"),
-    ("A node group is degraded, and EKS does not say why.", "kubectl nodegroup rolecheck"),
+    (
+        "Change your mind.",
+        "kubectl irsa orphans --undo ~/.local/state/kubectl-irsa/backups/*.json --approve",
+    ),
+    (
+        "A node group is degraded, and EKS does not say why.",
+        "kubectl nodegroup rolecheck",
+    ),
 ];
 
 fn main() -> ExitCode {
@@ -62,7 +74,10 @@ fn broken_world(plugins: &std::path::Path) -> World {
     prod.create("serviceaccounts", "shop/checkout", json!({"metadata": helm}));
     prod.deployment("checkout", "shop/checkout", None);
     world.stack("shop/mailer");
-    prod.service_account("shop/reports", Some(&world.stack_from("shop/reports", &irsa_template("shop/reports", DEAD))));
+    prod.service_account(
+        "shop/reports",
+        Some(&world.stack_from("shop/reports", &irsa_template("shop/reports", DEAD))),
+    );
     world.stack("legacy/importer");
     world.role("terraform-exporter", &[trusts("legacy/exporter", PROD)], &[]);
 
@@ -72,6 +87,10 @@ fn broken_world(plugins: &std::path::Path) -> World {
     }
     world.node_group("batch", &role_arn("batch-node"), json!({}));
     let issue = json!({"code": "AccessDenied", "message": "The nodes have no access to the cluster."});
-    world.node_group("web", &role_arn("node"), json!({"status": "DEGRADED", "health": {"issues": [issue]}}));
+    world.node_group(
+        "web",
+        &role_arn("node"),
+        json!({"status": "DEGRADED", "health": {"issues": [issue]}}),
+    );
     world
 }

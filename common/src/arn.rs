@@ -53,15 +53,26 @@ impl RoleArn {
 
     #[must_use]
     pub fn without_path(&self) -> Self {
-        Self { path: "/".to_owned(), ..self.clone() }
+        Self {
+            path: "/".to_owned(),
+            ..self.clone()
+        }
     }
 
     pub fn account(&self) -> Account {
-        Account { partition: self.partition.clone(), id: self.account.clone() }
+        Account {
+            partition: self.partition.clone(),
+            id: self.account.clone(),
+        }
     }
 
     pub fn key(&self) -> RoleKey {
-        RoleKey(format!("{}:{}:{}", self.partition, self.account, self.name.to_ascii_lowercase()))
+        RoleKey(format!(
+            "{}:{}:{}",
+            self.partition,
+            self.account,
+            self.name.to_ascii_lowercase()
+        ))
     }
 
     pub fn same_role(&self, other: &Self) -> bool {
@@ -71,7 +82,11 @@ impl RoleArn {
 
 impl fmt::Display for RoleArn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "arn:{}:iam::{}:role{}{}", self.partition, self.account, self.path, self.name)
+        write!(
+            f,
+            "arn:{}:iam::{}:role{}{}",
+            self.partition, self.account, self.path, self.name
+        )
     }
 }
 

@@ -88,13 +88,20 @@ pub struct Question<'a> {
 impl<'a> Question<'a> {
     /// As it stands today.
     pub fn about(service_account: &'a ServiceAccountName) -> Self {
-        Self { service_account, role: None, audience: None }
+        Self {
+            service_account,
+            role: None,
+            audience: None,
+        }
     }
 
     /// As if it had this role by IRSA, whatever it has now.
     #[must_use]
     pub fn with_role(self, role: &'a RoleArn) -> Self {
-        Self { role: Some(role), ..self }
+        Self {
+            role: Some(role),
+            ..self
+        }
     }
 
     /// As if it were annotated with this audience. `None` leaves its own.
@@ -133,7 +140,10 @@ pub fn follow(inventory: &Inventory, cluster: &Cluster, question: Question<'_>) 
     let name = question.service_account;
     let live = cluster.service_accounts.get(name);
     let found = match question.role {
-        Some(role) => Ok(Binding { mechanism: Mechanism::Irsa, role: role.clone() }),
+        Some(role) => Ok(Binding {
+            mechanism: Mechanism::Irsa,
+            role: role.clone(),
+        }),
         None => find_binding(inventory, cluster, name, live),
     };
     let mut chain = Chain {
@@ -151,7 +161,9 @@ pub fn follow(inventory: &Inventory, cluster: &Cluster, question: Question<'_>) 
         (Mechanism::PodIdentity, _) => {
             // EKS assumes the role itself, and needs no provider.
             chain.provider = Link::Holds;
-            chain.trust = role.present().map_or(Link::Unknown, |role| trusts_eks(inventory, cluster, name, role));
+            chain.trust = role
+                .present()
+                .map_or(Link::Unknown, |role| trusts_eks(inventory, cluster, name, role));
         }
         (Mechanism::Irsa, Some(issuer)) => {
             let audience = question.audience.or(live.present().and_then(ServiceAccount::audience));
@@ -172,10 +184,15 @@ fn find_binding(
     name: &ServiceAccountName,
     live: Lookup<'_, ServiceAccount>,
 ) -> Result<Binding, Link> {
-    let association = cluster.associations.find(|association| association.service_account == *name);
+    let association = cluster
+        .associations
+        .find(|association| association.service_account == *name);
     if let Some(association) = association.present() {
         let role = association.roles.seen().next().ok_or(Link::Unknown)?;
-        return Ok(Binding { mechanism: Mechanism::PodIdentity, role: role.clone() });
+        return Ok(Binding {
+            mechanism: Mechanism::PodIdentity,
+            role: role.clone(),
+        });
     }
     if association.failure().or(live.failure()).is_some() {
         return Err(Link::Unreadable);
@@ -187,7 +204,10 @@ fn find_binding(
     let named = annotated.or_else(|| cluster.webhook.whole()?.role_of(name));
     // Text that is no ARN gives it no role.
     match named.and_then(|text| inventory.home.id.role_meant_by(text)) {
-        Some(role) => Ok(Binding { mechanism: Mechanism::Irsa, role }),
+        Some(role) => Ok(Binding {
+            mechanism: Mechanism::Irsa,
+            role,
+        }),
         None => Err(Link::Broken(Fault::NoRole)),
     }
 }
@@ -203,8 +223,13 @@ fn exists<T>(lookup: Lookup<'_, T>, fault: Fault) -> Link {
 
 /// The provider must be in the role's account, wherever the cluster is.
 fn has_provider(inventory: &Inventory, role: &RoleArn, issuer: &Issuer) -> Link {
-    let Some(account) = inventory.account_of(role) else { return Link::Unknown };
-    exists(account.providers.find(|provider| provider.issuer == *issuer), Fault::ProviderMissing(issuer.clone()))
+    let Some(account) = inventory.account_of(role) else {
+        return Link::Unknown;
+    };
+    exists(
+        account.providers.find(|provider| provider.issuer == *issuer),
+        Fault::ProviderMissing(issuer.clone()),
+    )
 }
 
 fn trusts_token(role: &Role, token: Token<'_>) -> Link {
@@ -213,9 +238,19 @@ fn trusts_token(role: &Role, token: Token<'_>) -> Link {
 }
 
 fn trusts_eks(inventory: &Inventory, cluster: &Cluster, service_account: &ServiceAccountName, role: &Role) -> Link {
-    let (Some(eks), account) = (&cluster.identity.eks, &inventory.home.id) else { return Link::Unknown };
-    let cluster_arn = &format!("arn:{}:eks:{}:{}:cluster/{}", account.partition, eks.region, account.id, eks.name);
-    let session = Session { account: &account.id, cluster_arn, cluster: &eks.name, service_account };
+    let (Some(eks), account) = (&cluster.identity.eks, &inventory.home.id) else {
+        return Link::Unknown;
+    };
+    let cluster_arn = &format!(
+        "arn:{}:eks:{}:{}:cluster/{}",
+        account.partition, eks.region, account.id, eks.name
+    );
+    let session = Session {
+        account: &account.id,
+        cluster_arn,
+        cluster: &eks.name,
+        service_account,
+    };
     judged(role.trust.admits_pod_identity(&session), || Refusal::NotForPodIdentity)
 }
 

@@ -29,7 +29,11 @@ impl Choice {
     pub fn read(flags: &Flags, context: Option<&str>, config: Option<&ClusterConfig>) -> Result<Self> {
         let given = Given::new(flags, config)?;
         let context = Kubeconfig::load(flags.kubeconfig.as_deref())?.context(context, flags)?;
-        Ok(Self { flags: flags.clone(), context, given })
+        Ok(Self {
+            flags: flags.clone(),
+            context,
+            given,
+        })
     }
 
     /// The first step. It calls a service only if nothing names the cluster.
@@ -45,7 +49,13 @@ impl Choice {
         if let Some(context) = &self.context {
             destination = destination.in_context(context, eks.as_ref());
         }
-        Ok(Connection { aws, cluster: kube.map(ClusterReader::new), eks, issuer, destination })
+        Ok(Connection {
+            aws,
+            cluster: kube.map(ClusterReader::new),
+            eks,
+            issuer,
+            destination,
+        })
     }
 }
 
@@ -75,9 +85,13 @@ impl Connection {
             announce(identity.name(), self.aws.region(), &account, Some(&identity.context));
             Result::Ok(account)
         };
-        let Some(eks) = &self.eks else { return Ok((account.await?, identity)) };
+        let Some(eks) = &self.eks else {
+            return Ok((account.await?, identity));
+        };
         let (account, described) = try_join!(account, self.aws.eks_cluster(eks).map(Ok))?;
-        let described = described.read()?.ok_or_else(|| no_such_cluster(&eks.name, &eks.region, &account))?;
+        let described = described
+            .read()?
+            .ok_or_else(|| no_such_cluster(&eks.name, &eks.region, &account))?;
         match guard(reader, &described).await {
             Guard::SameCluster => identity.issuer = described.issuer,
             Guard::OtherCluster(error) => return Err(error),

@@ -2,8 +2,14 @@
 
 use std::time::Duration;
 
-const UNITS: [(&str, f64); 6] =
-    [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0), ("w", 604_800.0)];
+const UNITS: [(&str, f64); 6] = [
+    ("ms", 0.001),
+    ("s", 1.0),
+    ("m", 60.0),
+    ("h", 3600.0),
+    ("d", 86_400.0),
+    ("w", 604_800.0),
+];
 const CENTURY: f64 = 100.0 * 365.0 * 86_400.0;
 
 /// Parses `30s`, `1h30m`, `1.5d` or `0`. Any other bare number is refused: `90` may mean days or seconds.
@@ -15,8 +21,14 @@ pub fn parse(text: &str) -> Result<Duration, String> {
     }
     let mut seconds = 0.0;
     loop {
-        let (number, tail) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != '.').ok_or_else(invalid)?);
-        let (unit, scale) = UNITS.iter().find(|(unit, _)| tail.starts_with(unit)).ok_or_else(invalid)?;
+        let (number, tail) = rest.split_at(
+            rest.find(|c: char| !c.is_ascii_digit() && c != '.')
+                .ok_or_else(invalid)?,
+        );
+        let (unit, scale) = UNITS
+            .iter()
+            .find(|(unit, _)| tail.starts_with(unit))
+            .ok_or_else(invalid)?;
         seconds += number.parse::<f64>().map_err(|_| invalid())? * scale;
         rest = &tail[unit.len()..];
         if seconds > CENTURY {
@@ -31,5 +43,9 @@ pub fn parse(text: &str) -> Result<Duration, String> {
 /// As kubectl reads `--request-timeout`: a bare number is seconds, and zero is no limit.
 pub(crate) fn parse_timeout(text: &str) -> Result<Duration, String> {
     let timeout = parse(text).or_else(|error| parse(&format!("{text}s")).map_err(|_| error))?;
-    Ok(if timeout.is_zero() { Duration::from_secs(365 * 86_400) } else { timeout })
+    Ok(if timeout.is_zero() {
+        Duration::from_secs(365 * 86_400)
+    } else {
+        timeout
+    })
 }

@@ -18,7 +18,10 @@ pub struct Error {
 
 impl Error {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), hints: Vec::new() }
+        Self {
+            message: message.into(),
+            hints: Vec::new(),
+        }
     }
 
     #[must_use]
@@ -44,7 +47,10 @@ impl std::error::Error for Error {}
 
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
-        Self { message: failure.to_string(), hints: failure.hint().into_iter().collect() }
+        Self {
+            message: failure.to_string(),
+            hints: failure.hint().into_iter().collect(),
+        }
     }
 }
 

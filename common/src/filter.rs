@@ -30,7 +30,11 @@ impl Filter {
 
     /// An `--include` that matches nothing is a mistake, and must not pass for a clean result.
     pub fn require_match(&self, what: &str, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
-        if self.includes_any(names) { Ok(()) } else { Err(self.nothing_included(what)) }
+        if self.includes_any(names) {
+            Ok(())
+        } else {
+            Err(self.nothing_included(what))
+        }
     }
 
     /// True also without `--include`.
@@ -39,8 +43,9 @@ impl Filter {
     }
 
     pub fn nothing_included(&self, what: &str) -> Error {
-        Error::new(format!("--include {} matches no {what}", self.include_text))
-            .hint(format!("a pattern must match the whole {what}; run without --include to see them all"))
+        Error::new(format!("--include {} matches no {what}", self.include_text)).hint(format!(
+            "a pattern must match the whole {what}; run without --include to see them all"
+        ))
     }
 }
 
@@ -55,7 +60,10 @@ impl Exclusions {
     pub fn new(values: &[String]) -> Result<Self> {
         let lower_case: Vec<_> = values.iter().map(|value| value.to_ascii_lowercase()).collect();
         let patterns = values.iter().flat_map(|value| split(value)).collect();
-        Ok(Self { patterns, globs: compile("--exclude", &lower_case)? })
+        Ok(Self {
+            patterns,
+            globs: compile("--exclude", &lower_case)?,
+        })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -69,9 +77,15 @@ impl Exclusions {
 
     /// The patterns that match none of these names.
     pub fn unused(&self, names: impl IntoIterator<Item = String>) -> Vec<String> {
-        let matches = names.into_iter().flat_map(|name| self.globs.matches(name.to_ascii_lowercase()));
+        let matches = names
+            .into_iter()
+            .flat_map(|name| self.globs.matches(name.to_ascii_lowercase()));
         let used: std::collections::HashSet<_> = matches.collect();
-        let unused = self.patterns.iter().enumerate().filter(|(index, _)| !used.contains(index));
+        let unused = self
+            .patterns
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| !used.contains(index));
         unused.map(|(_, pattern)| pattern.clone()).collect()
     }
 }
@@ -89,7 +103,10 @@ fn compile(flag: &str, values: &[String]) -> Result<GlobSet> {
         while pattern.contains("**") {
             pattern = pattern.replace("**", "*");
         }
-        let glob = GlobBuilder::new(&pattern).backslash_escape(true).empty_alternates(true).build();
+        let glob = GlobBuilder::new(&pattern)
+            .backslash_escape(true)
+            .empty_alternates(true)
+            .build();
         set.add(glob.map_err(|error| invalid(&pattern, error.kind()))?);
     }
     set.build().map_err(|error| invalid(&values.join(","), error.kind()))

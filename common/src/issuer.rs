@@ -32,7 +32,10 @@ impl Issuer {
     /// The region and ID of an EKS issuer, under its classic or its dual-stack host.
     fn eks(&self) -> Option<(&str, &str)> {
         let (host, id) = self.0.split_once("/id/")?;
-        let (region, domain) = host.strip_prefix("oidc.eks.").or(host.strip_prefix("oidc-eks."))?.split_once('.')?;
+        let (region, domain) = host
+            .strip_prefix("oidc.eks.")
+            .or(host.strip_prefix("oidc-eks."))?
+            .split_once('.')?;
         let domains = [
             "amazonaws.com",
             "amazonaws.com.cn",

@@ -93,14 +93,21 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(action: impl Into<String>, kind: Kind, message: impl Into<String>) -> Self {
-        Self { action: action.into(), kind, message: message.into() }
+        Self {
+            action: action.into(),
+            kind,
+            message: message.into(),
+        }
     }
 
     pub fn hint(&self) -> Option<String> {
         let kubernetes = Action::parse(&self.action).is_none();
         let hint = match (self.kind, kubernetes) {
             (Kind::Denied, false) => {
-                return Some(format!("allow {} for this identity, or choose another with --profile", self.action));
+                return Some(format!(
+                    "allow {} for this identity, or choose another with --profile",
+                    self.action
+                ));
             }
             (Kind::Denied, true) => {
                 return Some(format!(

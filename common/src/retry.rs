@@ -55,8 +55,18 @@ struct Outage {
 impl Gate {
     pub(crate) fn new(concurrency: usize, time_limit: Duration) -> Self {
         let now = Instant::now();
-        let state = State { rate: None, next_slot: now, last_slowed: now, outages: HashMap::new() };
-        Self { permits: Semaphore::new(concurrency), time_limit, state: Mutex::new(state), probing: Default::default() }
+        let state = State {
+            rate: None,
+            next_slot: now,
+            last_slowed: now,
+            outages: HashMap::new(),
+        };
+        Self {
+            permits: Semaphore::new(concurrency),
+            time_limit,
+            state: Mutex::new(state),
+            probing: Default::default(),
+        }
     }
 
     /// `attempt` must be safe to repeat. `place` names the other end in messages.
@@ -109,7 +119,11 @@ impl Gate {
             }
             let started = Instant::now();
             let result = timeout(self.time_limit, Box::pin(attempt())).await.unwrap_or_else(|_| {
-                Err(Failure::new(action, Kind::Timeout, format!("no answer from {place} in {:?}", self.time_limit)))
+                Err(Failure::new(
+                    action,
+                    Kind::Timeout,
+                    format!("no answer from {place} in {:?}", self.time_limit),
+                ))
             });
             terminal::request(action, place, started.elapsed(), result.as_ref().err());
             let failure = match result {
@@ -130,7 +144,11 @@ impl Gate {
                 unavailable < UNAVAILABLE_ATTEMPTS && spent < self.time_limit
             };
             if !again {
-                self.state().outages.entry(action.to_owned()).or_default().calls_given_up += 1;
+                self.state()
+                    .outages
+                    .entry(action.to_owned())
+                    .or_default()
+                    .calls_given_up += 1;
                 return Err(failure);
             }
             sleep(pause).await;
@@ -142,7 +160,10 @@ impl Gate {
     }
 
     fn is_doubtful(&self, action: &str) -> bool {
-        self.state().outages.get(action).is_some_and(|outage| outage.calls_given_up >= DOUBTFUL_AFTER)
+        self.state()
+            .outages
+            .get(action)
+            .is_some_and(|outage| outage.calls_given_up >= DOUBTFUL_AFTER)
     }
 
     /// A probe speaks only for the reads that were waiting for it. A later one finds out for itself.

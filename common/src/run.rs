@@ -51,7 +51,10 @@ fn end_panics_as_errors() {
     std::panic::set_hook(Box::new(|panic| {
         let cause = panic.payload_as_str().unwrap_or("no cause was given");
         // Written directly, since the panic may have come with the terminal's lock held.
-        let line = format!("error: internal error, please report it: {}\n", crate::output::text::clean(cause));
+        let line = format!(
+            "error: internal error, please report it: {}\n",
+            crate::output::text::clean(cause)
+        );
         let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
         std::process::exit(COULD_NOT_RUN.into());
     }));
@@ -59,7 +62,10 @@ fn end_panics_as_errors() {
 
 fn block_on(pipeline: impl Future<Output = Result<Outcome>>) -> Result<Outcome> {
     // The work is waiting, and each further thread brings its own heap.
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build();
     let runtime = runtime.map_err(|error| Error::new(format!("cannot start threads: {error}")))?;
     let result = runtime.block_on(Box::pin(pipeline));
     // A name lookup that hangs must not hold up the exit.
@@ -75,7 +81,10 @@ fn join_verbosity(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
         let text = word.to_str().unwrap_or_default();
         if is_level(text) && joined.pop_if(|last| last == "-v").is_some() {
             joined.push(format!("-v={text}").into());
-        } else if let Some(level) = text.strip_prefix("--v=").or(text.strip_prefix("-v")).filter(|rest| is_level(rest))
+        } else if let Some(level) = text
+            .strip_prefix("--v=")
+            .or(text.strip_prefix("-v"))
+            .filter(|rest| is_level(rest))
         {
             joined.push(format!("-v={level}").into());
         } else {
@@ -109,8 +118,16 @@ mod tests {
             let _ = std::thread::spawn(|| panic!("one\ntwo")).join();
         }
         let mut child = std::process::Command::new(std::env::current_exe().unwrap());
-        let output = child.arg("a_panic_is_one_line").env_clear().env(IS_CHILD, "1").output().unwrap();
-        assert_eq!(String::from_utf8_lossy(&output.stderr), "error: internal error, please report it: one two\n");
+        let output = child
+            .arg("a_panic_is_one_line")
+            .env_clear()
+            .env(IS_CHILD, "1")
+            .output()
+            .unwrap();
+        assert_eq!(
+            String::from_utf8_lossy(&output.stderr),
+            "error: internal error, please report it: one two\n"
+        );
         assert_eq!(output.status.code(), Some(2));
     }
 }

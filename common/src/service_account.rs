@@ -18,7 +18,10 @@ impl ServiceAccountName {
     /// `None` unless Kubernetes would accept both names, which also makes them safe in a URL.
     pub fn new(namespace: &str, name: &str) -> Option<Self> {
         let valid = is_namespace(namespace) && name.len() <= 253 && name.split('.').all(is_label);
-        valid.then(|| Self { namespace: namespace.to_owned(), name: name.to_owned() })
+        valid.then(|| Self {
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        })
     }
 
     /// From `namespace/name`.
@@ -49,6 +52,8 @@ pub fn is_namespace(text: &str) -> bool {
 }
 
 fn is_label(text: &str) -> bool {
-    let allowed = text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    let allowed = text
+        .chars()
+        .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
     allowed && !text.is_empty() && !text.starts_with('-') && !text.ends_with('-')
 }

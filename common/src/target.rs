@@ -38,39 +38,64 @@ pub struct Given {
 impl Given {
     pub fn new(flags: &Flags, config: Option<&ClusterConfig>) -> Result<Self> {
         let agree = |flag: &str, typed: &Option<String>, filed: Option<&String>| match (typed, filed, config) {
-            (Some(typed), Some(filed), Some(config)) if typed != filed => {
-                Err(Error::new(format!("{flag} {typed} contradicts {}, which says {filed}", config.root.file()))
-                    .hint(format!("drop {flag}, or use that cluster's file")))
-            }
+            (Some(typed), Some(filed), Some(config)) if typed != filed => Err(Error::new(format!(
+                "{flag} {typed} contradicts {}, which says {filed}",
+                config.root.file()
+            ))
+            .hint(format!("drop {flag}, or use that cluster's file"))),
             _ => Ok(typed.as_ref().or(filed).cloned()),
         };
         Ok(Self {
             cluster: agree("--cluster", &flags.cluster, config.map(|config| &config.name))?,
-            region: agree("--region", &flags.region, config.and_then(|config| config.region.as_ref()))?,
+            region: agree(
+                "--region",
+                &flags.region,
+                config.and_then(|config| config.region.as_ref()),
+            )?,
         })
     }
 }
 
 impl Target {
     pub async fn find(flags: &Flags, context: Option<&str>, given: Given) -> Result<Self> {
-        Self::behind(flags, Kubeconfig::load(flags.kubeconfig.as_deref())?.context(context, flags)?, given).await
+        Self::behind(
+            flags,
+            Kubeconfig::load(flags.kubeconfig.as_deref())?.context(context, flags)?,
+            given,
+        )
+        .await
     }
 
     pub(crate) async fn behind(flags: &Flags, context: Option<Context>, given: Given) -> Result<Self> {
-        let clues = context.as_ref().map(|context| context.clues.clone()).unwrap_or_default();
+        let clues = context
+            .as_ref()
+            .map(|context| context.clues.clone())
+            .unwrap_or_default();
         let kube = context.map(|context| Kube::new(context, flags.request_timeout));
         if let Some(name) = given.cluster.or(clues.cluster.clone()) {
-            return Ok(Self { aws: configure(flags, given.region, &clues).await?, kube, cluster: Identity::Eks(name) });
+            return Ok(Self {
+                aws: configure(flags, given.region, &clues).await?,
+                kube,
+                cluster: Identity::Eks(name),
+            });
         }
         let issuer = kube.as_ref().ok_or_else(no_context)?.issuer().await;
         let issuer =
             issuer.map_err(|failure| Error::from(failure).hint("if this is an EKS cluster, name it with --cluster"))?;
         let aws = configure(flags, given.region.or(issuer.eks_region().map(str::to_owned)), &clues).await?;
         if issuer.eks_region().is_none() {
-            return Ok(Self { aws, kube, cluster: Identity::Other(issuer) });
+            return Ok(Self {
+                aws,
+                kube,
+                cluster: Identity::Other(issuer),
+            });
         }
         match cluster_with_issuer(&aws, aws.region(), &issuer).await? {
-            Some(cluster) => Ok(Self { aws, kube, cluster: Identity::Eks(cluster.name) }),
+            Some(cluster) => Ok(Self {
+                aws,
+                kube,
+                cluster: Identity::Eks(cluster.name),
+            }),
             None => Err(no_cluster_with(&issuer, aws.region())),
         }
     }
@@ -80,18 +105,28 @@ const OTHER_ACCOUNT: &str = "check that the credentials are for the cluster's ac
 
 /// Flags and the file come first, then the kubeconfig, then the AWS environment.
 pub async fn configure(flags: &Flags, region: Option<String>, clues: &Clues) -> Result<Aws> {
-    let profile = flags.profile.as_deref().map(Profile::Flag).or(clues.profile.as_deref().map(Profile::Kubeconfig));
+    let profile = flags
+        .profile
+        .as_deref()
+        .map(Profile::Flag)
+        .or(clues.profile.as_deref().map(Profile::Kubeconfig));
     Aws::configure(region.or(clues.region.clone()), profile, flags.request_timeout).await
 }
 
 pub async fn cluster_with_issuer(aws: &Aws, region: &str, issuer: &Issuer) -> Read<Option<EksCluster>> {
-    Ok(aws.clusters(region).await?.into_iter().find(|cluster| cluster.has_issuer(issuer)))
+    Ok(aws
+        .clusters(region)
+        .await?
+        .into_iter()
+        .find(|cluster| cluster.has_issuer(issuer)))
 }
 
 impl EksCluster {
     pub fn is_served_at(&self, server: &str) -> bool {
         let plain = |url: &str| url.trim_end_matches('/').trim_end_matches(":443").to_ascii_lowercase();
-        self.endpoint.as_deref().is_some_and(|endpoint| plain(endpoint) == plain(server))
+        self.endpoint
+            .as_deref()
+            .is_some_and(|endpoint| plain(endpoint) == plain(server))
     }
 
     pub fn has_issuer(&self, issuer: &Issuer) -> bool {
@@ -105,8 +140,10 @@ pub fn no_context() -> Error {
 }
 
 pub fn no_cluster_with(issuer: &Issuer, region: &str) -> Error {
-    Error::new(format!("no EKS cluster of this account in {region} has the context's issuer, {issuer}"))
-        .hint(OTHER_ACCOUNT)
+    Error::new(format!(
+        "no EKS cluster of this account in {region} has the context's issuer, {issuer}"
+    ))
+    .hint(OTHER_ACCOUNT)
 }
 
 pub fn no_such_cluster(name: &str, region: &str, account: &Account) -> Error {
@@ -140,7 +177,10 @@ pub async fn guard(kube: &Kube, cluster: &EksCluster) -> Read<Result<()>> {
 /// The first line of a run: whose production this is.
 pub fn announce(cluster: &str, region: &str, account: &Account, context: Option<&str>) {
     let context = context.map(|name| format!(", context {name}")).unwrap_or_default();
-    terminal::say(&format!("cluster {cluster} ({region}, account {}){context}", account.id));
+    terminal::say(&format!(
+        "cluster {cluster} ({region}, account {}){context}",
+        account.id
+    ));
 }
 
 /// The flags that point a suggested command at the same account and cluster as this run.
@@ -160,17 +200,27 @@ impl Pointers {
     /// `context` is given only if it is not the current one.
     pub fn new(flags: &Flags, aws: &Aws, context: Option<&str>) -> Self {
         let flag = |name: &str, value: Option<&str>| {
-            value.map(|value| format!(" {name} {}", quote(value))).unwrap_or_default()
+            value
+                .map(|value| format!(" {name} {}", quote(value)))
+                .unwrap_or_default()
         };
         let kubeconfig = flags.kubeconfig.as_ref().map(|path| path.display().to_string());
-        let groups: String = flags.as_group.iter().map(|group| flag("--as-group", Some(group))).collect();
+        let groups: String = flags
+            .as_group
+            .iter()
+            .map(|group| flag("--as-group", Some(group)))
+            .collect();
         let kubectl = [
             flag("--kubeconfig", kubeconfig.as_deref()),
             flag("--context", context),
             flag("--as", flags.as_user.as_deref()),
             groups,
         ];
-        let typed = [("--cluster", &flags.cluster), ("--region", &flags.region), ("--profile", &flags.profile)];
+        let typed = [
+            ("--cluster", &flags.cluster),
+            ("--region", &flags.region),
+            ("--profile", &flags.profile),
+        ];
         let profile = flag("--profile", aws.profile());
         Self {
             aws: format!("--region {}{profile}", aws.region()),

@@ -20,9 +20,20 @@ fn main() {
         "AWS answers after {LATENCY:?}; the API server is on loopback. Times are medians of {} runs.",
         measure::RUNS
     );
-    let parts = [("account", account as fn(&Path)), ("nodes", nodes), ("growth", growth), ("input", input)];
-    assert!(parts.iter().any(|(name, _)| wanted(name)), "usage: cargo benchmark [account|nodes|growth|input]");
-    parts.iter().filter(|(name, _)| wanted(name)).for_each(|(_, part)| part(&plugins));
+    let parts = [
+        ("account", account as fn(&Path)),
+        ("nodes", nodes),
+        ("growth", growth),
+        ("input", input),
+    ];
+    assert!(
+        parts.iter().any(|(name, _)| wanted(name)),
+        "usage: cargo benchmark [account|nodes|growth|input]"
+    );
+    parts
+        .iter()
+        .filter(|(name, _)| wanted(name))
+        .for_each(|(_, part)| part(&plugins));
 }
 
 fn world(plugins: &Path, title: &str, arrange: impl FnOnce(&World)) -> World {
@@ -56,11 +67,18 @@ fn floor(world: &World) -> Sample {
 fn describe_each(world: &World) -> Sample {
     let fetch = |latency| {
         world.aws.behaviour().latency = latency;
-        let (started, listing) = (Instant::now(), world.aws.call_as_client("cloudformation:ListStacks", &[]));
+        let (started, listing) = (
+            Instant::now(),
+            world.aws.call_as_client("cloudformation:ListStacks", &[]),
+        );
         let names = xml(&listing, "StackName");
-        names
-            .iter()
-            .for_each(|name| drop(world.aws.call_as_client("cloudformation:DescribeStacks", &[("StackName", name)])));
+        names.iter().for_each(|name| {
+            drop(
+                world
+                    .aws
+                    .call_as_client("cloudformation:DescribeStacks", &[("StackName", name)]),
+            )
+        });
         Sample::in_process(1 + names.len(), started.elapsed())
     };
     fetch(Duration::ZERO);
@@ -68,7 +86,11 @@ fn describe_each(world: &World) -> Sample {
 }
 
 fn account(plugins: &Path) {
-    let fleet = Fleet { stacks: 500, roles: 5000, pods: 0 };
+    let fleet = Fleet {
+        stacks: 500,
+        roles: 5000,
+        pods: 0,
+    };
     let mut world = world(plugins, "500 stacks among 5,000 roles", |world| world.fleet(fleet));
     let floor = floor(&world);
     let of_floor =
@@ -80,14 +102,19 @@ fn account(plugins: &Path) {
     world.link(&tools::jq());
     world.file("baseline.sh", include_str!("baseline.sh"));
     assert_eq!(world.run("bash baseline.sh").stdout.lines().count(), Fleet::LOST);
-    of_floor("`aws`, `jq` and `kubectl` script", measure(&mut world, "bash baseline.sh", 0));
+    of_floor(
+        "`aws`, `jq` and `kubectl` script",
+        measure(&mut world, "bash baseline.sh", 0),
+    );
     of_floor("one describe for each stack (one run)", describe_each(&world));
 
     (fleet.stacks - Fleet::LOST..fleet.stacks)
         .for_each(|index| world.prod.service_account(&Fleet::account(index), None));
     let after_wipe = |command: &str| {
         let wipe = json!({"metadata": {"annotations": {ROLE_ANNOTATION: null}}});
-        Fleet::each(fleet.stacks, |index| world.prod.patch("serviceaccounts", &Fleet::account(index), &wipe));
+        Fleet::each(fleet.stacks, |index| {
+            world.prod.patch("serviceaccounts", &Fleet::account(index), &wipe)
+        });
         let sample = sample(&world, command, 0);
         assert!((0..fleet.stacks).all(|index| world.prod.role_of(&Fleet::account(index)) == Some(Fleet::role(index))));
         sample
@@ -100,15 +127,26 @@ fn account(plugins: &Path) {
         )
     };
     world.file("loop.sh", (0..fleet.stacks).map(annotate).collect::<String>());
-    let (by_loop, by_plugin) = (after_wipe("bash -e loop.sh"), median(|| after_wipe("kubectl irsa restore --approve")));
+    let (by_loop, by_plugin) = (
+        after_wipe("bash -e loop.sh"),
+        median(|| after_wipe("kubectl irsa restore --approve")),
+    );
     print("repair 500: `kubectl annotate` loop (one run)", &by_loop, "");
-    print("repair 500: `restore --approve`", &by_plugin, &format!("{:.0}x faster", by_loop.ratio(&by_plugin)));
+    print(
+        "repair 500: `restore --approve`",
+        &by_plugin,
+        &format!("{:.0}x faster", by_loop.ratio(&by_plugin)),
+    );
 }
 
 fn nodes(plugins: &Path) {
     let mut world = world(plugins, "30 node groups on 3 roles", |world| world.node_fleet(30));
     let live = measure(&mut world, "kubectl nodegroup rolecheck", 0);
-    print("`rolecheck`", &live, &format!("{:.1} round trips", live.took.div_duration_f64(LATENCY)));
+    print(
+        "`rolecheck`",
+        &live,
+        &format!("{:.1} round trips", live.took.div_duration_f64(LATENCY)),
+    );
     world.file("cluster.yaml", include_str!("../cluster.yaml"));
     print(
         "`rolecheck --offline`, through kubectl",
@@ -125,16 +163,30 @@ fn nodes(plugins: &Path) {
 fn growth(plugins: &Path) {
     let mut small: Option<[Sample; 2]> = None;
     for scale in [1, 10] {
-        let fleet = Fleet { stacks: 200 * scale, roles: 1000 * scale, pods: 2000 * scale };
+        let fleet = Fleet {
+            stacks: 200 * scale,
+            roles: 1000 * scale,
+            pods: 2000 * scale,
+        };
         let title = format!("{} stacks, {} roles, {} pods", fleet.stacks, fleet.roles, fleet.pods);
         let mut world = world(plugins, &title, |world| world.fleet(fleet));
-        let pod_size = world.prod.get("pods", &format!("{}-0", Fleet::account(0))).to_string().len();
-        print("floor: the pages of stacks", &floor(&world), &format!("a pod is {:.1} kB", pod_size as f64 / 1e3));
+        let pod_size = world
+            .prod
+            .get("pods", &format!("{}-0", Fleet::account(0)))
+            .to_string()
+            .len();
+        print(
+            "floor: the pages of stacks",
+            &floor(&world),
+            &format!("a pod is {:.1} kB", pod_size as f64 / 1e3),
+        );
         // Called directly: kubectl's own memory, before it hands over, would hide the plugin's.
         let samples =
             ["restore", "orphans"].map(|command| measure(&mut world, &format!("kubectl-irsa-{command} -o json"), 1));
         for (index, name) in ["`restore`", "`orphans`"].into_iter().enumerate() {
-            let growth = small.as_ref().map(|small| format!("{:.1}x the time", samples[index].ratio(&small[index])));
+            let growth = small
+                .as_ref()
+                .map(|small| format!("{:.1}x the time", samples[index].ratio(&small[index])));
             print(name, &samples[index], &growth.unwrap_or_default());
         }
         small = Some(samples);
@@ -143,8 +195,9 @@ fn growth(plugins: &Path) {
 
 fn input(plugins: &Path) {
     let mut world = world(plugins, "Config files that are refused", |_| ());
-    let bomb = (0..40)
-        .fold("a0: &a0 [x]\n".to_owned(), |text, n| text + &format!("a{0}: &a{0} [*a{n}, *a{n}, *a{n}]\n", n + 1));
+    let bomb = (0..40).fold("a0: &a0 [x]\n".to_owned(), |text, n| {
+        text + &format!("a{0}: &a{0} [*a{n}, *a{n}, *a{n}]\n", n + 1)
+    });
     for (name, text) in [
         ("100 MB", "a: b\n".repeat(20_000_000)),
         ("16 MB of nesting", "[".repeat(16_000_000)),
@@ -154,6 +207,10 @@ fn input(plugins: &Path) {
         ("alias bomb", bomb),
     ] {
         world.file("bad.yaml", text);
-        print(name, &measure(&mut world, "kubectl-nodegroup-rolecheck --offline -f bad.yaml", 2), "");
+        print(
+            name,
+            &measure(&mut world, "kubectl-nodegroup-rolecheck --offline -f bad.yaml", 2),
+            "",
+        );
     }
 }

@@ -92,7 +92,9 @@ pub struct Args {
 }
 
 fn issuer(text: &str) -> Result<Issuer, &'static str> {
-    let issuer = Issuer::from_provider_arn(text).or_else(|| Issuer::parse(text)).filter(|it| it.as_str().contains('.'));
+    let issuer = Issuer::from_provider_arn(text)
+        .or_else(|| Issuer::parse(text))
+        .filter(|it| it.as_str().contains('.'));
     issuer.ok_or("expected an issuer's URL, as in https://oidc.eks.REGION.amazonaws.com/id/ID")
 }
 

@@ -27,7 +27,10 @@ pub struct Declared {
 impl Declared {
     /// eksctl makes its role from the `karpenter` section, without an entry in the list.
     pub fn karpenter() -> ServiceAccountName {
-        ServiceAccountName { namespace: "karpenter".to_owned(), name: "karpenter".to_owned() }
+        ServiceAccountName {
+            namespace: "karpenter".to_owned(),
+            name: "karpenter".to_owned(),
+        }
     }
 }
 
@@ -39,10 +42,17 @@ pub fn read(path: &Path) -> Result<(Vec<Declared>, Vec<ClusterConfig>)> {
     Layout::KOPS.check(&documents)?;
     let configs = ClusterConfig::among(&documents)?;
     let manifests = documents.iter().filter(|root| root.is_kind("kops", "Cluster"));
-    let declared: Vec<_> = configs.iter().map(eksctl).chain(manifests.map(kops)).collect::<Result<_>>()?;
+    let declared: Vec<_> = configs
+        .iter()
+        .map(eksctl)
+        .chain(manifests.map(kops))
+        .collect::<Result<_>>()?;
     if declared.is_empty() {
-        return Err(Error::new(format!("{} holds neither an eksctl ClusterConfig nor a kOps Cluster", source.name))
-            .hint("check its apiVersion and kind; kops get cluster -o yaml prints a manifest"));
+        return Err(Error::new(format!(
+            "{} holds neither an eksctl ClusterConfig nor a kOps Cluster",
+            source.name
+        ))
+        .hint("check its apiVersion and kind; kops get cluster -o yaml prints a manifest"));
     }
     Ok((declared, configs))
 }
@@ -70,11 +80,15 @@ fn eksctl(config: &ClusterConfig) -> Result<Declared> {
     let mut associations = root.list_at(&["iam", "podIdentityAssociations"])?;
     for addon in root.list_at(&["addons"])? {
         declared.addons.push(addon.required_text(&["name"])?);
-        declared.roles.extend(addon.role_at(&["serviceAccountRoleARN"])?.map(|(arn, _)| arn));
+        declared
+            .roles
+            .extend(addon.role_at(&["serviceAccountRoleARN"])?.map(|(arn, _)| arn));
         associations.extend(addon.list_at(&["podIdentityAssociations"])?);
     }
     for association in associations {
-        declared.roles.extend(association.role_at(&["roleARN"])?.map(|(arn, _)| arn));
+        declared
+            .roles
+            .extend(association.role_at(&["roleARN"])?.map(|(arn, _)| arn));
     }
     Ok(declared)
 }

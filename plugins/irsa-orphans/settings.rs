@@ -55,7 +55,9 @@ impl Settings {
         let contexts = choose_contexts(&args)?;
 
         // A lone file says which cluster a lone context must be. Among several, each goes by its name.
-        let lone_config = configs.first().filter(|_| configs.len() == 1 && contexts.chosen.len() <= 1);
+        let lone_config = configs
+            .first()
+            .filter(|_| configs.len() == 1 && contexts.chosen.len() <= 1);
         let mut given = Given::new(flags, lone_config)?;
         if args.all_clusters {
             given.cluster = flags.cluster.clone();
@@ -78,7 +80,15 @@ impl Settings {
             (true, true) => Mode::Apply,
         };
         let backups = Store::new(args.backup_dir.clone());
-        Ok(Self { mode, request, max_deletions: args.max_deletions, backups, contexts, given, args })
+        Ok(Self {
+            mode,
+            request,
+            max_deletions: args.max_deletions,
+            backups,
+            contexts,
+            given,
+            args,
+        })
     }
 
     /// The run is about one cluster, so a context that leads elsewhere is a mistake.
@@ -94,7 +104,10 @@ fn choose_contexts(args: &Args) -> Result<Contexts> {
         path => Kubeconfig::load(path)?,
     };
     let current = kubeconfig.context(None, flags);
-    let mut contexts = Contexts { has_current: matches!(current, Ok(Some(_))), ..Contexts::default() };
+    let mut contexts = Contexts {
+        has_current: matches!(current, Ok(Some(_))),
+        ..Contexts::default()
+    };
     let mut broken = Vec::new();
     for name in kubeconfig.context_names() {
         match kubeconfig.context(Some(&name), flags) {
@@ -119,8 +132,10 @@ fn choose_contexts(args: &Args) -> Result<Contexts> {
         return Err(no_context().hint("or add --all-clusters, which needs no kubeconfig"));
     }
     if contexts.chosen.len() > 1 && flags.cluster.is_some() {
-        return Err(Error::new("--cluster names one cluster, but there are several contexts")
-            .hint("drop --cluster; each context names its own"));
+        return Err(
+            Error::new("--cluster names one cluster, but there are several contexts")
+                .hint("drop --cluster; each context names its own"),
+        );
     }
     Ok(contexts)
 }

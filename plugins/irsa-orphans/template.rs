@@ -19,13 +19,20 @@ impl Template {
     pub fn parse(text: &str) -> Option<Self> {
         let root: Value = serde_json::from_str(text).ok()?;
         let is_role = |resource: &Value| resource["Type"] == ROLE_TYPE && resource["Properties"].is_object();
-        let role = root["Resources"].as_object()?.iter().find(|(_, resource)| is_role(resource))?.0.clone();
+        let role = root["Resources"]
+            .as_object()?
+            .iter()
+            .find(|(_, resource)| is_role(resource))?
+            .0
+            .clone();
         Some(Self { root, role })
     }
 
     pub fn trusts(&self, issuer: &Issuer) -> bool {
         let trust = self.root["Resources"][&self.role]["Properties"]["AssumeRolePolicyDocument"].to_string();
-        trust.to_ascii_lowercase().contains(&format!("oidc-provider/{}\"", issuer.as_str().to_ascii_lowercase()))
+        trust
+            .to_ascii_lowercase()
+            .contains(&format!("oidc-provider/{}\"", issuer.as_str().to_ascii_lowercase()))
     }
 
     /// A resource that is more than the role and its own inline policies, if there is one.
@@ -49,7 +56,9 @@ impl Template {
 
     /// Whether the role would outlive the stack.
     pub fn retains_role(&self) -> bool {
-        self.root["Resources"][&self.role].get("DeletionPolicy").is_some_and(|policy| policy != "Delete")
+        self.root["Resources"][&self.role]
+            .get("DeletionPolicy")
+            .is_some_and(|policy| policy != "Delete")
     }
 
     /// The template, changed to make this very role. It may name a policy or boundary that is long gone.
@@ -59,7 +68,10 @@ impl Template {
         };
         properties.insert("RoleName".to_owned(), json!(role.arn.name()));
         let path = role.arn.has_path().then(|| role.arn.path());
-        for (key, value) in [("Path", path), ("PermissionsBoundary", role.permissions_boundary.as_deref())] {
+        for (key, value) in [
+            ("Path", path),
+            ("PermissionsBoundary", role.permissions_boundary.as_deref()),
+        ] {
             match value {
                 Some(value) => properties.insert(key.to_owned(), json!(value)),
                 None => properties.remove(key),

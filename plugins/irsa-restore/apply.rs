@@ -32,7 +32,12 @@ struct Repairer<'a> {
 /// One result for each item, in the plan's order.
 pub async fn apply(request: &Request, reader: &ClusterReader, observation: &Observation, plan: &Plan) -> Vec<Repair> {
     let _progress = Progress::start("Repairing");
-    let repairer = Repairer { request, observation, reader, writer: ClusterWriter::new(reader, FIELD_MANAGER) };
+    let repairer = Repairer {
+        request,
+        observation,
+        reader,
+        writer: ClusterWriter::new(reader, FIELD_MANAGER),
+    };
     let namespaces = repairer.create_namespaces(&plan.items).await;
     let repairs = stream::iter(&plan.items).map(|item| repairer.repair(item, &namespaces));
     repairs.buffered(ITEMS_AT_ONCE).collect().await
@@ -47,7 +52,11 @@ impl Repairer<'_> {
     }
 
     async fn create_namespace(&self, name: &str) -> Read<()> {
-        match self.writer.create(NAMESPACES, None, &json!({"metadata": {"name": name}})).await {
+        match self
+            .writer
+            .create(NAMESPACES, None, &json!({"metadata": {"name": name}}))
+            .await
+        {
             Err(failure) if failure.kind != Kind::Conflict => Err(failure),
             _ => Ok(()),
         }
@@ -59,7 +68,11 @@ impl Repairer<'_> {
             Some(Err(failure)) if judgement.write.is_some() => Written::Failed(failure.clone()),
             _ => self.write(item, &mut judgement).await.unwrap_or_else(Written::Failed),
         };
-        let mut repair = Repair { judgement, written, rolled: BTreeMap::new() };
+        let mut repair = Repair {
+            judgement,
+            written,
+            rolled: BTreeMap::new(),
+        };
         if repair.judgement.has_its_role(&repair.written) {
             repair.rolled = self.roll(item).await;
         }
@@ -72,7 +85,9 @@ impl Repairer<'_> {
         let mut attempts = 0;
         while let Some(write) = &judgement.write {
             attempts += 1;
-            let Err(failure) = self.send(name, write).await else { return Ok(Written::Done) };
+            let Err(failure) = self.send(name, write).await else {
+                return Ok(Written::Done);
+            };
             let is_patch = matches!(write, Write::Patch { .. });
             match failure.kind {
                 _ if attempts == ATTEMPTS => return Err(failure),
@@ -96,12 +111,19 @@ impl Repairer<'_> {
             Write::Create { metadata, .. } => {
                 let mut object = json!({"metadata": metadata});
                 object["metadata"]["name"] = json!(name.name);
-                self.writer.create(SERVICE_ACCOUNTS, Some(&name.namespace), &object).await
+                self.writer
+                    .create(SERVICE_ACCOUNTS, Some(&name.namespace), &object)
+                    .await
             }
-            Write::Patch { metadata, resource_version } => {
+            Write::Patch {
+                metadata,
+                resource_version,
+            } => {
                 let mut patch = json!({"metadata": metadata});
                 patch["metadata"]["resourceVersion"] = json!(resource_version);
-                self.writer.patch(SERVICE_ACCOUNTS, &name.namespace, &name.name, &patch).await
+                self.writer
+                    .patch(SERVICE_ACCOUNTS, &name.namespace, &name.name, &patch)
+                    .await
             }
         };
         sent.map(drop)
@@ -118,7 +140,10 @@ impl Repairer<'_> {
         let patch = json!({"spec": {"template": {"metadata": {"annotations": annotations}}}});
         let mut results = BTreeMap::new();
         for (restart, kind) in rollable {
-            let rolled = self.writer.patch(kind, &item.wanted.name.namespace, &restart.name, &patch).await;
+            let rolled = self
+                .writer
+                .patch(kind, &item.wanted.name.namespace, &restart.name, &patch)
+                .await;
             results.insert(restart.reference.clone(), rolled.map(drop));
         }
         results

@@ -59,7 +59,8 @@ pub async fn finish(
     let (aws, reader, request) = (&connection.aws, connection.reader()?, &settings.request);
     let _progress = first.progress;
     let mut home = AwsAccount::new(account);
-    home.stacks.insert(aws.region().to_owned(), first.stacks.await.required()?);
+    home.stacks
+        .insert(aws.region().to_owned(), first.stacks.await.required()?);
     home.providers = first.providers.await;
     let mut cluster = Cluster::new(identity);
     cluster.service_accounts = first.service_accounts.await.required()?;
@@ -69,17 +70,33 @@ pub async fn finish(
     cluster.workloads.insert(PODS, first.pods.await);
     let listed_roles = first.roles.await;
     // Otherwise the listing only saves calls, and its failure is no gap if those succeed.
-    home.roles = if request.from_trust_policies { listed_roles.clone() } else { Listing::NotRead };
-    let mut observation = Observation { inventory: Inventory::new(home, Vec::new()), cluster };
+    home.roles = if request.from_trust_policies {
+        listed_roles.clone()
+    } else {
+        Listing::NotRead
+    };
+    let mut observation = Observation {
+        inventory: Inventory::new(home, Vec::new()),
+        cluster,
+    };
 
     let wanted = decide::wanted(request, &observation);
     if settings.role_checks {
         let home = &mut observation.inventory.home;
-        let arns = wanted.iter().flat_map(|it| &it.roles).map(|it| &it.arn).filter(|arn| home.id.owns(arn));
+        let arns = wanted
+            .iter()
+            .flat_map(|it| &it.roles)
+            .map(|it| &it.arn)
+            .filter(|arn| home.id.owns(arn));
         home.named_roles = aws.roles_named(arns, &listed_roles).await;
     }
     let kinds = decide::restart::controllers_to_read(&wanted, &observation);
-    let controllers = join_all(kinds.iter().map(|kind| reader.workloads(*kind, request.namespace.as_deref()))).await;
+    let controllers = join_all(
+        kinds
+            .iter()
+            .map(|kind| reader.workloads(*kind, request.namespace.as_deref())),
+    )
+    .await;
     observation.cluster.workloads.extend(kinds.into_iter().zip(controllers));
     Ok(observation)
 }

@@ -26,7 +26,10 @@ impl Settings {
             return Err(error.hint("for patterns, use --include"));
         }
         let config = match &args.config_file {
-            Some(path) => Some(ClusterConfig::read_for_service_accounts(path, flags.cluster.as_deref())?),
+            Some(path) => Some(ClusterConfig::read_for_service_accounts(
+                path,
+                flags.cluster.as_deref(),
+            )?),
             None => None,
         };
         let request = Request {

@@ -4,8 +4,14 @@ mod launch;
 
 fn main() -> std::process::ExitCode {
     let commands = &[
-        ("restore", "Put deleted or overwritten IRSA ServiceAccounts back from their CloudFormation stacks"),
-        ("orphans", "Find IAM roles for ServiceAccounts that nothing needs, and delete them safely"),
+        (
+            "restore",
+            "Put deleted or overwritten IRSA ServiceAccounts back from their CloudFormation stacks",
+        ),
+        (
+            "orphans",
+            "Find IAM roles for ServiceAccounts that nothing needs, and delete them safely",
+        ),
     ];
     launch::Plugin { name: "irsa", commands }.main()
 }

@@ -19,10 +19,17 @@ pub struct Plugin {
 impl Plugin {
     pub fn main(&self) -> ExitCode {
         let mut words: Vec<OsString> = std::env::args_os().collect();
-        let called = if words.is_empty() { OsString::new() } else { words.remove(0) };
+        let called = if words.is_empty() {
+            OsString::new()
+        } else {
+            words.remove(0)
+        };
         let called = Path::new(&called).file_stem().unwrap_or_default().to_string_lossy();
         // kubectl looks for kubectl_complete-irsa under krew, and kubectl_complete-irsa-restore without it.
-        if let Some(rest) = called.strip_prefix("kubectl_complete-").and_then(|rest| rest.strip_prefix(self.name)) {
+        if let Some(rest) = called
+            .strip_prefix("kubectl_complete-")
+            .and_then(|rest| rest.strip_prefix(self.name))
+        {
             words.splice(..0, rest.strip_prefix('-').map(OsString::from));
             return self.complete(&words);
         }
@@ -33,8 +40,11 @@ impl Plugin {
             }
             Some(command) if self.has(command) => self.run(command, &words[1..]),
             Some(other) => {
-                let known: Vec<_> =
-                    self.commands.iter().map(|(command, _)| format!("kubectl {} {command}", self.name)).collect();
+                let known: Vec<_> = self
+                    .commands
+                    .iter()
+                    .map(|(command, _)| format!("kubectl {} {command}", self.name))
+                    .collect();
                 fail(
                     &format!("unknown command {other:?}"),
                     &format!("the command comes first: {}", known.join(", or ")),
@@ -48,8 +58,11 @@ impl Plugin {
     }
 
     fn help(&self) -> String {
-        let commands: String =
-            self.commands.iter().map(|(command, about)| format!("  {command:<11}{about}\n")).collect();
+        let commands: String = self
+            .commands
+            .iter()
+            .map(|(command, about)| format!("  {command:<11}{about}\n"))
+            .collect();
         format!(
             "Usage: kubectl {0} <COMMAND> [OPTIONS]\n\nCommands:\n{commands}\nkubectl {0} <COMMAND> --help has the flags and examples.\n",
             self.name
@@ -61,19 +74,34 @@ impl Plugin {
         if words.len() > 1 && self.has(&first) {
             return self.run(&first, &[&["__complete".into()], &words[1..]].concat());
         }
-        let matching = self.commands.iter().filter(|(command, _)| words.len() <= 1 && command.starts_with(&*first));
-        print(&(matching.map(|(command, about)| format!("{command}\t{about}\n")).collect::<String>() + ":4\n"))
+        let matching = self
+            .commands
+            .iter()
+            .filter(|(command, _)| words.len() <= 1 && command.starts_with(&*first));
+        print(
+            &(matching
+                .map(|(command, about)| format!("{command}\t{about}\n"))
+                .collect::<String>()
+                + ":4\n"),
+        )
     }
 
     fn run(&self, command: &str, args: &[OsString]) -> ExitCode {
         let file = format!("kubectl-{}-{command}{}", self.name, std::env::consts::EXE_SUFFIX);
-        let sibling = std::env::current_exe().and_then(std::fs::canonicalize).map(|own| own.with_file_name(&file));
-        sibling.and_then(|path| hand_over(Command::new(path).args(args))).unwrap_or_else(|error| {
-            fail(
-                &format!("cannot run {file}, which must lie beside kubectl-{}: {error}", self.name),
-                "install the plugin again",
-            )
-        })
+        let sibling = std::env::current_exe()
+            .and_then(std::fs::canonicalize)
+            .map(|own| own.with_file_name(&file));
+        sibling
+            .and_then(|path| hand_over(Command::new(path).args(args)))
+            .unwrap_or_else(|error| {
+                fail(
+                    &format!(
+                        "cannot run {file}, which must lie beside kubectl-{}: {error}",
+                        self.name
+                    ),
+                    "install the plugin again",
+                )
+            })
     }
 }
 
@@ -85,7 +113,12 @@ fn hand_over(command: &mut Command) -> std::io::Result<ExitCode> {
 
 #[cfg(not(unix))]
 fn hand_over(command: &mut Command) -> std::io::Result<ExitCode> {
-    Ok(command.status()?.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(COULD_NOT_RUN).into())
+    Ok(command
+        .status()?
+        .code()
+        .and_then(|code| u8::try_from(code).ok())
+        .unwrap_or(COULD_NOT_RUN)
+        .into())
 }
 
 // A closed pipe is no error, so neither of these looks at the result of its write.

@@ -21,26 +21,40 @@ pub fn parse(map_roles: &str) -> Result<Vec<Row>, String> {
     let documents = yaml::parse(map_roles.trim_start_matches('\u{feff}'))
         .map_err(|error| format!("line {}: {}", error.line, error.message))?;
     let mut documents = documents.iter().filter(|document| !document.is_null());
-    let Some(root) = documents.next() else { return Ok(Vec::new()) };
+    let Some(root) = documents.next() else {
+        return Ok(Vec::new());
+    };
     if let Some(second) = documents.next() {
         return Err(format!("line {}: a second YAML document follows the list", second.line));
     }
     let items = root.list().ok_or_else(|| not_a(root, "it", "list"))?;
-    items.iter().filter(|item| !item.is_null()).filter_map(|item| row(item).transpose()).collect()
+    items
+        .iter()
+        .filter(|item| !item.is_null())
+        .filter_map(|item| row(item).transpose())
+        .collect()
 }
 
 fn row(item: &Node) -> Result<Option<Row>, String> {
     item.map().ok_or_else(|| not_a(item, "a row", "map"))?;
     let field = |key| item.get_ignoring_case(key).filter(|node| !node.is_null());
     let text = |node: &Node, what: &str| {
-        node.text().map(|text| text.trim().to_owned()).ok_or_else(|| not_a(node, what, "string"))
+        node.text()
+            .map(|text| text.trim().to_owned())
+            .ok_or_else(|| not_a(node, what, "string"))
     };
-    let groups =
-        field("groups").map_or(Ok(&[][..]), |node| node.list().ok_or_else(|| not_a(node, "groups", "list")))?;
-    let groups = groups.iter().map(|group| text(group, "a group")).collect::<Result<_, _>>()?;
+    let groups = field("groups").map_or(Ok(&[][..]), |node| {
+        node.list().ok_or_else(|| not_a(node, "groups", "list"))
+    })?;
+    let groups = groups
+        .iter()
+        .map(|group| text(group, "a group"))
+        .collect::<Result<_, _>>()?;
     let username = field("username").map(|node| text(node, "username")).transpose()?;
     let arn = field("rolearn").map(|node| text(node, "rolearn")).transpose()?;
-    Ok(arn.and_then(|arn| RoleArn::parse(&arn)).map(|arn| Row { arn, username, groups }))
+    Ok(arn
+        .and_then(|arn| RoleArn::parse(&arn))
+        .map(|arn| Row { arn, username, groups }))
 }
 
 fn not_a(node: &Node, what: &str, shape: &str) -> String {
@@ -78,8 +92,14 @@ mod tests {
             ("rolearn: x", "line 1: it is not a list"),
             ("- x", "line 1: a row is not a map"),
             ("- rolearn: x\n  groups: system:nodes", "line 2: groups is not a list"),
-            ("- rolearn: x\n  username: {{SessionName}}", "line 2: username is not a string"),
-            ("[]\n---\n- rolearn: x", "line 3: a second YAML document follows the list"),
+            (
+                "- rolearn: x\n  username: {{SessionName}}",
+                "line 2: username is not a string",
+            ),
+            (
+                "[]\n---\n- rolearn: x",
+                "line 3: a second YAML document follows the list",
+            ),
         ] {
             assert_eq!(parse(text), Err(error.to_owned()));
         }

@@ -43,14 +43,23 @@ impl Live {
         if !has_context {
             destination = destination.without_context(&self.link.eks);
         }
-        Place { cluster: self.link.eks.name.clone(), destination, has_context }.into()
+        Place {
+            cluster: self.link.eks.name.clone(),
+            destination,
+            has_context,
+        }
+        .into()
     }
 }
 
 /// The mode to check the file in.
 pub fn offline(settings: &Settings, place: &Place) -> Mode {
     let mode = settings.file.as_ref().map_or(Mode::ApiAndConfigMap, |file| file.mode);
-    report::announce(&format!("cluster {}, offline, authentication mode {}", place.cluster, mode.as_str()));
+    report::announce(&format!(
+        "cluster {}, offline, authentication mode {}",
+        place.cluster,
+        mode.as_str()
+    ));
     mode
 }
 
@@ -66,10 +75,17 @@ pub async fn open(choice: &Choice) -> Result<Link> {
 
 pub async fn confirm(settings: &Settings, link: Link) -> Result<Live> {
     let (account, cluster) = describe(&link).await?;
-    let mode = cluster.as_ref().map(|cluster| Mode::of_cluster(cluster.authentication_mode.as_deref()));
+    let mode = cluster
+        .as_ref()
+        .map(|cluster| Mode::of_cluster(cluster.authentication_mode.as_deref()));
     let with_aws_auth = cluster.as_ref().filter(|_| mode != Some(Mode::Api));
     let reader = link.connection.cluster.as_ref().filter(|_| with_aws_auth.is_some());
-    announce(&link.eks.name, &link.eks.region, &account, reader.map(|reader| reader.context().name.as_str()));
+    announce(
+        &link.eks.name,
+        &link.eks.region,
+        &account,
+        reader.map(|reader| reader.context().name.as_str()),
+    );
 
     let mode = match (mode, &settings.file) {
         (Some(mode), _) => mode,
@@ -83,14 +99,22 @@ pub async fn confirm(settings: &Settings, link: Link) -> Result<Live> {
         Some(cluster) => api_server(reader, cluster).await?,
         None => ApiServer::NotNeeded,
     };
-    Ok(Live { link, account, cluster, mode, api_server })
+    Ok(Live {
+        link,
+        account,
+        cluster,
+        mode,
+        api_server,
+    })
 }
 
 /// For work that needs no API server.
 pub async fn confirm_in_aws(link: &Link) -> Result<()> {
     let (account, cluster) = describe(link).await?;
     announce(&link.eks.name, &link.eks.region, &account, None);
-    cluster.map(drop).ok_or_else(|| no_such_cluster(&link.eks.name, &link.eks.region, &account))
+    cluster
+        .map(drop)
+        .ok_or_else(|| no_such_cluster(&link.eks.name, &link.eks.region, &account))
 }
 
 async fn describe(link: &Link) -> Result<(Account, Option<EksCluster>)> {

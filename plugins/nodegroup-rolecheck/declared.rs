@@ -30,8 +30,15 @@ impl std::fmt::Display for Location {
 
 pub fn groups(config: &ClusterConfig) -> Result<Vec<DeclaredGroup>> {
     let role = |entry: &Field, keys: &[&str]| {
-        let located =
-            |(arn, field): (RoleArn, Field)| (arn, Location { file: field.file().to_owned(), line: field.line() });
+        let located = |(arn, field): (RoleArn, Field)| {
+            (
+                arn,
+                Location {
+                    file: field.file().to_owned(),
+                    line: field.line(),
+                },
+            )
+        };
         entry.role_at(keys).map(|role| role.map(located))
     };
     let lists: [(_, _, &[_]); 3] = [
@@ -42,11 +49,19 @@ pub fn groups(config: &ClusterConfig) -> Result<Vec<DeclaredGroup>> {
     let mut groups = Vec::new();
     for (list, kind, keys) in lists {
         for entry in config.root.list_at(&[list])? {
-            groups.push(DeclaredGroup { kind, name: entry.required_text(&["name"])?, role: role(&entry, keys)? });
+            groups.push(DeclaredGroup {
+                kind,
+                name: entry.required_text(&["name"])?,
+                role: role(&entry, keys)?,
+            });
         }
     }
     if let Some(role) = role(&config.root, &["autoModeConfig", "nodeRoleARN"])? {
-        groups.push(DeclaredGroup { kind: Kind::AutoMode, name: AUTO_MODE.to_owned(), role: Some(role) });
+        groups.push(DeclaredGroup {
+            kind: Kind::AutoMode,
+            name: AUTO_MODE.to_owned(),
+            role: Some(role),
+        });
     }
     Ok(groups)
 }

@@ -25,7 +25,10 @@ fn main() -> ExitCode {
 async fn run(args: args::Args) -> Result<Outcome> {
     let settings = Settings::resolve(args)?;
     let (place, observation) = match &settings.source {
-        Source::FileAlone(place) => (place.clone(), Observation::without_cluster(connect::offline(&settings, place))),
+        Source::FileAlone(place) => (
+            place.clone(),
+            Observation::without_cluster(connect::offline(&settings, place)),
+        ),
         Source::Cluster(choice) => {
             let link = connect::open(choice).await?;
             if let Some(group) = &settings.replace {

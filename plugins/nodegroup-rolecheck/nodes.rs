@@ -26,7 +26,9 @@ pub enum Mode {
 
 impl Mode {
     pub fn parse(text: &str) -> Option<Self> {
-        [Self::Api, Self::ApiAndConfigMap, Self::ConfigMap].into_iter().find(|mode| mode.as_str() == text)
+        [Self::Api, Self::ApiAndConfigMap, Self::ConfigMap]
+            .into_iter()
+            .find(|mode| mode.as_str() == text)
     }
 
     /// Clusters from before access entries report no mode.

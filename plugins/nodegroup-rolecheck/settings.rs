@@ -44,19 +44,31 @@ pub struct ConfigFile {
 impl Settings {
     pub fn resolve(args: Args) -> Result<Self> {
         let flags = &args.flags;
-        let mut request = Request { declared: Vec::new(), named: args.groups.clone(), filter: flags.filter()? };
+        let mut request = Request {
+            declared: Vec::new(),
+            named: args.groups.clone(),
+            filter: flags.filter()?,
+        };
         let (mut config, mut file) = (None, None);
         if let Some(path) = &args.config_file {
             let read = ClusterConfig::read(path, flags.cluster.as_deref())?;
             request.declared = declared::groups(&read)?;
-            file = Some(ConfigFile { name: read.root.file().to_owned(), mode: declared::mode(&read)? });
+            file = Some(ConfigFile {
+                name: read.root.file().to_owned(),
+                mode: declared::mode(&read)?,
+            });
             config = Some(read);
         }
         let source = if args.offline {
             let given = Given::new(flags, config.as_ref())?;
             let destination = Destination::offline(flags, given.region.as_deref());
             Source::FileAlone(
-                Place { cluster: given.cluster.unwrap_or_default(), destination, has_context: false }.into(),
+                Place {
+                    cluster: given.cluster.unwrap_or_default(),
+                    destination,
+                    has_context: false,
+                }
+                .into(),
             )
         } else {
             Source::Cluster(Choice::read(flags, args.context.as_deref(), config.as_ref())?.into())

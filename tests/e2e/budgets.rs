@@ -11,20 +11,35 @@ use crate::{run, world};
 #[test]
 fn a_large_account_is_read_in_bulk() {
     let w = world();
-    w.fleet(Fleet { stacks: 500, roles: 5000, pods: 0 });
+    w.fleet(Fleet {
+        stacks: 500,
+        roles: 5000,
+        pods: 0,
+    });
     w.aws.behaviour().cache_reads = true;
-    let page =
-        |marker: &[(&str, &str)]| w.aws.call_as_client("iam:ListRoles", &[marker, &[("MaxItems", "1000")]].concat());
-    let pages = successors(Some(page(&[])), |last| Some(page(&[("Marker", xml(last, "Marker").first()?)])));
+    let page = |marker: &[(&str, &str)]| {
+        w.aws
+            .call_as_client("iam:ListRoles", &[marker, &[("MaxItems", "1000")]].concat())
+    };
+    let pages = successors(Some(page(&[])), |last| {
+        Some(page(&[("Marker", xml(last, "Marker").first()?)]))
+    });
     let listed: String = pages.collect();
     assert_eq!(xml(&listed, "Arn").into_iter().collect::<HashSet<_>>().len(), 5000);
-    for (command, field, lost, aws_budget, kube_budget) in
-        [("restore", "status", "missing", 22, 12), ("orphans", "verdict", "orphaned", 45, 15)]
-    {
+    for (command, field, lost, aws_budget, kube_budget) in [
+        ("restore", "status", "missing", 22, 12),
+        ("orphans", "verdict", "orphaned", 45, 15),
+    ] {
         let report = run(&w, &format!("kubectl irsa {command} -o json"));
         let items = report.items(&[field]);
-        assert_eq!((items.len(), items.iter().filter(|item| *item == lost).count()), (500, Fleet::LOST));
-        assert_eq!(report.aws_calls.iter().filter(|call| *call == "iam:ListRoles").count(), 5);
+        assert_eq!(
+            (items.len(), items.iter().filter(|item| *item == lost).count()),
+            (500, Fleet::LOST)
+        );
+        assert_eq!(
+            report.aws_calls.iter().filter(|call| *call == "iam:ListRoles").count(),
+            5
+        );
         assert!(
             report.aws_calls.len() <= aws_budget && report.kube_calls.len() <= kube_budget,
             "{:?} {:?}",

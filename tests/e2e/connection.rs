@@ -20,7 +20,11 @@ fn healthy() -> World {
 
 fn assert_works(w: &World, command: &str) {
     let plan = run(w, &format!("{command} -o json"));
-    assert_eq!((plan.status, plan.items(&["status"])), (0, vec!["ok".to_owned()]), "{plan}");
+    assert_eq!(
+        (plan.status, plan.items(&["status"])),
+        (0, vec!["ok".to_owned()]),
+        "{plan}"
+    );
 }
 
 /// A credential plugin that counts its runs in `runs`, and prints the token in `token`.
@@ -45,7 +49,10 @@ fn the_cluster_is_found_by_any_clue() {
     assert_works(&w, "kubectl irsa restore");
     assert_eq!(run(&w, "kubectl irsa orphans").status, 0);
     w.aws.tap().deny(&["eks:ListClusters"]);
-    use_exec_plugin(&mut w, &["aws", "--region", REGION, "eks", "get-token", "--cluster-name=prod"]);
+    use_exec_plugin(
+        &mut w,
+        &["aws", "--region", REGION, "eks", "get-token", "--cluster-name=prod"],
+    );
     assert_works(&w, "kubectl irsa restore");
     assert_eq!(std::fs::read_to_string(w.folder().join("runs")).unwrap(), "\n");
 }
@@ -53,16 +60,30 @@ fn the_cluster_is_found_by_any_clue() {
 #[test]
 fn the_profile_comes_from_the_kubeconfig_unless_a_flag_gives_one() {
     let mut w = healthy();
-    w.env.retain(|name, _| !name.ends_with("_KEY") && !name.ends_with("_KEY_ID"));
+    w.env
+        .retain(|name, _| !name.ends_with("_KEY") && !name.ends_with("_KEY_ID"));
     w.file(".aws/config", "[profile ops]\ncredential_process = cat keys.json\n");
-    w.file("keys.json", r#"{"Version": 1, "AccessKeyId": "lab", "SecretAccessKey": "lab"}"#);
+    w.file(
+        "keys.json",
+        r#"{"Version": 1, "AccessKeyId": "lab", "SecretAccessKey": "lab"}"#,
+    );
     use_exec_plugin(&mut w, &[]);
     w.kubeconfig["users"][0]["user"]["exec"]["env"] = json!([{"name": "AWS_PROFILE", "value": "ops"}]);
     assert_works(&w, "kubectl irsa restore");
-    w.env.extend(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"].map(|name| (name.to_owned(), "lab".to_owned())));
-    w.file(".aws/config", "[profile ops]\ncredential_process = echo Sign in first >&2; false\n");
+    w.env
+        .extend(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"].map(|name| (name.to_owned(), "lab".to_owned())));
+    w.file(
+        ".aws/config",
+        "[profile ops]\ncredential_process = echo Sign in first >&2; false\n",
+    );
     assert_works(&w, "kubectl irsa restore");
-    assert_snapshot!(transcript(&w, &["kubectl irsa restore --profile ops", "kubectl irsa restore --profile missing"]));
+    assert_snapshot!(transcript(
+        &w,
+        &[
+            "kubectl irsa restore --profile ops",
+            "kubectl irsa restore --profile missing"
+        ]
+    ));
 }
 
 #[test]
@@ -74,7 +95,10 @@ fn kubeconfigs_are_read_as_people_save_them() {
     config["clusters"][0]["cluster"]["certificate-authority"] = json!("ca.crt");
     let text = format!("\u{feff}# mine\n{}", common::report::yaml(&config).unwrap()).replace('\n', " \r\n");
     w.file("elsewhere/utf-8", &text);
-    w.file("elsewhere/utf-16", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    w.file(
+        "elsewhere/utf-16",
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
+    );
     w.file("blank", "current-context: ''\n");
     assert_works(&w, "kubectl irsa restore --kubeconfig elsewhere/utf-16");
     assert_works(&w, "KUBECONFIG=missing:blank:elsewhere/utf-8 kubectl irsa restore");
@@ -113,9 +137,17 @@ fn each_obstacle_gets_a_short_message() {
         ],
     );
     let mut note = |w: &World, command: &str| text += &format!("\n{}", run(w, command));
-    w.aws.tap().before(|_| Some(Fault::Refuse(403, "ExpiredToken", "The security token has expired".to_owned())));
+    w.aws.tap().before(|_| {
+        Some(Fault::Refuse(
+            403,
+            "ExpiredToken",
+            "The security token has expired".to_owned(),
+        ))
+    });
     note(&w, "kubectl irsa restore");
-    w.aws.tap().deny(&["cloudformation:DescribeStacks", "cloudformation:ListStacks"]);
+    w.aws
+        .tap()
+        .deny(&["cloudformation:DescribeStacks", "cloudformation:ListStacks"]);
     note(&w, "kubectl irsa restore");
     w.aws.tap().heal();
     w.prod.tap.before(|_| Some(Fault::Hang));
@@ -173,13 +205,25 @@ fn both_clients_go_through_the_proxy() {
     let variable = format!("HTTPS_PROXY=http://{}", proxy.local_addr().unwrap());
     let (asked, lines) = mpsc::channel();
     std::thread::spawn(move || {
-        proxy.incoming().flatten().try_for_each(|stream| asked.send(BufReader::new(stream).lines().next()))
+        proxy
+            .incoming()
+            .flatten()
+            .try_for_each(|stream| asked.send(BufReader::new(stream).lines().next()))
     });
     w.kubeconfig["clusters"][0]["cluster"]["server"] = json!(w.prod.url);
-    run(&w, &format!("{variable} AWS_ENDPOINT_URL={} kubectl irsa restore", w.aws.url.replace("http", "https")));
+    run(
+        &w,
+        &format!(
+            "{variable} AWS_ENDPOINT_URL={} kubectl irsa restore",
+            w.aws.url.replace("http", "https")
+        ),
+    );
     let lines: String = lines.try_iter().flatten().flatten().collect();
     for url in [&w.aws.url, &w.prod.url] {
-        assert!(lines.contains(&format!("CONNECT {}", url.rsplit('/').next().unwrap())), "{url} is not in {lines}");
+        assert!(
+            lines.contains(&format!("CONNECT {}", url.rsplit('/').next().unwrap())),
+            "{url} is not in {lines}"
+        );
     }
 }
 
@@ -189,7 +233,12 @@ fn a_named_profile_never_borrows_the_keys_of_the_environment() {
     w.file(".aws/config", "[profile staging]\nregion = us-west-2\n");
     let refused = run(&w, "kubectl irsa orphans --profile staging");
     assert_eq!((refused.status, refused.aws_calls.len()), (2, 0));
-    assert!(refused.stderr.contains("the AWS profile \"staging\" has no credentials"), "{refused}");
+    assert!(
+        refused
+            .stderr
+            .contains("the AWS profile \"staging\" has no credentials"),
+        "{refused}"
+    );
 }
 
 #[test]

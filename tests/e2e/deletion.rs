@@ -15,8 +15,15 @@ const DELETE: &str = "kubectl irsa orphans gone-web --delete --approve --backup-
 const UNDO: &str = "kubectl irsa orphans --undo backups/*.json --approve";
 
 fn by_hand(w: &World) {
-    w.role("team/gone-web", &[trusts("gone/web", PROD)], &[("cost", "a&b +%20"), ("team", "")]);
-    w.aws.call("iam:PutRolePermissionsBoundary", &[("RoleName", "gone-web"), ("PermissionsBoundary", POLICY)]);
+    w.role(
+        "team/gone-web",
+        &[trusts("gone/web", PROD)],
+        &[("cost", "a&b +%20"), ("team", "")],
+    );
+    w.aws.call(
+        "iam:PutRolePermissionsBoundary",
+        &[("RoleName", "gone-web"), ("PermissionsBoundary", POLICY)],
+    );
 }
 
 fn by_eksctl(w: &World) {
@@ -34,7 +41,11 @@ fn a_role_goes_and_comes_back_whole() {
     let before = state(&w);
     let deletion = transcript(&w, &["kubectl irsa orphans gone-web --delete", DELETE, DELETE]);
     assert_eq!(state(&w), (None, None));
-    let backup = std::fs::read_dir(w.folder().join("backups")).unwrap().next().unwrap().unwrap();
+    let backup = std::fs::read_dir(w.folder().join("backups"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap();
     assert_eq!(backup.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert_snapshot!(deletion + "\n" + &transcript(&w, &["kubectl irsa orphans --undo backups/*.json", UNDO, UNDO]));
     assert_eq!(state(&w), before);
@@ -44,27 +55,60 @@ fn a_role_goes_and_comes_back_whole() {
 fn a_stack_comes_back_with_its_generated_name_and_later_edits() {
     let w = world();
     let mut template = irsa_template("gone/web", PROD);
-    template["Resources"]["Role1"]["Properties"].as_object_mut().unwrap().remove("RoleName");
+    template["Resources"]["Role1"]["Properties"]
+        .as_object_mut()
+        .unwrap()
+        .remove("RoleName");
     let arn = w.stack_from("gone/web", &template);
     let name = arn.rsplit('/').next().unwrap();
     let edited = policy(&[trusts("gone/renamed", PROD)]).to_string();
-    w.aws.call("iam:UpdateAssumeRolePolicy", &[("RoleName", name), ("PolicyDocument", &edited)]);
-    w.aws.call("iam:DetachRolePolicy", &[("RoleName", name), ("PolicyArn", POLICY)]);
-    w.aws.call("iam:TagRole", &[("RoleName", name), ("Tags.member.1.Key", "a"), ("Tags.member.1.Value", "b")]);
-    w.aws.call("iam:UpdateRole", &[("RoleName", name), ("Description", "edited"), ("MaxSessionDuration", "7200")]);
+    w.aws.call(
+        "iam:UpdateAssumeRolePolicy",
+        &[("RoleName", name), ("PolicyDocument", &edited)],
+    );
+    w.aws
+        .call("iam:DetachRolePolicy", &[("RoleName", name), ("PolicyArn", POLICY)]);
+    w.aws.call(
+        "iam:TagRole",
+        &[
+            ("RoleName", name),
+            ("Tags.member.1.Key", "a"),
+            ("Tags.member.1.Value", "b"),
+        ],
+    );
+    w.aws.call(
+        "iam:UpdateRole",
+        &[
+            ("RoleName", name),
+            ("Description", "edited"),
+            ("MaxSessionDuration", "7200"),
+        ],
+    );
     w.aws.overlay(|it| it.slow_deletions = 2);
     let before = w.role_facts(name);
     let deletion = run(&w, "kubectl irsa orphans --delete --approve --backup-dir backups");
-    assert_eq!(deletion.aws_writes(), ["cloudformation:UpdateTerminationProtection", "cloudformation:DeleteStack"]);
+    assert_eq!(
+        deletion.aws_writes(),
+        [
+            "cloudformation:UpdateTerminationProtection",
+            "cloudformation:DeleteStack"
+        ]
+    );
     assert_eq!((deletion.status, w.role_facts(name)), (0, None));
-    assert_eq!((run(&w, UNDO).status, w.role_facts(name), w.stack_protection("gone/web")), (0, before, Some(true)));
+    assert_eq!(
+        (run(&w, UNDO).status, w.role_facts(name), w.stack_protection("gone/web")),
+        (0, before, Some(true))
+    );
 }
 
 #[test]
 fn backups_of_format_1_bring_their_roles_back() {
     let w = world();
     for (fixture, role) in [("role", "terraform-exporter"), ("stack", "legacy-importer")] {
-        w.file("old.json", std::fs::read(format!("{ROOT}/tests/fixtures/backup-v1-{fixture}.json")).unwrap());
+        w.file(
+            "old.json",
+            std::fs::read(format!("{ROOT}/tests/fixtures/backup-v1-{fixture}.json")).unwrap(),
+        );
         assert_eq!(run(&w, "kubectl irsa orphans --undo old.json --approve").status, 0);
         assert_eq!(w.role_facts(role).unwrap()["attached"], json!([POLICY]));
     }
@@ -86,8 +130,10 @@ fn undo_refuses_what_it_cannot_trust() {
         if edit.is_empty() {
             w.role("gone-web", &[trusts_ec2()], &[]);
         }
-        let refused =
-            run(&w, &format!("sed '{edit}' backups/*.json >edited; kubectl irsa orphans --undo edited --approve"));
+        let refused = run(
+            &w,
+            &format!("sed '{edit}' backups/*.json >edited; kubectl irsa orphans --undo edited --approve"),
+        );
         assert_eq!((refused.status, refused.aws_writes()), (2, vec![]), "{refused}");
         text += &format!("{refused}\n");
     }
@@ -118,10 +164,17 @@ fn says_why_it_stopped() {
     w.stack_from("gone/more", &template);
     w.stack("gone/stuck");
     let extra = POLICY.replace("read-bucket", "extra");
-    w.aws.call("iam:CreatePolicy", &[("PolicyName", "extra"), ("PolicyDocument", lab::GRANT)]);
-    w.aws.call("iam:AttachRolePolicy", &[("RoleName", "gone-stuck"), ("PolicyArn", &extra)]);
+    w.aws.call(
+        "iam:CreatePolicy",
+        &[("PolicyName", "extra"), ("PolicyDocument", lab::GRANT)],
+    );
+    w.aws.call(
+        "iam:AttachRolePolicy",
+        &[("RoleName", "gone-stuck"), ("PolicyArn", &extra)],
+    );
     w.stack("gone/busy");
-    w.aws.overlay(|it| _ = it.status.insert(stack_name("gone/busy"), "UPDATE_IN_PROGRESS"));
+    w.aws
+        .overlay(|it| _ = it.status.insert(stack_name("gone/busy"), "UPDATE_IN_PROGRESS"));
     w.file("a-file", "");
     let commands = [
         "kubectl irsa orphans --delete --approve --max-deletions 2 -o name 2>&1 | tail -n 4",
@@ -130,9 +183,15 @@ fn says_why_it_stopped() {
     ];
     assert_snapshot!(transcript(&w, &commands));
 
-    w.aws.call("iam:DetachRolePolicy", &[("RoleName", "gone-stuck"), ("PolicyArn", &extra)]);
+    w.aws.call(
+        "iam:DetachRolePolicy",
+        &[("RoleName", "gone-stuck"), ("PolicyArn", &extra)],
+    );
     assert_eq!(
-        (run(&w, "kubectl irsa orphans --delete --approve gone-stuck").status, w.role_facts("gone-stuck")),
+        (
+            run(&w, "kubectl irsa orphans --delete --approve gone-stuck").status,
+            w.role_facts("gone-stuck")
+        ),
         (0, None)
     );
 }
@@ -141,14 +200,20 @@ fn says_why_it_stopped() {
 fn what_changes_during_the_run_spares_the_role() {
     type Change = fn(&lab::aws::Aws, &lab::cluster::Cluster);
     let changes: [(&str, Change); 4] = [
-        ("iam:GetRole", |_, prod| prod.service_account("app/new", Some(&role_arn("gone-web")))),
+        ("iam:GetRole", |_, prod| {
+            prod.service_account("app/new", Some(&role_arn("gone-web")))
+        }),
         ("iam:ListRolePolicies", |aws, _| {
             aws.overlay(|it| _ = it.last_used.insert("gone-web".to_owned(), Timestamp::now()))
         }),
         ("iam:ListRolePolicies", |aws, _| {
             _ = aws.call(
                 "iam:TagRole",
-                &[("RoleName", "gone-web"), ("Tags.member.1.Key", "irsa-orphans/keep"), ("Tags.member.1.Value", "")],
+                &[
+                    ("RoleName", "gone-web"),
+                    ("Tags.member.1.Key", "irsa-orphans/keep"),
+                    ("Tags.member.1.Value", ""),
+                ],
             )
         }),
         ("iam:GetRole", |_, prod| prod.tap.deny(&["list pods"])),
@@ -164,7 +229,11 @@ fn what_changes_during_the_run_spares_the_role() {
             None
         });
         let spared = run(&w, &format!("{DELETE} -o json"));
-        assert_eq!((spared.items(&["result"]), spared.aws_writes()), (vec!["skipped".to_owned()], vec![]), "{spared}");
+        assert_eq!(
+            (spared.items(&["result"]), spared.aws_writes()),
+            (vec!["skipped".to_owned()], vec![]),
+            "{spared}"
+        );
     }
 }
 
@@ -172,7 +241,13 @@ fn what_changes_during_the_run_spares_the_role() {
 fn steps(clean: &Run, first: &[&str]) -> Vec<(String, usize)> {
     let calls = clean.aws_calls.iter().enumerate();
     let all = calls.map(|(index, call)| {
-        (call.clone(), clean.aws_calls[..index].iter().filter(|earlier| *earlier == call).count())
+        (
+            call.clone(),
+            clean.aws_calls[..index]
+                .iter()
+                .filter(|earlier| *earlier == call)
+                .count(),
+        )
     });
     all.skip_while(|(call, _)| !first.contains(&call.as_str())).collect()
 }
@@ -222,11 +297,20 @@ fn survives_every_mishap(arrange: fn(&World)) {
     let whole = state(&w);
     let clean = run(&w, DELETE);
     drop(w);
-    let steps = steps(&clean, &["cloudformation:GetTemplate", "iam:ListInstanceProfilesForRole"]);
+    let steps = steps(
+        &clean,
+        &["cloudformation:GetTemplate", "iam:ListInstanceProfilesForRole"],
+    );
     assert!(steps.len() >= 8, "{steps:?}");
     let mut w = fresh();
     for (step, mishap) in steps.iter().flat_map(|step| {
-        [Mishap::Refused, Mishap::AllRefusedFromHere, Mishap::AnswerLost, Mishap::Killed].map(|it| (step, it))
+        [
+            Mishap::Refused,
+            Mishap::AllRefusedFromHere,
+            Mishap::AnswerLost,
+            Mishap::Killed,
+        ]
+        .map(|it| (step, it))
     }) {
         let broken = run_with(&w, DELETE, step.clone(), mishap);
         let context = format!("{mishap:?} at {step:?}:\n{broken}");
@@ -236,7 +320,10 @@ fn survives_every_mishap(arrange: fn(&World)) {
             continue;
         }
         // One refusal is rolled back, unless it only hid the end of a deletion that went through.
-        assert!(left.0.is_none() || matches!(mishap, Mishap::AllRefusedFromHere | Mishap::Killed), "{context}");
+        assert!(
+            left.0.is_none() || matches!(mishap, Mishap::AllRefusedFromHere | Mishap::Killed),
+            "{context}"
+        );
         if mishap == Mishap::Killed {
             assert_eq!((run(&w, DELETE).status, state(&w)), (0, (None, None)), "{context}");
         }
@@ -276,8 +363,10 @@ fn an_undo_that_is_cut_short_can_be_run_again() {
 fn ctrl_c_finishes_the_roles_in_hand() {
     let w = world();
     let names: Vec<_> = (10..25).map(|index| format!("role-{index}")).collect();
-    let before: Vec<_> =
-        names.iter().map(|name| (w.role(name, &[trusts("gone/web", PROD)], &[]), w.role_facts(name)).1).collect();
+    let before: Vec<_> = names
+        .iter()
+        .map(|name| (w.role(name, &[trusts("gone/web", PROD)], &[]), w.role_facts(name)).1)
+        .collect();
     let ((reached, wait), gate) = (mpsc::channel(), std::sync::Arc::new(std::sync::Mutex::new(())));
     let (closed, in_hook) = (gate.lock().unwrap(), gate.clone());
     w.aws.tap().before(move |call| {
@@ -287,12 +376,18 @@ fn ctrl_c_finishes_the_roles_in_hand() {
         }
         None
     });
-    let running = w.start(&format!("exec kubectl irsa orphans --delete --approve -o json {} 2>log", names.join(" ")));
+    let running = w.start(&format!(
+        "exec kubectl irsa orphans --delete --approve -o json {} 2>log",
+        names.join(" ")
+    ));
     wait.recv_timeout(std::time::Duration::from_secs(60)).unwrap();
     running.signal("INT");
     assert_eq!(
         w.shell()
-            .args(["-c", "for _ in {1..600}; do grep -q Interrupted log && exit; sleep 0.1; done; false"])
+            .args([
+                "-c",
+                "for _ in {1..600}; do grep -q Interrupted log && exit; sleep 0.1; done; false"
+            ])
             .status()
             .unwrap()
             .code(),

@@ -23,18 +23,29 @@ fn a_role_that_is_mentioned_anywhere_is_held() {
     pod["spec"]["containers"][0]["args"] = json!([format!("--assume={}", w.stack("gone/argument"))]);
     w.prod.create("pods", "app/exporter", pod);
     let annotations = json!({"example.com/role-arn": w.stack("gone/annotation")});
-    w.prod.create("serviceaccounts", "app/x", json!({"metadata": {"annotations": annotations}}));
+    w.prod.create(
+        "serviceaccounts",
+        "app/x",
+        json!({"metadata": {"annotations": annotations}}),
+    );
     let config = format!("[profile far]\nrole_arn = {}\n", w.stack("gone/config"));
-    w.prod.create("configmaps", "app/aws", json!({"data": {"config": config}}));
+    w.prod
+        .create("configmaps", "app/aws", json!({"data": {"config": config}}));
     w.prod.create(
         "controllerrevisions",
         "app/db-1",
         json!({"revision": 1, "data": {"role": w.stack("gone/revision")}}),
     );
     let spec = json!({"podIdentity": {"roleArn": w.stack("gone/custom")}});
-    w.prod.custom("triggerauthentications.keda.sh", "TriggerAuthentication", "app/queue", spec);
+    w.prod.custom(
+        "triggerauthentications.keda.sh",
+        "TriggerAuthentication",
+        "app/queue",
+        spec,
+    );
     let history = json!({"kubectl.kubernetes.io/last-applied-configuration": w.stack("gone/unused")});
-    w.prod.create("configmaps", "app/old", json!({"metadata": {"annotations": history}}));
+    w.prod
+        .create("configmaps", "app/old", json!({"metadata": {"annotations": history}}));
     assert_snapshot!(run(&w, "kubectl irsa orphans"));
 
     assert_eq!(outcome(&w, ""), format!("0: {}- deleted", "mentioned -, ".repeat(5)));
@@ -48,9 +59,12 @@ fn a_role_that_is_mentioned_anywhere_is_held() {
 fn a_search_that_fails_holds_and_one_that_is_forbidden_warns() {
     let w = world();
     w.stack("gone/web");
-    w.prod.custom("scaledobjects.keda.sh", "ScaledObject", "app/web", json!({}));
+    w.prod
+        .custom("scaledobjects.keda.sh", "ScaledObject", "app/web", json!({}));
     let broken = || Fault::Refuse(400, "BadRequest", "the conversion webhook is down".to_owned());
-    w.prod.tap.before(move |call| (call.action == "list keda.sh").then(broken));
+    w.prod
+        .tap
+        .before(move |call| (call.action == "list keda.sh").then(broken));
     let held = run(&w, "kubectl irsa orphans --delete --approve");
     w.prod.tap.deny(&["list keda.sh"]);
     assert_snapshot!(format!("{held}\n{}", run(&w, "kubectl irsa orphans --delete")));
@@ -82,7 +96,13 @@ fn contexts_are_one_cluster_only_by_the_uid_of_kube_system() {
     w.prod.service_account("app/dangling", Some(&role_arn("deleted")));
     w.context("twin", &cluster_arn("prod"), w.prod.front());
     let twins = run(&w, "kubectl irsa orphans --all-contexts -o json");
-    assert_eq!((twins.items(&["hold"]), twins.json()["dangling"].as_array().unwrap().len()), (vec!["-".to_owned()], 1));
+    assert_eq!(
+        (
+            twins.items(&["hold"]),
+            twins.json()["dangling"].as_array().unwrap().len()
+        ),
+        (vec!["-".to_owned()], 1)
+    );
     w.kubeconfig["users"][1]["user"]["token"] = json!(NOBODY);
     assert_eq!(outcome(&w, "--all-contexts"), "3: - -");
 
@@ -92,13 +112,21 @@ fn contexts_are_one_cluster_only_by_the_uid_of_kube_system() {
     first.tap.before(move |call| {
         let is_for_second = call.parameters["authorization"].ends_with("second") && call.action.starts_with("list ");
         let reply = || second.send("GET", &call.parameters["path"], &Value::Null).1.to_string();
-        let issuer = call.action.contains("openid").then(|| json!({"issuer": KOPS}).to_string());
-        issuer.or_else(|| is_for_second.then(reply)).map(|body| Fault::Reply(200, body))
+        let issuer = call
+            .action
+            .contains("openid")
+            .then(|| json!({"issuer": KOPS}).to_string());
+        issuer
+            .or_else(|| is_for_second.then(reply))
+            .map(|body| Fault::Reply(200, body))
     });
     w.context("first", "gateway", first.front());
     w.context("second", "gateway", first.front());
     w.kubeconfig["users"][3]["user"]["token"] = json!("second");
-    let report = run(&w, "kubectl irsa orphans -r us-west-2 --context first --context second -o json web");
+    let report = run(
+        &w,
+        "kubectl irsa orphans -r us-west-2 --context first --context second -o json web",
+    );
     assert_eq!(report.items(&["verdict"]), ["in-use"]);
 }
 
@@ -107,7 +135,10 @@ fn a_cluster_described_without_an_issuer_still_has_its_associations() {
     let w = world();
     w.association("app/web", &w.stack("gone/web"));
     w.describe("identity", Value::Null);
-    assert_eq!(run(&w, &format!("{DELETE} --all-clusters")).items(&["verdict"]), ["in-use"]);
+    assert_eq!(
+        run(&w, &format!("{DELETE} --all-clusters")).items(&["verdict"]),
+        ["in-use"]
+    );
     let unread = run(&w, &format!("KUBECONFIG=missing {DELETE} --all-clusters -r {REGION}"));
     assert_eq!(unread.items(&["reason"]), ["unread-cluster"]);
 }
@@ -118,17 +149,24 @@ fn a_file_lifts_a_hold_only_if_it_was_understood() {
     w.stack("karpenter/karpenter");
     w.prod.namespace("karpenter");
     w.config("karpenter: {version: 1.2.0}\n");
-    assert_eq!(run(&w, &format!("{DELETE} -f cluster.yaml")).items(&["reason"]), ["declared"]);
+    assert_eq!(
+        run(&w, &format!("{DELETE} -f cluster.yaml")).items(&["reason"]),
+        ["declared"]
+    );
     w.config("iam: {}\n---\nkarpenter: {version: 1.2.0}\n");
     let refused = run(&w, &format!("{DELETE} -f cluster.yaml"));
-    assert!(refused.status == 2 && refused.stderr.contains("cluster.yaml:6: karpenter is in a document"), "{refused}");
+    assert!(
+        refused.status == 2 && refused.stderr.contains("cluster.yaml:6: karpenter is in a document"),
+        "{refused}"
+    );
 }
 
 #[test]
 fn the_only_role_that_works_is_given_back_and_not_deleted() {
     let w = world();
     let old = w.stack("app/web");
-    w.prod.service_account("app/web", Some(&w.role("new", &[trusts("app/other", PROD)], &[])));
+    w.prod
+        .service_account("app/web", Some(&w.role("new", &[trusts("app/other", PROD)], &[])));
     w.config("iam: {withOIDC: true}\n");
     let held = run(&w, &format!("{DELETE} -f cluster.yaml --include app-web"));
     assert_eq!(held.items(&["hold"]), ["unconfirmed"]);
@@ -140,10 +178,14 @@ fn the_only_role_that_works_is_given_back_and_not_deleted() {
 fn an_old_stack_does_not_own_a_new_role_of_its_name() {
     let w = world();
     w.stack("gone/web");
-    w.aws.overlay(|it| _ = it.created.insert("gone-web".to_owned(), Timestamp::now()));
+    w.aws
+        .overlay(|it| _ = it.created.insert("gone-web".to_owned(), Timestamp::now()));
     assert_eq!(outcome(&w, "--unused-for 0"), "1: no-owner -");
     assert_eq!(
-        (outcome(&w, "--unused-for 0 gone-web").as_str(), w.stack_protection("gone/web")),
+        (
+            outcome(&w, "--unused-for 0 gone-web").as_str(),
+            w.stack_protection("gone/web")
+        ),
         ("0: - deleted", Some(true))
     );
 }
@@ -156,7 +198,10 @@ fn flags_that_protect_less_than_they_seem_get_a_warning() {
     for pattern in [&role, "Payments/*"] {
         assert_eq!(outcome(&w, &format!("--exclude '{pattern}'")), "1: no-owner -");
     }
-    assert_snapshot!(transcript(&w, &["kubectl irsa orphans --exclude payments --unused-for 6m"]));
+    assert_snapshot!(transcript(
+        &w,
+        &["kubectl irsa orphans --exclude payments --unused-for 6m"]
+    ));
 }
 
 #[test]
@@ -167,10 +212,18 @@ fn a_closed_region_holds_only_its_own_roles() {
     w.role("partner", &[trusts("app/web", &far)], &[]);
     w.role("local", &[trusts("gone/web", PROD)], &[]);
     let closed = || Fault::Refuse(403, "InvalidClientTokenId", "The token is invalid.".to_owned());
-    w.aws.tap().before(move |call| (call.parameters["region"] == "me-south-1").then(closed));
+    w.aws
+        .tap()
+        .before(move |call| (call.parameters["region"] == "me-south-1").then(closed));
     let report = run(&w, &format!("{DELETE} --all-clusters local partner"));
-    assert_eq!(report.items(&["reason", "result"]), ["serviceaccount-gone deleted", "incomplete -"]);
-    assert!(report.stderr.contains("me-south-1 is not enabled") && !report.stderr.contains("sign in"), "{report}");
+    assert_eq!(
+        report.items(&["reason", "result"]),
+        ["serviceaccount-gone deleted", "incomplete -"]
+    );
+    assert!(
+        report.stderr.contains("me-south-1 is not enabled") && !report.stderr.contains("sign in"),
+        "{report}"
+    );
 }
 
 #[test]
@@ -193,7 +246,11 @@ fn a_failed_job_and_a_stray_config_map_hold_nothing() {
     let mut job = json!({"spec": {"template": Cluster::pod_template("app/batch", None)}});
     job["spec"]["template"]["spec"]["restartPolicy"] = json!("Never");
     w.prod.create("jobs", "app/batch", job);
-    w.prod.create("configmaps", "team/pod-identity-webhook", json!({"data": {"config": "notes: mine"}}));
+    w.prod.create(
+        "configmaps",
+        "team/pod-identity-webhook",
+        json!({"data": {"config": "notes: mine"}}),
+    );
     assert_eq!(run(&w, "kubectl irsa orphans -o json").items(&["reason"]), ["wanted"]);
     let conditions = ["FailureTarget", "Failed"].map(|kind| json!({"type": kind, "status": "True"}));
     w.prod.patch(
@@ -201,5 +258,8 @@ fn a_failed_job_and_a_stray_config_map_hold_nothing() {
         "app/batch/status",
         &json!({"status": {"conditions": conditions, "startTime": "2024-01-01T00:00:00Z"}}),
     );
-    assert_eq!(run(&w, "kubectl irsa orphans -o json").items(&["reason"]), ["serviceaccount-gone"]);
+    assert_eq!(
+        run(&w, "kubectl irsa orphans -o json").items(&["reason"]),
+        ["serviceaccount-gone"]
+    );
 }

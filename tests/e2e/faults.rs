@@ -20,7 +20,11 @@ fn orphans(w: &World, flags: &str) -> (i32, usize) {
 }
 
 fn count(run: &Run, action: &str) -> usize {
-    run.aws_calls.iter().chain(&run.kube_calls).filter(|call| *call == action).count()
+    run.aws_calls
+        .iter()
+        .chain(&run.kube_calls)
+        .filter(|call| *call == action)
+        .count()
 }
 
 #[test]
@@ -52,24 +56,38 @@ fn a_write_whose_answer_is_lost_is_not_made_twice() {
     w.prod
         .tap
         .before(|call| (call.action == "create serviceaccounts" && call.earlier_alike == 0).then_some(Fault::CutAfter));
-    assert_eq!((run(&w, "kubectl irsa restore --approve").status, w.prod.role_of("default/web")), (0, Some(role)));
+    assert_eq!(
+        (
+            run(&w, "kubectl irsa restore --approve").status,
+            w.prod.role_of("default/web")
+        ),
+        (0, Some(role))
+    );
 }
 
 #[test]
 fn a_service_that_never_answers_is_given_up_on() {
     let w = with_orphans(40);
-    w.aws.tap().before(|call| (call.action == "iam:GetRole").then_some(Fault::Hang));
+    w.aws
+        .tap()
+        .before(|call| (call.action == "iam:GetRole").then_some(Fault::Hang));
     let report = run(&w, "kubectl irsa orphans -o name --request-timeout 3s");
     assert_eq!((report.status, report.stdout.as_str()), (3, ""));
-    assert!(count(&report, "iam:GetRole") < 20, "those in line must not each wait their turn to time out");
+    assert!(
+        count(&report, "iam:GetRole") < 20,
+        "those in line must not each wait their turn to time out"
+    );
 }
 
 #[test]
 fn credentials_that_expire_mid_run_are_an_error_or_a_gap() {
     let w = with_orphans(1);
-    for (action, status) in
-        [("iam:ListRoles", 2), ("cloudformation:DescribeStacks", 2), ("iam:GetRole", 3), ("eks:ListAddons", 3)]
-    {
+    for (action, status) in [
+        ("iam:ListRoles", 2),
+        ("cloudformation:DescribeStacks", 2),
+        ("iam:GetRole", 3),
+        ("eks:ListAddons", 3),
+    ] {
         w.aws.tap().before(move |call| {
             (call.action == action).then(|| Fault::Refuse(403, "ExpiredToken", "expired".to_owned()))
         });
@@ -80,9 +98,13 @@ fn credentials_that_expire_mid_run_are_an_error_or_a_gap() {
 #[test]
 fn a_reply_that_is_not_the_services_is_never_absence() {
     let w = with_orphans(1);
-    for (action, status) in
-        [("eks:ListAddons", 404), ("iam:GetRole", 404), ("iam:GetRole", 200), ("list pods", 404), ("list pods", 200)]
-    {
+    for (action, status) in [
+        ("eks:ListAddons", 404),
+        ("iam:GetRole", 404),
+        ("iam:GetRole", 200),
+        ("list pods", 404),
+        ("list pods", 200),
+    ] {
         let proxy = move |call: &lab::faults::Call| {
             (call.action == action).then(|| Fault::Reply(status, "<html>Sign in</html>".to_owned()))
         };
@@ -114,9 +136,17 @@ fn an_expired_continue_token_starts_the_listing_again() {
     let w = with_orphans(1);
     w.prod.namespace("many");
     Fleet::each(500, |index| {
-        _ = w.prod.create("pods", &format!("many/pod-{index}"), Cluster::pod_template("many/default", None))
+        _ = w.prod.create(
+            "pods",
+            &format!("many/pod-{index}"),
+            Cluster::pod_template("many/default", None),
+        )
     });
-    w.prod.create("pods", "zoo/last", Cluster::pod_template("zoo/default", Some(&lab::role_arn("gone-0"))));
+    w.prod.create(
+        "pods",
+        "zoo/last",
+        Cluster::pod_template("zoo/default", Some(&lab::role_arn("gone-0"))),
+    );
     for (expirations, status) in [(1, 0), (9, 3)] {
         w.prod.tap.before(move |call| {
             let expired = call.parameters.contains_key("continue") && call.earlier_alike < 2 * expirations;
@@ -136,7 +166,8 @@ fn a_stack_may_vanish_between_two_calls() {
             "cloudformation:UpdateTerminationProtection",
             &[("StackName", &name), ("EnableTerminationProtection", "false")],
         );
-        aws.try_call(REGION, "cloudformation:DeleteStack", &[("StackName", &name)]).unwrap();
+        aws.try_call(REGION, "cloudformation:DeleteStack", &[("StackName", &name)])
+            .unwrap();
     };
     aws.tap().before(move |call| match call.parameters.get("StackName") {
         None => (call.action == "cloudformation:DescribeStacks").then_some(Fault::Deny),
@@ -149,10 +180,15 @@ fn a_stack_may_vanish_between_two_calls() {
     );
 
     aws.tap().before(move |call| {
-        (call.parameters.contains_key("StackName") && call.earlier_alike == 1).then(|| remove("gone/1")).and(None)
+        (call.parameters.contains_key("StackName") && call.earlier_alike == 1)
+            .then(|| remove("gone/1"))
+            .and(None)
     });
     let deletion = run(&w, "kubectl irsa orphans --delete --approve -o json gone-1");
-    assert_eq!((deletion.items(&["result"]), deletion.aws_writes()), (vec!["skipped".to_owned()], vec![]));
+    assert_eq!(
+        (deletion.items(&["result"]), deletion.aws_writes()),
+        (vec!["skipped".to_owned()], vec![])
+    );
 }
 
 #[test]
@@ -163,15 +199,27 @@ fn two_runs_at_once_do_the_work_once() {
         [checked(first.finish()), checked(second.finish())]
     };
     let roles: Vec<_> = (0..8).map(|index| w.stack(&format!("new/app-{index}"))).collect();
-    assert_eq!(twice("kubectl irsa restore --create-namespace --approve").map(|run| run.status), [0, 0]);
-    assert_eq!((0..8).filter_map(|index| w.prod.role_of(&format!("new/app-{index}"))).collect::<Vec<_>>(), roles);
+    assert_eq!(
+        twice("kubectl irsa restore --create-namespace --approve").map(|run| run.status),
+        [0, 0]
+    );
+    assert_eq!(
+        (0..8)
+            .filter_map(|index| w.prod.role_of(&format!("new/app-{index}")))
+            .collect::<Vec<_>>(),
+        roles
+    );
 
     let names = ["a", "b", "c", "d"];
     let before = names.map(|name| (w.role(name, &[trusts("gone/web", PROD)], &[]), w.role_facts(name)).1);
     twice("kubectl irsa orphans --delete --approve --backup-dir backups a b c d");
     assert_eq!(names.map(|name| w.role_facts(name)), [None, None, None, None]);
     assert_eq!(
-        run(&w, "for backup in backups/*.json; do kubectl irsa orphans --undo $backup --approve || exit; done").status,
+        run(
+            &w,
+            "for backup in backups/*.json; do kubectl irsa orphans --undo $backup --approve || exit; done"
+        )
+        .status,
         0
     );
     assert_eq!(names.map(|name| w.role_facts(name)), before);

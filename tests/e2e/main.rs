@@ -44,5 +44,9 @@ fn checked(run: Run) -> Run {
 
 /// The transcripts of commands run one after another.
 fn transcript(world: &World, commands: &[&str]) -> String {
-    commands.iter().map(|command| run(world, command).to_string()).collect::<Vec<_>>().join("\n")
+    commands
+        .iter()
+        .map(|command| run(world, command).to_string())
+        .collect::<Vec<_>>()
+        .join("\n")
 }

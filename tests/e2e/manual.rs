@@ -11,10 +11,18 @@ use crate::{ROOT, checked, plugins, run, world};
 fn the_flag_reference_is_the_help() {
     let sandbox = Sandbox::new(plugins());
     let section = |command: &str| {
-        format!("\n## {command}\n\n```text\n{}```\n", checked(sandbox.run(&format!("{command} --help"))).stdout)
+        format!(
+            "\n## {command}\n\n```text\n{}```\n",
+            checked(sandbox.run(&format!("{command} --help"))).stdout
+        )
     };
-    let sections =
-        ["kubectl irsa restore", "kubectl irsa orphans", "kubectl nodegroup rolecheck"].map(section).concat();
+    let sections = [
+        "kubectl irsa restore",
+        "kubectl irsa orphans",
+        "kubectl nodegroup rolecheck",
+    ]
+    .map(section)
+    .concat();
     let generated = format!(
         "# Flags\n\nGenerated from `--help`. To refresh it: `UPDATE_DOCS=1 cargo test flag_reference`.\n{sections}"
     );
@@ -32,14 +40,20 @@ fn the_flag_reference_is_the_help() {
 fn the_scripting_recipes_run() {
     let w = world();
     w.link(&lab::tools::jq());
-    w.file("cluster.yaml", fs::read(format!("{ROOT}/examples/cluster.yaml")).unwrap());
+    w.file(
+        "cluster.yaml",
+        fs::read(format!("{ROOT}/examples/cluster.yaml")).unwrap(),
+    );
     w.stack("shop/checkout");
     w.prod.deployment("checkout", "shop/checkout", None);
     w.stack("gone/web");
     w.access_entry(&w.role("eks/node", &[lab::trusts_ec2()], &[]), "EC2_LINUX");
     w.node_group("web", &role_arn("node"), json!({}));
     let page = fs::read_to_string(format!("{ROOT}/docs/scripting.md")).unwrap();
-    let recipes = page.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let recipes = page
+        .split("```sh\n")
+        .skip(1)
+        .map(|rest| rest.split("```").next().unwrap());
     let results = recipes.map(|recipe| {
         let run = run(&w, &format!("set +o pipefail\n{recipe}"));
         format!("$ {recipe}{}--- exit {}\n", run.stdout, run.status)

@@ -18,20 +18,37 @@ fn delicate_world() -> World {
     let w = world();
     w.aws.eks().full_pages = true;
     w.prod.service_account("app/web", Some(&w.stack("app/web")));
-    w.prod.create("pods", "app/x", Cluster::pod_template("app/default", Some(&w.stack("gone/pod"))));
+    w.prod.create(
+        "pods",
+        "app/x",
+        Cluster::pod_template("app/default", Some(&w.stack("gone/pod"))),
+    );
     w.association("app/a", &w.stack("gone/associated"));
-    w.member("addons", "ebs", json!({"addonName": "ebs", "serviceAccountRoleArn": w.stack("gone/addon")}));
-    w.prod.create("configmaps", "app/x", json!({"data": {"role": w.stack("gone/mentioned")}}));
+    w.member(
+        "addons",
+        "ebs",
+        json!({"addonName": "ebs", "serviceAccountRoleArn": w.stack("gone/addon")}),
+    );
+    w.prod.create(
+        "configmaps",
+        "app/x",
+        json!({"data": {"role": w.stack("gone/mentioned")}}),
+    );
     w.role("kept", &[trusts("gone/kept", PROD)], &[("irsa-orphans/keep", "")]);
     w.stack("gone/busy");
-    w.aws.overlay(|it| _ = it.last_used.insert("gone-busy".to_owned(), Timestamp::now()));
+    w.aws
+        .overlay(|it| _ = it.last_used.insert("gone-busy".to_owned(), Timestamp::now()));
     w.eks_cluster("staging", STAGING, "https://staging.invalid");
     w.role("elsewhere", &[trusts("app/web", STAGING)], &[]);
     w.provider(DEAD, &[]);
     w.stack_from("app/old", &irsa_template("app/old", DEAD));
     w.access_entry(&w.role("eks/node", &[trusts_ec2()], &[]), "EC2_LINUX");
     w.node_group("web", &role_arn("node"), json!({}));
-    w.member("fargate-profiles", "pods", json!({"podExecutionRoleArn": role_arn("eks/node")}));
+    w.member(
+        "fargate-profiles",
+        "pods",
+        json!({"podExecutionRoleArn": role_arn("eks/node")}),
+    );
     w.prod.aws_auth(&format!("- rolearn: {}", role_arn("node")));
     w
 }
@@ -52,8 +69,15 @@ fn cut(round: u64, call: &Call, body: &str) -> String {
     (SEED, round, &call.action, call.earlier_alike).hash(&mut hasher);
     let offset = hasher.finish() as usize % body.trim_end().len();
     // A cut between two elements is the one that the SDK's reader accepts.
-    let between = body[..body.floor_char_boundary(offset)].rfind(['<', '{', ',']).unwrap_or(0);
-    body[..if call.earlier_alike % 3 == 2 { body.floor_char_boundary(offset) } else { between }].to_owned()
+    let between = body[..body.floor_char_boundary(offset)]
+        .rfind(['<', '{', ','])
+        .unwrap_or(0);
+    body[..if call.earlier_alike % 3 == 2 {
+        body.floor_char_boundary(offset)
+    } else {
+        between
+    }]
+        .to_owned()
 }
 
 fn is_honest(spoilt: &Run, clean: &Run) -> bool {
@@ -98,10 +122,17 @@ fn no_cut_changes_a_finding_of_rolecheck_without_a_gap() {
 fn a_cut_policy_list_gives_no_backup_and_no_deletion() {
     let w = world();
     w.role("old", &[trusts("gone/old", PROD)], &[]);
-    for action in ["iam:ListRolePolicies", "iam:ListAttachedRolePolicies", "iam:GetRolePolicy"] {
+    for action in [
+        "iam:ListRolePolicies",
+        "iam:ListAttachedRolePolicies",
+        "iam:GetRolePolicy",
+    ] {
         spoil(&w, action, |call, body| cut(0, call, body));
         let refused = run(&w, "kubectl irsa orphans old --delete --approve -o json");
-        assert_eq!((refused.items(&["result", "backup"]), refused.aws_writes()), (vec!["failed -".to_owned()], vec![]));
+        assert_eq!(
+            (refused.items(&["result", "backup"]), refused.aws_writes()),
+            (vec!["failed -".to_owned()], vec![])
+        );
     }
 }
 
@@ -112,12 +143,19 @@ fn a_whole_reply_of_the_wrong_kind_is_a_gap() {
     let status = r#"{"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success"}"#;
     let other_list = r#"{"kind": "SecretList", "metadata": {}, "items": []}"#;
     let no_items = r#"{"kind": "PodList", "metadata": {}}"#;
-    for (action, body) in
-        [("list pods", status), ("list pods", other_list), ("list pods", no_items), ("eks:ListAddons", "{}")]
-    {
+    for (action, body) in [
+        ("list pods", status),
+        ("list pods", other_list),
+        ("list pods", no_items),
+        ("eks:ListAddons", "{}"),
+    ] {
         spoil(&w, action, |_, _| body.to_owned());
         let report = run(&w, "kubectl irsa orphans -o json");
-        assert_eq!((report.status, report.items(&["reason"])), (3, vec!["incomplete".to_owned()]), "{body}");
+        assert_eq!(
+            (report.status, report.items(&["reason"])),
+            (3, vec!["incomplete".to_owned()]),
+            "{body}"
+        );
     }
 }
 
@@ -131,5 +169,8 @@ fn continue_tokens_that_go_round_end_the_listing() {
         (call.action == "list pods").then(|| Fault::Reply(200, page.to_string()))
     });
     let report = run(&w, "kubectl irsa orphans");
-    assert!(report.status == 3 && report.stderr.contains("goes round in a circle"), "{report}");
+    assert!(
+        report.status == 3 && report.stderr.contains("goes round in a circle"),
+        "{report}"
+    );
 }

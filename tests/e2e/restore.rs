@@ -21,14 +21,21 @@ fn plans_repairs_and_then_has_nothing_to_do() {
     );
     assert_snapshot!(transcript(
         &w,
-        &["kubectl irsa restore", "kubectl irsa restore --approve", "kubectl irsa restore -o wide"]
+        &[
+            "kubectl irsa restore",
+            "kubectl irsa restore --approve",
+            "kubectl irsa restore -o wide"
+        ]
     ));
 
     assert_eq!(w.prod.role_of("shop/mailer"), Some(mailer));
     let mut after = w.prod.get("serviceaccounts", "shop/checkout");
     assert!(after["metadata"]["managedFields"].to_string().contains("irsa-restore"));
     assert_eq!(
-        after["metadata"]["annotations"].as_object_mut().unwrap().remove(ROLE_ANNOTATION),
+        after["metadata"]["annotations"]
+            .as_object_mut()
+            .unwrap()
+            .remove(ROLE_ANNOTATION),
         Some(json!(checkout))
     );
     for field in ["managedFields", "resourceVersion"] {
@@ -46,15 +53,26 @@ fn says_why_each_item_is_left() {
     w.stack("gone/web");
     w.stack_from("app/rebuilt", &irsa_template("app/rebuilt", DEAD));
     w.stack_from("app/rolled-back", &json!({"Resources": {}}));
-    w.aws.overlay(|it| _ = it.status.insert(stack_name("app/rolled-back"), "ROLLBACK_COMPLETE"));
-    w.stack_from("app/no-role", &json!({"Resources": {}, "Outputs": {"Role1": {"Value": role_arn("deleted")}}}));
+    w.aws
+        .overlay(|it| _ = it.status.insert(stack_name("app/rolled-back"), "ROLLBACK_COMPLETE"));
+    w.stack_from(
+        "app/no-role",
+        &json!({"Resources": {}, "Outputs": {"Role1": {"Value": role_arn("deleted")}}}),
+    );
     w.association("app/moved", &w.stack("app/moved"));
     w.stack("closing/web");
     w.prod.namespace("closing");
     w.prod.send("DELETE", "/api/v1/namespaces/closing", &Value::Null);
-    let other_cluster =
-        [("alpha.eksctl.io/cluster-name", "prod-eu"), ("alpha.eksctl.io/iamserviceaccount-name", "app/theirs")];
-    w.any_stack(REGION, &stack_name("app/theirs"), &irsa_template("app/theirs", PROD), &other_cluster);
+    let other_cluster = [
+        ("alpha.eksctl.io/cluster-name", "prod-eu"),
+        ("alpha.eksctl.io/iamserviceaccount-name", "app/theirs"),
+    ];
+    w.any_stack(
+        REGION,
+        &stack_name("app/theirs"),
+        &irsa_template("app/theirs", PROD),
+        &other_cluster,
+    );
     let left = run(&w, "kubectl irsa restore --approve");
     assert_snapshot!(left);
     assert_eq!(left.kube_writes(), [""; 0]);
@@ -90,7 +108,10 @@ fn follows_a_config_file() {
     ];
     assert_snapshot!(transcript(&w, &commands));
     assert_eq!(w.prod.role_of("default/batch"), Some(role_arn("apps/batch")));
-    assert_eq!(w.prod.get("serviceaccounts", "shop/web")["metadata"]["labels"]["version"], "1.10");
+    assert_eq!(
+        w.prod.get("serviceaccounts", "shop/web")["metadata"]["labels"]["version"],
+        "1.10"
+    );
 }
 
 #[test]
@@ -104,7 +125,11 @@ fn takes_roles_from_trust_policies_on_kops() {
     let mapped = w.role("mapped", &[trusts("default/mapped", KOPS)], &[]);
     kops.service_account("default/mapped", None);
     let config = json!({"default/mapped": {"RoleARN": mapped}}).to_string();
-    kops.create("configmaps", "kube-system/pod-identity-webhook", json!({"data": {"config": config}}));
+    kops.create(
+        "configmaps",
+        "kube-system/pod-identity-webhook",
+        json!({"data": {"config": config}}),
+    );
     let commands = [
         "kubectl irsa restore --context kops",
         "kubectl irsa restore --context kops --from-trust-policies --approve",
@@ -121,14 +146,24 @@ fn rolls_only_what_lacks_credentials() {
     w.prod.service_account("app/web", None);
     w.prod.deployment("stale", "app/web", None);
     w.prod.deployment("fine", "app/web", Some(&role));
-    w.prod.create("pods", "app/debug", Cluster::pod_template("app/web", None));
+    w.prod
+        .create("pods", "app/debug", Cluster::pod_template("app/web", None));
     let mut skipping = Cluster::pod_template("app/web", None);
     skipping["metadata"]["annotations"] = json!({"eks.amazonaws.com/skip-containers": "other,app"});
     w.prod.create("pods", "app/skipping", skipping);
-    w.prod.create("pods", "app/done", Cluster::pod_template("app/web", None));
-    w.prod.patch("pods", "app/done/status", &json!({"status": {"phase": "Succeeded"}}));
-    assert_snapshot!(transcript(&w, &["kubectl irsa restore", "kubectl irsa restore --restart --approve"]));
-    let rolled = |name| w.prod.get("deployments", name)["spec"].to_string().contains("restartedAt");
+    w.prod
+        .create("pods", "app/done", Cluster::pod_template("app/web", None));
+    w.prod
+        .patch("pods", "app/done/status", &json!({"status": {"phase": "Succeeded"}}));
+    assert_snapshot!(transcript(
+        &w,
+        &["kubectl irsa restore", "kubectl irsa restore --restart --approve"]
+    ));
+    let rolled = |name| {
+        w.prod.get("deployments", name)["spec"]
+            .to_string()
+            .contains("restartedAt")
+    };
     assert_eq!((rolled("app/stale"), rolled("app/fine")), (true, false));
 }
 
@@ -139,7 +174,11 @@ fn a_concurrent_edit_survives_the_repair() {
     prod.service_account("app/web", None);
     prod.tap.before(|call| {
         if call.action == "patch serviceaccounts" && call.earlier_alike == 0 {
-            prod.patch("serviceaccounts", "app/web", &json!({"metadata": {"labels": {"added": "meanwhile"}}}));
+            prod.patch(
+                "serviceaccounts",
+                "app/web",
+                &json!({"metadata": {"labels": {"added": "meanwhile"}}}),
+            );
         }
         None
     });
@@ -147,7 +186,10 @@ fn a_concurrent_edit_survives_the_repair() {
     assert_snapshot!(repair);
     assert_eq!(repair.kube_writes(), ["patch serviceaccounts"; 2]);
     assert_eq!(
-        (prod.role_of("app/web"), &prod.get("serviceaccounts", "app/web")["metadata"]["labels"]["added"]),
+        (
+            prod.role_of("app/web"),
+            &prod.get("serviceaccounts", "app/web")["metadata"]["labels"]["added"]
+        ),
         (Some(role), &json!("meanwhile"))
     );
 }
@@ -164,7 +206,10 @@ fn a_role_given_meanwhile_is_not_overwritten() {
         None
     });
     let repair = run(&w, "kubectl irsa restore --approve -o json");
-    assert_eq!((repair.status, repair.items(&["status", "result"])), (1, vec!["conflict -".to_owned()]));
+    assert_eq!(
+        (repair.status, repair.items(&["status", "result"])),
+        (1, vec!["conflict -".to_owned()])
+    );
     assert_eq!(prod.role_of("default/web"), Some(role_arn("theirs")));
 }
 
@@ -175,9 +220,16 @@ fn a_failed_write_leaves_the_others_done() {
         w.stack(account);
         w.prod.service_account(account, None);
     }
-    w.prod.tap.before(|call| call.parameters["path"].contains("/namespaces/b/").then_some(Fault::Deny));
+    w.prod.tap.before(|call| {
+        call.parameters["path"]
+            .contains("/namespaces/b/")
+            .then_some(Fault::Deny)
+    });
     assert_snapshot!(run(&w, "kubectl irsa restore --approve"));
-    assert_eq!(["a/web", "b/web", "c/web"].map(|account| w.prod.role_of(account).is_some()), [true, false, true]);
+    assert_eq!(
+        ["a/web", "b/web", "c/web"].map(|account| w.prod.role_of(account).is_some()),
+        [true, false, true]
+    );
 }
 
 #[test]
@@ -186,7 +238,10 @@ fn a_namespace_is_created_though_none_can_be_listed() {
     let role = w.stack("new/web");
     w.prod.tap.deny(&["list namespaces"]);
     assert_eq!(
-        (run(&w, "kubectl irsa restore --create-namespace --approve").status, w.prod.role_of("new/web")),
+        (
+            run(&w, "kubectl irsa restore --create-namespace --approve").status,
+            w.prod.role_of("new/web")
+        ),
         (3, Some(role))
     );
 }
@@ -199,7 +254,10 @@ fn unreadable_iam_is_a_gap_and_nothing_is_rolled() {
     w.aws.tap().deny(&["iam:ListRoles", "iam:GetRole"]);
     assert_snapshot!(run(&w, "kubectl irsa restore --restart --approve"));
     let unchecked = run(&w, "kubectl irsa restore --skip-role-checks");
-    assert!(unchecked.status == 0 && !unchecked.aws_calls.iter().any(|call| call.starts_with("iam:")), "{unchecked}");
+    assert!(
+        unchecked.status == 0 && !unchecked.aws_calls.iter().any(|call| call.starts_with("iam:")),
+        "{unchecked}"
+    );
 }
 
 #[test]
@@ -210,10 +268,17 @@ fn a_fallback_that_succeeds_is_no_gap() {
     for (denied, flags) in [("iam:ListRoles", ""), ("iam:GetRole", "--name web")] {
         w.aws.tap().before(move |call| {
             let eksctl_only = call.action.ends_with("DescribeStacks")
-                && !call.parameters.get("StackName").is_some_and(|it| it.starts_with("eksctl-"));
+                && !call
+                    .parameters
+                    .get("StackName")
+                    .is_some_and(|it| it.starts_with("eksctl-"));
             (eksctl_only || call.action == denied).then_some(Fault::Deny)
         });
         let plan = run(&w, &format!("kubectl irsa restore -o json {flags}"));
-        assert_eq!((plan.status, plan.items(&["status"])), (0, vec!["ok".to_owned()]), "{plan}");
+        assert_eq!(
+            (plan.status, plan.items(&["status"])),
+            (0, vec!["ok".to_owned()]),
+            "{plan}"
+        );
     }
 }

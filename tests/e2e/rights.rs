@@ -23,13 +23,23 @@ fn policies_for(command: &str) -> Vec<&'static str> {
         ("orphans-undo", has("--undo")),
         ("rolecheck-read", has("rolecheck")),
     ];
-    needs.into_iter().filter(|(_, needed)| *needed).map(|(name, _)| name).collect()
+    needs
+        .into_iter()
+        .filter(|(_, needed)| *needed)
+        .map(|(name, _)| name)
+        .collect()
 }
 
 fn aws_actions(policies: &[&str]) -> BTreeSet<String> {
-    let files = policies.iter().filter_map(|name| fs::read(format!("{ROOT}/policies/iam/{name}.json")).ok());
-    let statements = files
-        .flat_map(|file| serde_json::from_slice::<Value>(&file).unwrap()["Statement"].as_array().cloned().unwrap());
+    let files = policies
+        .iter()
+        .filter_map(|name| fs::read(format!("{ROOT}/policies/iam/{name}.json")).ok());
+    let statements = files.flat_map(|file| {
+        serde_json::from_slice::<Value>(&file).unwrap()["Statement"]
+            .as_array()
+            .cloned()
+            .unwrap()
+    });
     let actions =
         statements.flat_map(|statement| serde_json::from_value::<Vec<String>>(statement["Action"].clone()).unwrap());
     // This one needs no permission.
@@ -38,7 +48,9 @@ fn aws_actions(policies: &[&str]) -> BTreeSet<String> {
 
 fn kube_actions(policies: &[&str]) -> BTreeSet<String> {
     let mut actions = BTreeSet::new();
-    for file in policies.iter().filter_map(|name| fs::read_to_string(format!("{ROOT}/policies/rbac/{name}.yaml")).ok())
+    for file in policies
+        .iter()
+        .filter_map(|name| fs::read_to_string(format!("{ROOT}/policies/rbac/{name}.yaml")).ok())
     {
         for rule in rules(&file) {
             // A custom resource is known by its group, which is all that a rule for `*` names.
@@ -55,19 +67,33 @@ fn kube_actions(policies: &[&str]) -> BTreeSet<String> {
 }
 
 fn rules(role: &str) -> Vec<Node> {
-    yaml::parse(role).unwrap()[0].get_ignoring_case("rules").unwrap().list().unwrap().to_vec()
+    yaml::parse(role).unwrap()[0]
+        .get_ignoring_case("rules")
+        .unwrap()
+        .list()
+        .unwrap()
+        .to_vec()
 }
 
 fn words<'a>(rule: &'a Node, key: &str) -> Vec<&'a str> {
-    rule.get_ignoring_case(key).and_then(Node::list).unwrap_or_default().iter().filter_map(Node::text).collect()
+    rule.get_ignoring_case(key)
+        .and_then(Node::list)
+        .unwrap_or_default()
+        .iter()
+        .filter_map(Node::text)
+        .collect()
 }
 
 /// Every run of every test comes through here, so a call that the files do not list fails it.
 pub fn check(run: &Run) {
     let policies = policies_for(&run.command);
     let allowed = &aws_actions(&policies) | &kube_actions(&policies);
-    let unlisted: Vec<_> =
-        run.aws_calls.iter().chain(&run.kube_calls).filter(|call| !allowed.contains(*call)).collect();
+    let unlisted: Vec<_> = run
+        .aws_calls
+        .iter()
+        .chain(&run.kube_calls)
+        .filter(|call| !allowed.contains(*call))
+        .collect();
     assert!(unlisted.is_empty(), "{unlisted:?} is not in {policies:?}:\n{run}");
     assert!(
         run.command.contains("--approve") || (run.aws_writes().is_empty() && run.kube_writes().is_empty()),
@@ -79,7 +105,10 @@ pub fn check(run: &Run) {
 #[test]
 fn the_policies_list_every_action_of_the_plugins_and_no_others() {
     let called: BTreeSet<_> = Action::ALL.iter().map(ToString::to_string).collect();
-    assert_eq!(called, aws_actions(&policies_for("restore orphans rolecheck --delete --undo --approve")));
+    assert_eq!(
+        called,
+        aws_actions(&policies_for("restore orphans rolecheck --delete --undo --approve"))
+    );
 }
 
 #[test]
@@ -88,7 +117,10 @@ fn no_shipped_role_may_read_secrets() {
         for rule in rules(&fs::read_to_string(file.unwrap().path()).unwrap()) {
             let (groups, resources) = (words(&rule, "apiGroups"), words(&rule, "resources"));
             let is_core = groups.contains(&"") || groups.contains(&"*");
-            assert!(!is_core || !(resources.contains(&"secrets") || resources.contains(&"*")), "{groups:?}");
+            assert!(
+                !is_core || !(resources.contains(&"secrets") || resources.contains(&"*")),
+                "{groups:?}"
+            );
         }
     }
 }
@@ -114,7 +146,10 @@ fn run_with_least_rights(world: &World, command: &str) -> Run {
         );
     }
     let allowed = aws_actions(&policies);
-    world.aws.tap().before(move |call| (!allowed.contains(&call.action)).then_some(Fault::Deny));
+    world
+        .aws
+        .tap()
+        .before(move |call| (!allowed.contains(&call.action)).then_some(Fault::Deny));
     run(world, &format!("{command} --as {user}"))
 }
 
@@ -126,7 +161,12 @@ fn each_command_works_with_exactly_its_rights() {
     w.describe("endpoint", json!("https://elsewhere.invalid"));
     w.stack("new/web");
     w.stack("gone/web");
-    w.prod.custom("triggerauthentications.keda.sh", "TriggerAuthentication", "app/queue", json!({}));
+    w.prod.custom(
+        "triggerauthentications.keda.sh",
+        "TriggerAuthentication",
+        "app/queue",
+        json!({}),
+    );
     w.role("by-hand", &[trusts("gone/hand", PROD)], &[]);
     w.stack("app/web");
     w.prod.service_account("app/web", None);
@@ -136,9 +176,15 @@ fn each_command_works_with_exactly_its_rights() {
     for (command, status) in [
         ("kubectl irsa restore --from-trust-policies", 1),
         ("kubectl irsa restore -n app", 1),
-        ("kubectl irsa restore --exclude 'gone/*' --create-namespace --restart --approve", 0),
+        (
+            "kubectl irsa restore --exclude 'gone/*' --create-namespace --restart --approve",
+            0,
+        ),
         ("kubectl irsa orphans", 1),
-        ("kubectl irsa orphans --delete --approve --backup-dir . gone-web by-hand", 0),
+        (
+            "kubectl irsa orphans --delete --approve --backup-dir . gone-web by-hand",
+            0,
+        ),
         ("kubectl irsa orphans --undo gone-web.*.json --approve", 0),
         ("kubectl irsa orphans --undo by-hand.*.json --approve", 0),
         ("kubectl nodegroup rolecheck", 0),

@@ -32,7 +32,9 @@ fn shows_where_the_path_was_lost() {
         &role_arn("node"),
         json!({"status": "DEGRADED", "health": {"issues": [issue]}, "launchTemplate": template}),
     );
-    w.config(&format!("managedNodeGroups:\n- name: web\n  iam:\n    instanceRoleARN: {full}\n"));
+    w.config(&format!(
+        "managedNodeGroups:\n- name: web\n  iam:\n    instanceRoleARN: {full}\n"
+    ));
     let check = run(&w, "kubectl nodegroup rolecheck -f cluster.yaml");
     assert_eq!(check.kube_calls, [""; 0]);
     let others = [
@@ -47,13 +49,21 @@ fn shows_where_the_path_was_lost() {
 #[test]
 fn a_pasted_remedy_stops_before_the_drain_if_the_new_group_fails() {
     let (w, _) = with_role("API");
-    w.node_group("web", &role_arn("node"), json!({"launchTemplate": {"id": "lt-1", "version": "1"}}));
+    w.node_group(
+        "web",
+        &role_arn("node"),
+        json!({"launchTemplate": {"id": "lt-1", "version": "1"}}),
+    );
     let remedy = run(&w, "kubectl nodegroup rolecheck -o json").json()["items"][0]["findings"][0]["remedy"].clone();
     let steps = |aws_status: u8| {
         let stand_ins = format!(
             "aws() {{ echo $2 >>steps; return {aws_status}; }}; kubectl() {{ echo $1 >>steps; }}; eksctl() {{ echo $1 >>steps; }}"
         );
-        w.run(&format!("{stand_ins}; : >steps\n{}\ntail -n 4 steps | xargs", remedy.as_str().unwrap())).stdout
+        w.run(&format!(
+            "{stand_ins}; : >steps\n{}\ntail -n 4 steps | xargs",
+            remedy.as_str().unwrap()
+        ))
+        .stdout
     };
     assert_eq!(steps(0), "wait wait drain delete\n");
     assert_eq!(steps(1), "describe-nodegroup\n");
@@ -64,10 +74,17 @@ fn aws_auth_wants_the_opposite_form() {
     let (w, full) = with_role("CONFIG_MAP");
     w.node_group("web", &full, json!({}));
     let admin = w.role("aws-reserved/sso/Admin", &[trusts_ec2()], &[]);
-    w.prod.aws_auth(&format!("{}- {{roleARN: '{admin}', username: admin, groups: ['system:masters']}}\n", row(&full)));
+    w.prod.aws_auth(&format!(
+        "{}- {{roleARN: '{admin}', username: admin, groups: ['system:masters']}}\n",
+        row(&full)
+    ));
     let mut text = run(&w, "kubectl nodegroup rolecheck").to_string();
     for map_roles in [row(&full) + &row(&role_arn("node")), "- rolearn: [".to_owned()] {
-        w.prod.patch("configmaps", "kube-system/aws-auth", &json!({"data": {"mapRoles": map_roles}}));
+        w.prod.patch(
+            "configmaps",
+            "kube-system/aws-auth",
+            &json!({"data": {"mapRoles": map_roles}}),
+        );
         text += &format!("\n{}", run(&w, "kubectl nodegroup rolecheck"));
     }
     w.prod.tap.before(|_| Some(Fault::Cut));
@@ -81,31 +98,52 @@ fn covers_every_kind_of_node() {
     let stack = |key: &str, value: &str| json!({"Resources": {}, "Outputs": {key: {"Value": value}}});
     w.access_entry(&full, "EC2_LINUX");
     w.node_group_stack("by-role", "unmanaged", &stack("InstanceRoleARN", &role_arn("node")));
-    w.aws.call("iam:CreateInstanceProfile", &[("InstanceProfileName", "nodes")]);
-    w.aws.call("iam:AddRoleToInstanceProfile", &[("InstanceProfileName", "nodes"), ("RoleName", "node")]);
+    w.aws
+        .call("iam:CreateInstanceProfile", &[("InstanceProfileName", "nodes")]);
+    w.aws.call(
+        "iam:AddRoleToInstanceProfile",
+        &[("InstanceProfileName", "nodes"), ("RoleName", "node")],
+    );
     w.node_group_stack(
         "by-profile",
         "unmanaged",
-        &stack("InstanceProfileARN", "arn:aws:iam::123456789012:instance-profile/eks/nodes"),
+        &stack(
+            "InstanceProfileARN",
+            "arn:aws:iam::123456789012:instance-profile/eks/nodes",
+        ),
     );
-    w.member("fargate-profiles", "pods", json!({"podExecutionRoleArn": role("fargate")}));
+    w.member(
+        "fargate-profiles",
+        "pods",
+        json!({"podExecutionRoleArn": role("fargate")}),
+    );
     w.describe("computeConfig", json!({"nodeRoleArn": role("auto")}));
     w.access_entry(&role_arn("auto"), "EC2_LINUX");
     w.access_entry(&role("karpenter"), "EC2_LINUX");
-    w.aws.overlay(|it| _ = it.created.insert("karpenter".to_owned(), jiff::Timestamp::now()));
+    w.aws
+        .overlay(|it| _ = it.created.insert("karpenter".to_owned(), jiff::Timestamp::now()));
     w.access_entry(&role_arn("deleted"), "EC2_LINUX");
     w.access_entry(&role("person"), "STANDARD");
     w.node_group_stack("changing", "unmanaged", &json!({"Resources": {}}));
-    w.aws.overlay(|it| _ = it.status.insert("eksctl-prod-nodegroup-changing".to_owned(), "UPDATE_IN_PROGRESS"));
+    w.aws.overlay(|it| {
+        _ = it
+            .status
+            .insert("eksctl-prod-nodegroup-changing".to_owned(), "UPDATE_IN_PROGRESS")
+    });
     assert_snapshot!(run(&w, "kubectl nodegroup rolecheck"));
 }
 
 #[test]
 fn checks_a_file_before_anything_exists() {
     let (w, _) = with_role("API");
-    w.file("cluster.yaml", std::fs::read(format!("{ROOT}/examples/cluster.yaml")).unwrap());
-    let offline =
-        run(&w, "env -u AWS_ACCESS_KEY_ID KUBECONFIG=missing kubectl nodegroup rolecheck -f cluster.yaml --offline");
+    w.file(
+        "cluster.yaml",
+        std::fs::read(format!("{ROOT}/examples/cluster.yaml")).unwrap(),
+    );
+    let offline = run(
+        &w,
+        "env -u AWS_ACCESS_KEY_ID KUBECONFIG=missing kubectl nodegroup rolecheck -f cluster.yaml --offline",
+    );
     assert!(offline.aws_calls.is_empty() && offline.kube_calls.is_empty());
     let others = [
         "kubectl nodegroup rolecheck -f ./cluster.yaml --offline -o sarif",
@@ -142,7 +180,11 @@ fn odd_text_stays_text() {
     let (w, _) = with_role("API");
     let role = w.role("a'$(b)/odd", &[trusts_ec2()], &[]);
     let issue = json!({"code": "New", "message": "\u{1b}[2Jone\ntwo\u{202e}"});
-    w.member("node-groups", "web; reboot", json!({"nodeRole": role, "health": {"issues": [issue]}}));
+    w.member(
+        "node-groups",
+        "web; reboot",
+        json!({"nodeRole": role, "health": {"issues": [issue]}}),
+    );
     assert_snapshot!(run(&w, "kubectl nodegroup rolecheck"));
     let message = run(&w, "kubectl nodegroup rolecheck -o json").json()["items"][0]["findings"][1]["message"].clone();
     assert!(message.as_str().unwrap().ends_with(issue["message"].as_str().unwrap()));

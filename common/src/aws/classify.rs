@@ -33,7 +33,10 @@ pub(super) fn failure<E: ServiceError>(attempt: &Attempt<'_>, error: &SdkError<E
 fn closed_region(attempt: &Attempt<'_>, code: Option<&str>) -> Option<(Kind, String)> {
     let region = attempt.other_region?;
     let code = code.filter(|code| ["InvalidClientTokenId", "UnrecognizedClientException"].contains(code))?;
-    Some((Kind::Other, format!("the region {region} is not enabled for this account ({code})")))
+    Some((
+        Kind::Other,
+        format!("the region {region} is not enabled for this account ({code})"),
+    ))
 }
 
 fn no_reply(attempt: &Attempt<'_>, error: &(dyn std::error::Error + 'static), never_sent: bool) -> (Kind, String) {
@@ -44,10 +47,16 @@ fn no_reply(attempt: &Attempt<'_>, error: &(dyn std::error::Error + 'static), ne
     let cause = root_cause(error);
     match chain(error).find_map(|cause| cause.downcast_ref::<CredentialsError>()) {
         Some(CredentialsError::CredentialsNotLoaded(_)) => match attempt.named_profile {
-            Some(name) => (Kind::Credentials, format!("the AWS profile {name:?} has no credentials")),
+            Some(name) => (
+                Kind::Credentials,
+                format!("the AWS profile {name:?} has no credentials"),
+            ),
             None => (Kind::Credentials, "no AWS credentials were found".to_owned()),
         },
-        Some(_) => (Kind::Credentials, format!("the AWS credentials could not be loaded: {cause}")),
+        Some(_) => (
+            Kind::Credentials,
+            format!("the AWS credentials could not be loaded: {cause}"),
+        ),
         None if never_sent => (Kind::Other, cause),
         None => (Kind::Unavailable, format!("cannot reach AWS: {cause}")),
     }

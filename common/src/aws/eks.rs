@@ -27,18 +27,25 @@ pub struct Association {
 
 impl Aws {
     pub async fn cluster(&self, region: &str, name: &str) -> Observed<EksCluster> {
-        let reply =
-            self.call_eks(region, Action::DescribeCluster, |eks| eks.describe_cluster().name(name).send()).await;
+        let reply = self
+            .call_eks(region, Action::DescribeCluster, |eks| {
+                eks.describe_cluster().name(name).send()
+            })
+            .await;
         Observed::from(reply).and_then(|reply| {
             let cluster = reply.cluster.ok_or_else(|| Action::DescribeCluster.incomplete())?;
             Ok(EksCluster {
                 name: name.to_owned(),
                 region: region.to_owned(),
-                issuer: cluster.identity().and_then(|identity| Issuer::parse(identity.oidc()?.issuer()?)),
+                issuer: cluster
+                    .identity()
+                    .and_then(|identity| Issuer::parse(identity.oidc()?.issuer()?)),
                 authentication_mode: cluster
                     .access_config()
                     .and_then(|it| Some(it.authentication_mode()?.as_str().to_owned())),
-                auto_mode_role: cluster.compute_config().and_then(|it| RoleArn::parse(it.node_role_arn()?)),
+                auto_mode_role: cluster
+                    .compute_config()
+                    .and_then(|it| RoleArn::parse(it.node_role_arn()?)),
                 endpoint: cluster.endpoint,
             })
         })
@@ -48,13 +55,19 @@ impl Aws {
     pub async fn clusters(&self, region: &str) -> Read<Vec<EksCluster>> {
         let names = pages(Action::ListClusters.as_str(), |token| async move {
             let page = self
-                .call_eks(region, Action::ListClusters, |eks| eks.list_clusters().set_next_token(token.clone()).send())
+                .call_eks(region, Action::ListClusters, |eks| {
+                    eks.list_clusters().set_next_token(token.clone()).send()
+                })
                 .await?;
             Ok((page.clusters.unwrap_or_default(), page.next_token))
         })
         .await?;
-        let described =
-            try_join_all(names.iter().map(|name| async { self.cluster(region, name).await.read() })).await?;
+        let described = try_join_all(
+            names
+                .iter()
+                .map(|name| async { self.cluster(region, name).await.read() }),
+        )
+        .await?;
         Ok(described.into_iter().flatten().collect())
     }
 
@@ -62,14 +75,26 @@ impl Aws {
         const ACTION: &str = Action::ListPodIdentityAssociations.as_str();
         pages(ACTION, |token| async move {
             let send = |eks: &aws_sdk_eks::Client| {
-                eks.list_pod_identity_associations().cluster_name(cluster).set_next_token(token.clone()).send()
+                eks.list_pod_identity_associations()
+                    .cluster_name(cluster)
+                    .set_next_token(token.clone())
+                    .send()
             };
             let page = self.call_eks(region, Action::ListPodIdentityAssociations, send).await?;
             let associations = page.associations.into_iter().flatten().map(|it| {
-                let account = ServiceAccountName { namespace: it.namespace?, name: it.service_account? };
-                Some(Association { id: it.association_id?, account })
+                let account = ServiceAccountName {
+                    namespace: it.namespace?,
+                    name: it.service_account?,
+                };
+                Some(Association {
+                    id: it.association_id?,
+                    account,
+                })
             });
-            Ok((associations.collect::<Option<_>>().ok_or_else(|| incomplete(ACTION))?, page.next_token))
+            Ok((
+                associations.collect::<Option<_>>().ok_or_else(|| incomplete(ACTION))?,
+                page.next_token,
+            ))
         })
         .await
     }

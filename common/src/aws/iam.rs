@@ -44,7 +44,13 @@ pub struct Provider {
 
 /// IAM's next token. A short page proves nothing; only `IsTruncated` ends a listing.
 pub fn next_marker(action: &str, is_truncated: bool, marker: Option<String>) -> Read<Option<String>> {
-    is_truncated.then(|| marker.filter(|marker| !marker.is_empty()).ok_or_else(|| incomplete(action))).transpose()
+    is_truncated
+        .then(|| {
+            marker
+                .filter(|marker| !marker.is_empty())
+                .ok_or_else(|| incomplete(action))
+        })
+        .transpose()
 }
 
 impl Aws {
@@ -60,7 +66,11 @@ impl Aws {
                         iam.list_roles().max_items(1000).set_marker(marker.clone()).send()
                     })
                     .await?;
-                let roles = page.roles.iter().map(|role| Role::from_sdk(ACTION, role)).collect::<Read<_>>()?;
+                let roles = page
+                    .roles
+                    .iter()
+                    .map(|role| Role::from_sdk(ACTION, role))
+                    .collect::<Read<_>>()?;
                 Ok((roles, next_marker(ACTION, page.is_truncated, page.marker)?))
             })
             .await
@@ -69,10 +79,16 @@ impl Aws {
 
     /// All that IAM says about one role, tags and last use included.
     pub async fn describe_role(&self, name: &str) -> Observed<aws_sdk_iam::types::Role> {
-        let reply = self.call_iam(Action::GetRole, |iam| iam.get_role().role_name(name).send()).await;
+        let reply = self
+            .call_iam(Action::GetRole, |iam| iam.get_role().role_name(name).send())
+            .await;
         let is_that_role = |role: &aws_sdk_iam::types::Role| role.role_name().eq_ignore_ascii_case(name);
-        Observed::from(reply)
-            .and_then(|reply| reply.role.filter(is_that_role).ok_or_else(|| Action::GetRole.incomplete()))
+        Observed::from(reply).and_then(|reply| {
+            reply
+                .role
+                .filter(is_that_role)
+                .ok_or_else(|| Action::GetRole.incomplete())
+        })
     }
 
     /// Looks up roles of the caller's account, in `listed` if the account has been listed already.
@@ -86,16 +102,25 @@ impl Aws {
         let pick = |roles: &[Role]| -> Roles {
             let mut found: Roles = wanted.keys().map(|key| (key.clone(), Observed::Absent)).collect();
             for role in roles {
-                found.entry(role.arn.key()).and_modify(|slot| *slot = Observed::Present(role.clone()));
+                found
+                    .entry(role.arn.key())
+                    .and_modify(|slot| *slot = Observed::Present(role.clone()));
             }
             found
         };
-        let fresh = if listed.is_none() && wanted.len() > FEW_ROLES { Some(self.roles().await) } else { None };
+        let fresh = if listed.is_none() && wanted.len() > FEW_ROLES {
+            Some(self.roles().await)
+        } else {
+            None
+        };
         let listed = listed.or(fresh.as_ref());
         match listed {
             Some(Ok(roles)) => return pick(roles),
             Some(Err(failure)) if failure.kind != Kind::Denied => {
-                return wanted.keys().map(|key| (key.clone(), Observed::Unreadable(failure.clone()))).collect();
+                return wanted
+                    .keys()
+                    .map(|key| (key.clone(), Observed::Unreadable(failure.clone())))
+                    .collect();
             }
             _ => {}
         }
@@ -105,10 +130,16 @@ impl Aws {
         // A first batch shows whether GetRole is allowed at all, before hundreds more are refused.
         let (first, rest) = wanted_list.split_at(wanted_list.len().min(FEW_ROLES));
         found.extend(self.get_roles(first).await);
-        match found.values().map(denied).collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().min()) {
-            Some(failure) => {
-                found.extend(rest.iter().map(|(key, _)| ((*key).clone(), Observed::Unreadable(failure.clone()))))
-            }
+        match found
+            .values()
+            .map(denied)
+            .collect::<Option<Vec<_>>>()
+            .and_then(|all| all.into_iter().min())
+        {
+            Some(failure) => found.extend(
+                rest.iter()
+                    .map(|(key, _)| ((*key).clone(), Observed::Unreadable(failure.clone()))),
+            ),
             None => found.extend(self.get_roles(rest).await),
         }
         if listed.is_none()
@@ -124,7 +155,9 @@ impl Aws {
         let get = wanted.iter().map(|&(key, name)| async move {
             (
                 key.clone(),
-                self.describe_role(name).await.and_then(|role| Role::from_sdk(Action::GetRole.as_str(), &role)),
+                self.describe_role(name)
+                    .await
+                    .and_then(|role| Role::from_sdk(Action::GetRole.as_str(), &role)),
             )
         });
         join_all(get).await
@@ -132,11 +165,21 @@ impl Aws {
 
     pub async fn providers(&self) -> Read<Vec<Provider>> {
         let reply = self
-            .call_iam(Action::ListOpenIDConnectProviders, |iam| iam.list_open_id_connect_providers().send())
+            .call_iam(Action::ListOpenIDConnectProviders, |iam| {
+                iam.list_open_id_connect_providers().send()
+            })
             .await?;
-        let arns = reply.open_id_connect_provider_list().iter().filter_map(|provider| provider.arn());
+        let arns = reply
+            .open_id_connect_provider_list()
+            .iter()
+            .filter_map(|provider| provider.arn());
         Ok(arns
-            .filter_map(|arn| Some(Provider { arn: arn.to_owned(), issuer: Issuer::from_provider_arn(arn)? }))
+            .filter_map(|arn| {
+                Some(Provider {
+                    arn: arn.to_owned(),
+                    issuer: Issuer::from_provider_arn(arn)?,
+                })
+            })
             .collect())
     }
 }

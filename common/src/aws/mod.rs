@@ -67,7 +67,10 @@ macro_rules! clients {
         Clients {
             prefix: $prefix,
             make: |config| {
-                let check = WholeReplies { service: $prefix, protocol: $protocol };
+                let check = WholeReplies {
+                    service: $prefix,
+                    protocol: $protocol,
+                };
                 $sdk::Client::from_conf($sdk::config::Builder::from(config).interceptor(check).build())
             },
             made: Mutex::default(),
@@ -101,10 +104,17 @@ impl Aws {
         if let Some(Profile::Flag(name)) = profile {
             config = profile::insist_on(name, config);
         }
-        let Some(region) = config.region().map(ToString::to_string).filter(|region| !region.is_empty()) else {
+        let Some(region) = config
+            .region()
+            .map(ToString::to_string)
+            .filter(|region| !region.is_empty())
+        else {
             return Err(Error::new("no AWS region is set").hint("pass --region, or set AWS_REGION"));
         };
-        if !region.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-') {
+        if !region
+            .chars()
+            .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
+        {
             return Err(
                 Error::new(format!("{region:?} is not an AWS region")).hint("a region is spelled like us-west-2")
             );
@@ -142,10 +152,15 @@ impl Aws {
 
     pub async fn account(&self) -> Read<Account> {
         const ACTION: Action = Action::GetCallerIdentity;
-        let caller = self.call(&self.0.sts, self.region(), ACTION.operation(), |sts| sts.get_caller_identity().send());
+        let caller = self.call(&self.0.sts, self.region(), ACTION.operation(), |sts| {
+            sts.get_caller_identity().send()
+        });
         let caller = caller.await?;
         match (caller.arn().and_then(|arn| arn.split(':').nth(1)), caller.account()) {
-            (Some(partition), Some(id)) => Ok(Account { partition: partition.to_owned(), id: id.to_owned() }),
+            (Some(partition), Some(id)) => Ok(Account {
+                partition: partition.to_owned(),
+                id: id.to_owned(),
+            }),
             _ => Err(ACTION.incomplete()),
         }
     }
@@ -228,9 +243,16 @@ impl Aws {
     fn client<C>(&self, clients: &Clients<C>, region: &str) -> Arc<(C, Gate)> {
         let mut made = clients.made.lock().unwrap_or_else(PoisonError::into_inner);
         let client = made.entry(region.to_owned()).or_insert_with(|| {
-            let config =
-                self.0.config.to_builder().region(Region::new(region.to_owned())).retry_config(RetryConfig::disabled());
-            Arc::new(((clients.make)(&config.build()), Gate::new(CONCURRENCY, self.0.time_limit)))
+            let config = self
+                .0
+                .config
+                .to_builder()
+                .region(Region::new(region.to_owned()))
+                .retry_config(RetryConfig::disabled());
+            Arc::new((
+                (clients.make)(&config.build()),
+                Gate::new(CONCURRENCY, self.0.time_limit),
+            ))
         });
         client.clone()
     }

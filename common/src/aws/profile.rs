@@ -39,9 +39,21 @@ pub(super) async fn require(name: &str) -> Result<()> {
 /// then ignores them, and falls back only on the role of the container or instance that it runs in.
 pub(super) fn insist_on(name: &str, config: SdkConfig) -> SdkConfig {
     let settings = ProviderConfig::default().with_region(config.region().cloned());
-    let profile = ProfileFileCredentialsProvider::builder().configure(&settings).profile_name(name).build();
+    let profile = ProfileFileCredentialsProvider::builder()
+        .configure(&settings)
+        .profile_name(name)
+        .build();
     let chain = CredentialsProviderChain::first_try("Profile", profile)
-        .or_else("EcsContainer", EcsCredentialsProvider::builder().configure(&settings).build())
-        .or_else("Ec2InstanceMetadata", ImdsCredentialsProvider::builder().configure(&settings).build());
-    config.into_builder().credentials_provider(SharedCredentialsProvider::new(chain)).build()
+        .or_else(
+            "EcsContainer",
+            EcsCredentialsProvider::builder().configure(&settings).build(),
+        )
+        .or_else(
+            "Ec2InstanceMetadata",
+            ImdsCredentialsProvider::builder().configure(&settings).build(),
+        );
+    config
+        .into_builder()
+        .credentials_provider(SharedCredentialsProvider::new(chain))
+        .build()
 }

@@ -109,7 +109,9 @@ fn xml_has(node: roxmltree::Node<'_, '_>, path: &[&str]) -> bool {
 fn json_has(value: &Value, path: &[&str]) -> bool {
     match path {
         [] => !value.is_null(),
-        ["*", rest @ ..] => value.as_array().is_some_and(|items| items.iter().all(|item| json_has(item, rest))),
+        ["*", rest @ ..] => value
+            .as_array()
+            .is_some_and(|items| items.iter().all(|item| json_has(item, rest))),
         [name, rest @ ..] => json_has(&value[name], rest),
     }
 }
@@ -148,8 +150,14 @@ mod tests {
     fn a_well_formed_reply_may_still_be_partial() {
         let without = |part: &str| check_policies(&POLICIES.replace(part, ""));
         assert_eq!(without("<member><PolicyArn>a</PolicyArn></member>"), Ok(()));
-        assert_eq!(without("<PolicyArn>a</PolicyArn>"), Err(PartialReply::Lacks("AttachedPolicies/*/PolicyArn")));
-        assert_eq!(without("<IsTruncated>false</IsTruncated>"), Err(PartialReply::Lacks("IsTruncated")));
+        assert_eq!(
+            without("<PolicyArn>a</PolicyArn>"),
+            Err(PartialReply::Lacks("AttachedPolicies/*/PolicyArn"))
+        );
+        assert_eq!(
+            without("<IsTruncated>false</IsTruncated>"),
+            Err(PartialReply::Lacks("IsTruncated"))
+        );
         assert_eq!(without("Attached"), Err(PartialReply::OtherKind));
         for body in ["{}", "[]", r#"{"clusters": null}"#, r#"{"addons": []}"#] {
             assert_eq!(check_clusters(body), Err(PartialReply::Lacks("clusters/*")));

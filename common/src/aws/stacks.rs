@@ -10,7 +10,10 @@ use crate::arn::RoleArn;
 use crate::observed::{Kind, Observed, Read};
 use crate::run::background;
 
-pub const CLUSTER_TAGS: [&str; 2] = ["alpha.eksctl.io/cluster-name", "eksctl.cluster.k8s.io/v1alpha1/cluster-name"];
+pub const CLUSTER_TAGS: [&str; 2] = [
+    "alpha.eksctl.io/cluster-name",
+    "eksctl.cluster.k8s.io/v1alpha1/cluster-name",
+];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stack {
@@ -38,7 +41,14 @@ pub enum Purpose {
 impl Stack {
     /// `None` for a stack that is not eksctl's, or is deleted.
     pub fn from_sdk(region: &str, stack: &sdk::Stack) -> Option<Self> {
-        let tag = |key: &str| stack.tags().iter().find(|tag| tag.key() == Some(key))?.value().map(str::to_owned);
+        let tag = |key: &str| {
+            stack
+                .tags()
+                .iter()
+                .find(|tag| tag.key() == Some(key))?
+                .value()
+                .map(str::to_owned)
+        };
         let purpose = if let Some(account) = tag("alpha.eksctl.io/iamserviceaccount-name") {
             Purpose::ServiceAccount(account)
         } else if let Some(addon) = tag("alpha.eksctl.io/addon-name") {
@@ -46,18 +56,27 @@ impl Stack {
         } else if let Some(name) =
             tag("alpha.eksctl.io/nodegroup-name").or_else(|| tag("eksctl.io/v1alpha2/nodegroup-name"))
         {
-            Purpose::NodeGroup { name, managed: tag("alpha.eksctl.io/nodegroup-type").as_deref() == Some("managed") }
+            Purpose::NodeGroup {
+                name,
+                managed: tag("alpha.eksctl.io/nodegroup-type").as_deref() == Some("managed"),
+            }
         } else {
             Purpose::Other
         };
-        let outputs =
-            stack.outputs().iter().filter_map(|it| Some((it.output_key()?.to_owned(), it.output_value()?.to_owned())));
+        let outputs = stack
+            .outputs()
+            .iter()
+            .filter_map(|it| Some((it.output_key()?.to_owned(), it.output_value()?.to_owned())));
         Some(Self {
             cluster: CLUSTER_TAGS.iter().find_map(|key| tag(key))?,
             id: stack.stack_id()?.to_owned(),
             name: stack.stack_name()?.to_owned(),
             region: region.to_owned(),
-            status: stack.stack_status().filter(|status| **status != StackStatus::DeleteComplete)?.as_str().to_owned(),
+            status: stack
+                .stack_status()
+                .filter(|status| **status != StackStatus::DeleteComplete)?
+                .as_str()
+                .to_owned(),
             purpose,
             outputs: outputs.collect(),
         })
@@ -117,10 +136,20 @@ impl Aws {
             .collect();
         let names = pages(Action::ListStacks.as_str(), |token| async move {
             let send = |client: &aws_sdk_cloudformation::Client| {
-                client.list_stacks().set_stack_status_filter(Some(live.clone())).set_next_token(token.clone()).send()
+                client
+                    .list_stacks()
+                    .set_stack_status_filter(Some(live.clone()))
+                    .set_next_token(token.clone())
+                    .send()
             };
             let page = self.call_cloudformation(region, Action::ListStacks, send).await?;
-            Ok((page.stack_summaries().iter().filter_map(|stack| stack.stack_name.clone()).collect(), page.next_token))
+            Ok((
+                page.stack_summaries()
+                    .iter()
+                    .filter_map(|stack| stack.stack_name.clone())
+                    .collect(),
+                page.next_token,
+            ))
         })
         .await?;
         let described = try_join_all(names.into_iter().map(|name: String| async move {
@@ -147,7 +176,9 @@ impl Aws {
     /// The template as it was submitted.
     pub async fn template(&self, region: &str, id: &str) -> Observed<String> {
         let reply = self
-            .call_cloudformation(region, Action::GetTemplate, |client| client.get_template().stack_name(id).send())
+            .call_cloudformation(region, Action::GetTemplate, |client| {
+                client.get_template().stack_name(id).send()
+            })
             .await;
         Observed::from(reply).and_then(|reply| reply.template_body.ok_or_else(|| Action::GetTemplate.incomplete()))
     }

@@ -51,8 +51,14 @@ impl ClusterConfig {
             configs.retain(|config| Some(config.name.as_str()) == cluster);
         }
         if let [first, second, ..] = configs.as_slice() {
-            let message = format!("a second ClusterConfig ({}) follows the first ({})", second.name, first.name);
-            return Err(second.root.error(message).hint("keep one for each cluster, and choose with --cluster"));
+            let message = format!(
+                "a second ClusterConfig ({}) follows the first ({})",
+                second.name, first.name
+            );
+            return Err(second
+                .root
+                .error(message)
+                .hint("keep one for each cluster, and choose with --cluster"));
         }
         configs.pop().ok_or_else(|| {
             Error::new(format!("{} holds no eksctl ClusterConfig", source.name))
@@ -61,10 +67,17 @@ impl ClusterConfig {
     }
 
     pub fn among(documents: &[Field]) -> Result<Vec<Self>> {
-        let configs = documents.iter().filter(|root| root.is_kind("eksctl.io/", "ClusterConfig")).map(|root| {
-            let name = root.required_text(&["metadata", "name"])?;
-            Ok(Self { name, region: root.text_at(&["metadata", "region"])?, root: root.clone() })
-        });
+        let configs = documents
+            .iter()
+            .filter(|root| root.is_kind("eksctl.io/", "ClusterConfig"))
+            .map(|root| {
+                let name = root.required_text(&["metadata", "name"])?;
+                Ok(Self {
+                    name,
+                    region: root.text_at(&["metadata", "region"])?,
+                    root: root.clone(),
+                })
+            });
         configs.collect()
     }
 
@@ -75,7 +88,9 @@ impl ClusterConfig {
             let account = declared_account(entry)?;
             match seen.insert(account.name.clone()) {
                 true => Ok(account),
-                false => Err(entry.error(format_args!("{} is listed twice", account.name)).hint("keep one of them")),
+                false => Err(entry
+                    .error(format_args!("{} is listed twice", account.name))
+                    .hint("keep one of them")),
             }
         });
         accounts.collect()
@@ -84,7 +99,9 @@ impl ClusterConfig {
 
 fn declared_account(entry: &Field) -> Result<DeclaredAccount> {
     let name = entry.required_text(&["metadata", "name"])?;
-    let namespace = entry.text_at(&["metadata", "namespace"])?.unwrap_or_else(|| "default".to_owned());
+    let namespace = entry
+        .text_at(&["metadata", "namespace"])?
+        .unwrap_or_else(|| "default".to_owned());
     let invalid = || {
         entry
             .error(format_args!("{namespace}/{name} is not a valid ServiceAccount name"))

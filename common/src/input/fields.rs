@@ -21,7 +21,11 @@ pub struct Field {
 impl Field {
     pub fn documents(source: &Source) -> Result<Vec<Self>> {
         let nodes = yaml::parse(&source.text).map_err(|error| {
-            let line = source.text.lines().nth(error.line.saturating_sub(1)).unwrap_or_default();
+            let line = source
+                .text
+                .lines()
+                .nth(error.line.saturating_sub(1))
+                .unwrap_or_default();
             let hint = if error.message.contains("limit") {
                 "check that it is the right file"
             } else if line.trim_start_matches(' ').starts_with('\t') {
@@ -36,7 +40,14 @@ impl Field {
             Error::new(format!("{}:{}: {}", source.name, error.line, error.message)).hint(hint)
         })?;
         let file: Rc<str> = source.name.as_str().into();
-        Ok(nodes.into_iter().map(|node| Self { file: file.clone(), key: "the document".into(), node }).collect())
+        Ok(nodes
+            .into_iter()
+            .map(|node| Self {
+                file: file.clone(),
+                key: "the document".into(),
+                node,
+            })
+            .collect())
     }
 
     pub fn file(&self) -> &str {
@@ -74,7 +85,9 @@ impl Field {
             if name.text() == Some(key) {
                 found = Some(field);
             } else if name.text().is_some_and(|name| is_near_miss(name, key)) {
-                let error = self.child(&field.key, name).error(format_args!("unknown key {:?}", field.key));
+                let error = self
+                    .child(&field.key, name)
+                    .error(format_args!("unknown key {:?}", field.key));
                 return Err(error.hint(format!("did you mean {key}?")));
             }
         }
@@ -83,24 +96,33 @@ impl Field {
 
     /// [`Field::get`] through several maps.
     pub fn at(&self, keys: &[&str]) -> Result<Option<Self>> {
-        keys.iter().try_fold(Some(self.clone()), |field, key| field.map_or(Ok(None), |field| field.get(key)))
+        keys.iter().try_fold(Some(self.clone()), |field, key| {
+            field.map_or(Ok(None), |field| field.get(key))
+        })
     }
 
     /// The trimmed text at `keys`, unless it is absent or empty.
     pub fn text_at(&self, keys: &[&str]) -> Result<Option<String>> {
-        let text = self.at(keys)?.map(|field| field.text().map(|text| text.trim().to_owned())).transpose()?;
+        let text = self
+            .at(keys)?
+            .map(|field| field.text().map(|text| text.trim().to_owned()))
+            .transpose()?;
         Ok(text.filter(|text| !text.is_empty()))
     }
 
     pub fn required_text(&self, keys: &[&str]) -> Result<String> {
-        let missing =
-            || self.error(format_args!("{} is missing", keys.join("."))).hint("add it, and check its indentation");
+        let missing = || {
+            self.error(format_args!("{} is missing", keys.join(".")))
+                .hint("add it, and check its indentation")
+        };
         self.text_at(keys)?.ok_or_else(missing)
     }
 
     /// The role ARN at `keys`, and where it stands.
     pub fn role_at(&self, keys: &[&str]) -> Result<Option<(RoleArn, Self)>> {
-        let (Some(text), Some(field)) = (self.text_at(keys)?, self.at(keys)?) else { return Ok(None) };
+        let (Some(text), Some(field)) = (self.text_at(keys)?, self.at(keys)?) else {
+            return Ok(None);
+        };
         let invalid = || {
             field
                 .error(format_args!("{} is not a role ARN: {text:?}", field.key))
@@ -111,14 +133,21 @@ impl Field {
 
     /// The items of the list at `keys`; none if it is absent.
     pub fn list_at(&self, keys: &[&str]) -> Result<Vec<Self>> {
-        let Some(field) = self.at(keys)? else { return Ok(Vec::new()) };
+        let Some(field) = self.at(keys)? else {
+            return Ok(Vec::new());
+        };
         let items = field.node.list().ok_or_else(|| field.not_a("list"))?;
-        Ok(items.iter().map(|item| field.child(&format!("an item of {}", field.key), item)).collect())
+        Ok(items
+            .iter()
+            .map(|item| field.child(&format!("an item of {}", field.key), item))
+            .collect())
     }
 
     /// Labels or annotations. Numbers and booleans are kept as typed.
     pub fn strings_at(&self, keys: &[&str]) -> Result<BTreeMap<String, String>> {
-        let Some(field) = self.at(keys)? else { return Ok(BTreeMap::new()) };
+        let Some(field) = self.at(keys)? else {
+            return Ok(BTreeMap::new());
+        };
         let entry = |(name, value): (&Node, Self)| {
             let text = if value.node.is_null() { "" } else { value.text()? };
             Ok((field.child("a key", name).text()?.to_owned(), text.to_owned()))
@@ -137,40 +166,57 @@ impl Field {
     }
 
     fn text(&self) -> Result<&str> {
-        self.node.text().filter(|text| !is_unrendered(text)).ok_or_else(|| self.not_a("string"))
+        self.node
+            .text()
+            .filter(|text| !is_unrendered(text))
+            .ok_or_else(|| self.not_a("string"))
     }
 
     fn entries(&self) -> Result<Vec<(&Node, Self)>> {
-        let entries = self.node.map().filter(|_| !self.is_template()).ok_or_else(|| self.not_a("map"))?;
+        let entries = self
+            .node
+            .map()
+            .filter(|_| !self.is_template())
+            .ok_or_else(|| self.not_a("map"))?;
         let mut seen = HashSet::new();
         let fields = entries.iter().map(|(name, value)| {
             let key = name.text().unwrap_or_default();
             match seen.insert(key) {
                 true => Ok((name, self.child(key, value))),
-                false => {
-                    Err(self.child(key, name).error(format_args!("{key} is given twice")).hint("keep one of them"))
-                }
+                false => Err(self
+                    .child(key, name)
+                    .error(format_args!("{key} is given twice"))
+                    .hint("keep one of them")),
             }
         });
         fields.collect()
     }
 
     fn child(&self, key: &str, node: &Node) -> Self {
-        Self { file: self.file.clone(), key: key.into(), node: node.clone() }
+        Self {
+            file: self.file.clone(),
+            key: key.into(),
+            node: node.clone(),
+        }
     }
 
     /// To YAML, an unquoted `{{ x }}` is a map whose key is a map.
     fn is_template(&self) -> bool {
-        let braces = self.node.map().is_some_and(|entries| entries.iter().any(|(key, _)| key.map().is_some()));
+        let braces = self
+            .node
+            .map()
+            .is_some_and(|entries| entries.iter().any(|(key, _)| key.map().is_some()));
         braces || self.node.text().is_some_and(is_unrendered)
     }
 
     fn not_a(&self, shape: &str) -> Error {
         match self.is_template() {
-            true => self.error(format_args!("{} holds an unrendered template", self.key)).hint(RENDER),
-            false => {
-                self.error(format_args!("{} must be a {shape}", self.key)).hint("check its indentation and dashes")
-            }
+            true => self
+                .error(format_args!("{} holds an unrendered template", self.key))
+                .hint(RENDER),
+            false => self
+                .error(format_args!("{} must be a {shape}", self.key))
+                .hint("check its indentation and dashes"),
         }
     }
 }
@@ -185,7 +231,12 @@ fn is_near_miss(typed: &str, key: &str) -> bool {
     if typed.len() > 2 * key.len() {
         return false;
     }
-    let fold = |text: &str| text.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_ascii_lowercase();
+    let fold = |text: &str| {
+        text.chars()
+            .filter(char::is_ascii_alphanumeric)
+            .collect::<String>()
+            .to_ascii_lowercase()
+    };
     // Short keys are too close to real ones: a node group has both `iam` and `ami`.
     let typos = match key.len() {
         0..=4 => 0,

@@ -46,21 +46,35 @@ impl Layout {
             key("attachRoleARN", &["iam.serviceAccounts[]"], None),
             key("roleName", &["iam.serviceAccounts[]"], None),
             key("roleOnly", &["iam.serviceAccounts[]"], None),
-            key("podIdentityAssociations", &["iam", "addons[]"], Some("serviceAccountName")),
-            key("roleARN", &["iam.podIdentityAssociations[]", "addons[].podIdentityAssociations[]"], None),
+            key(
+                "podIdentityAssociations",
+                &["iam", "addons[]"],
+                Some("serviceAccountName"),
+            ),
+            key(
+                "roleARN",
+                &["iam.podIdentityAssociations[]", "addons[].podIdentityAssociations[]"],
+                None,
+            ),
             key("addons", &[""], Some("name")),
             key("serviceAccountRoleARN", &["addons[]"], None),
             key("karpenter", &[""], Some("version")),
         ],
         list: "iam.serviceAccounts",
         section: "iam",
-        is_entry: |item| item.get_ignoring_case("metadata").is_some_and(|metadata| has(metadata, "name")),
+        is_entry: |item| {
+            item.get_ignoring_case("metadata")
+                .is_some_and(|metadata| has(metadata, "name"))
+        },
         free_form: &[],
     };
 
     /// A `namespace` among an entry's labels may be a label or a mistake. This takes it for a label,
     /// which serves where nothing is deleted on the file's word.
-    pub const EKSCTL_WITH_ANY_LABELS: Self = Self { free_form: &["labels", "annotations"], ..Self::EKSCTL };
+    pub const EKSCTL_WITH_ANY_LABELS: Self = Self {
+        free_form: &["labels", "annotations"],
+        ..Self::EKSCTL
+    };
 
     pub const KOPS: Self = Self {
         group: "kops",
@@ -78,7 +92,9 @@ impl Layout {
     /// Checks the documents of this layout's kind, and any without a kind that a stray `---` may have cut off.
     pub fn check(&self, documents: &[Field]) -> Result<()> {
         let is_ours = |document: &Field| document.is_kind(self.group, self.kind);
-        let Some(first) = documents.iter().position(is_ours) else { return Ok(()) };
+        let Some(first) = documents.iter().position(is_ours) else {
+            return Ok(());
+        };
         for (index, document) in documents.iter().enumerate() {
             if is_ours(document) {
                 self.check_document(document)?;
@@ -92,16 +108,24 @@ impl Layout {
     fn check_document(&self, document: &Field) -> Result<()> {
         let spots = self.spots(document.node());
         // With an anchor, a value can be written anywhere and used where it belongs.
-        let at_home = spots.iter().filter(|spot| self.key_of(spot).is_some_and(|key| key.is_at_home(spot)));
+        let at_home = spots
+            .iter()
+            .filter(|spot| self.key_of(spot).is_some_and(|key| key.is_at_home(spot)));
         let used: HashSet<_> = at_home.map(|spot| Rc::as_ptr(&spot.value.value)).collect();
-        for spot in spots.iter().filter(|spot| !used.contains(&Rc::as_ptr(&spot.value.value))) {
+        for spot in spots
+            .iter()
+            .filter(|spot| !used.contains(&Rc::as_ptr(&spot.value.value)))
+        {
             if let Some(key) = self.key_of(spot).filter(|key| key.is_misplaced(spot)) {
                 let message = format!("{} is {}, where it is not read", key.name, described(&spot.place));
                 let hint = format!("check its indentation: it belongs {}", described(key.homes[0]));
                 return Err(document.at_node(spot.key).error(message).hint(hint));
             }
             if let Some(entry) = self.stray_entry(spot) {
-                let message = format!("a ServiceAccount is listed under {}, where it is not read", spot.full_name());
+                let message = format!(
+                    "a ServiceAccount is listed under {}, where it is not read",
+                    spot.full_name()
+                );
                 let hint = format!("check its indentation: it belongs under {}", self.list);
                 return Err(document.at_node(entry).error(message).hint(hint));
             }
@@ -127,7 +151,10 @@ impl Layout {
             None => Ok(()),
             Some(spot) => Err(document
                 .at_node(spot.key)
-                .error(format_args!("{} is in a document without a kind, where it is not read", spot.name))
+                .error(format_args!(
+                    "{} is in a document without a kind, where it is not read",
+                    spot.name
+                ))
                 .hint(format!("remove the --- that parts it from the {}", self.kind))),
         }
     }
@@ -148,14 +175,25 @@ impl Layout {
             Value::Scalar { .. } => {}
             Value::List(items) => {
                 let place = format!("{place}[]");
-                items.iter().for_each(|item| self.collect(item, &place, inherited, spots));
+                items
+                    .iter()
+                    .for_each(|item| self.collect(item, &place, inherited, spots));
             }
             Value::Map(entries) => {
-                let here = self.keys.iter().filter(|key| key.homes.contains(&place) && has(node, key.name));
+                let here = self
+                    .keys
+                    .iter()
+                    .filter(|key| key.homes.contains(&place) && has(node, key.name));
                 let given: Vec<_> = inherited.iter().copied().chain(here.map(|key| key.name)).collect();
                 for (key, value) in entries {
                     let name = key.text().unwrap_or_default();
-                    let spot = Spot { place: place.to_owned(), name, key, value, given_above: given.contains(&name) };
+                    let spot = Spot {
+                        place: place.to_owned(),
+                        name,
+                        key,
+                        value,
+                        given_above: given.contains(&name),
+                    };
                     let below = spot.full_name();
                     if value.list().is_some() || name == "name" || self.key_of(&spot).is_some() {
                         spots.push(spot);
@@ -183,7 +221,11 @@ impl Spot<'_> {
     fn full_name(&self) -> String {
         // A key may be megabytes long, and would be copied for everything below it.
         let name: String = self.name.chars().take(64).collect();
-        if self.place.is_empty() { name } else { format!("{}.{name}", self.place) }
+        if self.place.is_empty() {
+            name
+        } else {
+            format!("{}.{name}", self.place)
+        }
     }
 }
 
@@ -206,7 +248,11 @@ impl Key {
 
 fn is_below(place: &str, above: &str) -> bool {
     let rest = place.strip_prefix(above).unwrap_or_default();
-    if above.is_empty() { !rest.is_empty() } else { rest.starts_with(['.', '[']) }
+    if above.is_empty() {
+        !rest.is_empty()
+    } else {
+        rest.starts_with(['.', '['])
+    }
 }
 
 fn has(node: &Node, key: &str) -> bool {
@@ -214,5 +260,9 @@ fn has(node: &Node, key: &str) -> bool {
 }
 
 fn described(place: &str) -> String {
-    if place.is_empty() { "at the top level".to_owned() } else { format!("under {place}") }
+    if place.is_empty() {
+        "at the top level".to_owned()
+    } else {
+        format!("under {place}")
+    }
 }

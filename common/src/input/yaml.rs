@@ -99,8 +99,10 @@ pub fn parse(text: &str) -> Result<Vec<Node>, SyntaxError> {
     let mut anchors = HashMap::<usize, (Node, Size)>::new();
     let mut size = Size::default();
     for event in Parser::new_from_str_with_options(text, granit_parser::options! { emit_comments: false }) {
-        let (event, span) =
-            event.map_err(|error| SyntaxError { line: error.marker().line(), message: error.info().to_string() })?;
+        let (event, span) = event.map_err(|error| SyntaxError {
+            line: error.marker().line(),
+            message: error.info().to_string(),
+        })?;
         let line = span.start.line();
         let error = |message: String| SyntaxError { line, message };
         let size_before = size;
@@ -110,22 +112,64 @@ pub fn parse(text: &str) -> Result<Vec<Node>, SyntaxError> {
                     return Err(error(format!("nesting is deeper than the limit of {MAX_DEPTH} levels")));
                 }
                 size.values += 1;
-                open.push(Open { line, anchor, size_before, children: Vec::new() });
+                open.push(Open {
+                    line,
+                    anchor,
+                    size_before,
+                    children: Vec::new(),
+                });
                 continue;
             }
             Event::SequenceEnd | Event::MappingEnd => {
-                let Some(Open { line, anchor, size_before, children }) = open.pop() else { continue };
-                let value = if matches!(event, Event::MappingEnd) { merged(&children)? } else { Value::List(children) };
-                (Node { line, value: Rc::new(value) }, anchor, size_before)
+                let Some(Open {
+                    line,
+                    anchor,
+                    size_before,
+                    children,
+                }) = open.pop()
+                else {
+                    continue;
+                };
+                let value = if matches!(event, Event::MappingEnd) {
+                    merged(&children)?
+                } else {
+                    Value::List(children)
+                };
+                (
+                    Node {
+                        line,
+                        value: Rc::new(value),
+                    },
+                    anchor,
+                    size_before,
+                )
             }
             Event::Scalar(text, style, anchor, tag) => {
-                size = Size { values: size.values + 1, text: size.text + text.len() };
+                size = Size {
+                    values: size.values + 1,
+                    text: size.text + text.len(),
+                };
                 let plain = style == ScalarStyle::Plain && !tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
-                (Node { line, value: Rc::new(Value::Scalar { text: text.into_owned(), plain }) }, anchor, size_before)
+                (
+                    Node {
+                        line,
+                        value: Rc::new(Value::Scalar {
+                            text: text.into_owned(),
+                            plain,
+                        }),
+                    },
+                    anchor,
+                    size_before,
+                )
             }
             Event::Alias(anchor) => {
-                let (node, its) = anchors.get(&anchor).ok_or_else(|| error("an alias refers to itself".to_owned()))?;
-                size = Size { values: size.values + its.values, text: size.text + its.text };
+                let (node, its) = anchors
+                    .get(&anchor)
+                    .ok_or_else(|| error("an alias refers to itself".to_owned()))?;
+                size = Size {
+                    values: size.values + its.values,
+                    text: size.text + its.text,
+                };
                 (node.clone(), 0, size_before)
             }
             _ => continue,
@@ -136,10 +180,15 @@ pub fn parse(text: &str) -> Result<Vec<Node>, SyntaxError> {
             )));
         }
         if anchor != 0 {
-            let its = Size { values: size.values - size_before.values, text: size.text - size_before.text };
+            let its = Size {
+                values: size.values - size_before.values,
+                text: size.text - size_before.text,
+            };
             anchors.insert(anchor, (node.clone(), its));
         }
-        open.last_mut().map_or(&mut documents, |parent| &mut parent.children).push(node);
+        open.last_mut()
+            .map_or(&mut documents, |parent| &mut parent.children)
+            .push(node);
     }
     Ok(documents)
 }
@@ -152,9 +201,18 @@ fn merged(children: &[Node]) -> Result<Value, SyntaxError> {
     let mut seen: HashSet<_> = own.iter().map(|[key, _]| key.text()).collect();
     for [key, value] in merges {
         for source in value.list().unwrap_or(std::slice::from_ref(value)) {
-            let invalid = || SyntaxError { line: key.line, message: "<< takes a map or a list of maps".to_owned() };
-            entries
-                .extend(source.map().ok_or_else(invalid)?.iter().filter(|(key, _)| seen.insert(key.text())).cloned());
+            let invalid = || SyntaxError {
+                line: key.line,
+                message: "<< takes a map or a list of maps".to_owned(),
+            };
+            entries.extend(
+                source
+                    .map()
+                    .ok_or_else(invalid)?
+                    .iter()
+                    .filter(|(key, _)| seen.insert(key.text()))
+                    .cloned(),
+            );
         }
     }
     Ok(Value::Map(entries))

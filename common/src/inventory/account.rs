@@ -78,7 +78,11 @@ pub struct RoleDetails {
 
 impl RoleDetails {
     pub fn new(role: Role) -> Self {
-        Self { role, tags: BTreeMap::new(), last_used: None }
+        Self {
+            role,
+            tags: BTreeMap::new(),
+            last_used: None,
+        }
     }
 }
 

@@ -42,7 +42,10 @@ impl Cluster {
 
     /// A cluster that could not be asked at all.
     pub fn unreadable(identity: ClusterIdentity, failure: Failure) -> Self {
-        Self { service_accounts: Listing::Unreadable(failure), ..Self::new(identity) }
+        Self {
+            service_accounts: Listing::Unreadable(failure),
+            ..Self::new(identity)
+        }
     }
 
     /// The pods and controllers of every kind that could be read.
@@ -52,7 +55,10 @@ impl Cluster {
 
     /// The UID of `kube-system`, which is the only sure sign that two contexts lead to one cluster.
     pub fn uid(&self) -> Option<&str> {
-        self.namespaces.get(SYSTEM_NAMESPACE).present().map(|namespace| namespace.uid.as_str())
+        self.namespaces
+            .get(SYSTEM_NAMESPACE)
+            .present()
+            .map(|namespace| namespace.uid.as_str())
     }
 }
 
@@ -72,7 +78,13 @@ pub struct ClusterIdentity {
 
 impl ClusterIdentity {
     pub fn new(context: &str, entry: &str, issuer: Option<Issuer>, eks: Option<EksName>) -> Self {
-        Self { context: context.to_owned(), entry: entry.to_owned(), server: String::new(), issuer, eks }
+        Self {
+            context: context.to_owned(),
+            entry: entry.to_owned(),
+            server: String::new(),
+            issuer,
+            eks,
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -86,7 +98,9 @@ impl ClusterIdentity {
 
     /// Without a region, the name alone decides.
     pub fn is_eks(&self, name: &str, region: Option<&str>) -> bool {
-        self.eks.as_ref().is_some_and(|eks| eks.name == name && region.is_none_or(|region| eks.region == region))
+        self.eks
+            .as_ref()
+            .is_some_and(|eks| eks.name == name && region.is_none_or(|region| eks.region == region))
     }
 
     pub fn has_stack(&self, stack: &Stack) -> bool {
@@ -104,7 +118,10 @@ pub struct EksName {
 
 impl EksName {
     pub fn new(name: &str, region: &str) -> Self {
-        Self { name: name.to_owned(), region: region.to_owned() }
+        Self {
+            name: name.to_owned(),
+            region: region.to_owned(),
+        }
     }
 }
 
@@ -138,7 +155,10 @@ pub struct ServiceAccount {
 impl ServiceAccount {
     /// The annotation as it stands. An empty one is none.
     pub fn role(&self) -> Option<&str> {
-        self.annotations.get(ROLE_ANNOTATION).map(String::as_str).filter(|role| !role.trim().is_empty())
+        self.annotations
+            .get(ROLE_ANNOTATION)
+            .map(String::as_str)
+            .filter(|role| !role.trim().is_empty())
     }
 
     pub fn audience(&self) -> Option<&str> {
@@ -172,6 +192,9 @@ pub struct Addon {
 
 impl Addon {
     pub fn new(name: &str, role: Option<RoleArn>) -> Self {
-        Self { name: name.to_owned(), role }
+        Self {
+            name: name.to_owned(),
+            role,
+        }
     }
 }

@@ -43,7 +43,10 @@ with_gaps! {
 
 impl SearchedKind {
     pub fn new(resource: &str, found: Listing<Vec<Mentioner>>) -> Self {
-        Self { resource: resource.to_owned(), found }
+        Self {
+            resource: resource.to_owned(),
+            found,
+        }
     }
 }
 
@@ -54,9 +57,16 @@ impl Mention {
             return Ok(Box::default());
         }
         let metadata = serde_json::from_str::<Object<'_>>(json)?.metadata;
-        let history = [metadata.managed_fields, metadata.annotations.and_then(|it| it.last_applied)];
+        let history = [
+            metadata.managed_fields,
+            metadata.annotations.and_then(|it| it.last_applied),
+        ];
         // These borrow from `json`, so their addresses say where in it they stand.
-        let history: Vec<_> = history.iter().flatten().map(|part| part.get().as_bytes().as_ptr_range()).collect();
+        let history: Vec<_> = history
+            .iter()
+            .flatten()
+            .map(|part| part.get().as_bytes().as_ptr_range())
+            .collect();
         let mut mentions = BTreeSet::new();
         for (offset, mark) in json.match_indices(MARK) {
             if !history.iter().any(|range| range.contains(&mark.as_ptr())) {
@@ -68,7 +78,10 @@ impl Mention {
 
     /// Two readings: one for the usual characters of a path, and one for any that IAM allows there.
     fn around(before: &str, after: &str) -> Vec<Self> {
-        let account = before.rsplit(':').next().filter(|id| !id.is_empty() && id.bytes().all(|c| c.is_ascii_digit()));
+        let account = before
+            .rsplit(':')
+            .next()
+            .filter(|id| !id.is_empty() && id.bytes().all(|c| c.is_ascii_digit()));
         let after = &after[..after.floor_char_boundary(MAX_LENGTH)];
         let after = after.split("arn:").next().unwrap_or_default();
         let usual = |c: char| c.is_ascii_alphanumeric() || "/_+=,.@-".contains(c);
@@ -77,7 +90,10 @@ impl Mention {
         readings
             .into_iter()
             .flatten()
-            .map(|rest| Self { account: account.map(Into::into), rest: rest.into() })
+            .map(|rest| Self {
+                account: account.map(Into::into),
+                rest: rest.into(),
+            })
             .collect()
     }
 
@@ -89,7 +105,12 @@ impl Mention {
         let may_end_a_name = |c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_';
         let shorter = self.rest.rmatch_indices(may_end_a_name).map(|(end, _)| end);
         let mut readings = std::iter::once(self.rest.len()).chain(shorter).filter_map(|end| {
-            RoleArn::parse(&format!("arn:{}:iam::{}:role/{}", account.partition, account.id, &self.rest[..end]))
+            RoleArn::parse(&format!(
+                "arn:{}:iam::{}:role/{}",
+                account.partition,
+                account.id,
+                &self.rest[..end]
+            ))
         });
         readings.find(exists)
     }
@@ -122,7 +143,10 @@ mod tests {
 
     /// The names of the roles that an object mentions.
     fn found(object: &Value) -> String {
-        let account = Account { partition: "aws".to_owned(), id: "1".to_owned() };
+        let account = Account {
+            partition: "aws".to_owned(),
+            id: "1".to_owned(),
+        };
         let exists = |arn: &RoleArn| ["web", "web.v2", "api"].contains(&arn.name().to_ascii_lowercase().as_str());
         let mentions = Mention::in_object(&object.to_string()).unwrap();
         let roles = mentions.iter().filter_map(|mention| mention.role(&account, exists));
@@ -141,7 +165,10 @@ mod tests {
             ("arn:aws:iam::1:role/a'$(b)/api", "api"),
             ("arn:aws:iam::${ACCOUNT}:role/web", "web"),
             ("arn:aws:iam::1:role/web.v2", "web.v2"),
-            ("arn:aws:iam::1:role/web-2 arn:aws:iam::2:role/web arn:aws:iam::1:policy/web :role/é", ""),
+            (
+                "arn:aws:iam::1:role/web-2 arn:aws:iam::2:role/web arn:aws:iam::1:policy/web :role/é",
+                "",
+            ),
         ] {
             assert_eq!(found(&json!({"metadata": {}, "data": text})), roles, "{text}");
         }
@@ -151,6 +178,9 @@ mod tests {
     fn the_record_of_past_writes_does_not_count() {
         let [web, api] = ["web", "api"].map(|name| format!("arn:aws:iam::1:role/{name}"));
         let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": web, "other": api});
-        assert_eq!(found(&json!({"metadata": {"annotations": annotations, "managedFields": [web]}})), "api");
+        assert_eq!(
+            found(&json!({"metadata": {"annotations": annotations, "managedFields": [web]}})),
+            "api"
+        );
     }
 }

@@ -46,20 +46,35 @@ with_gaps! {
 
 impl Inventory {
     pub fn new(home: AwsAccount, clusters: Vec<Cluster>) -> Self {
-        Self { home, other_accounts: Vec::new(), clusters }
+        Self {
+            home,
+            other_accounts: Vec::new(),
+            clusters,
+        }
     }
 
     /// The account that a role is in, if anything was read there.
     pub fn account_of(&self, role: &RoleArn) -> Option<&AwsAccount> {
-        std::iter::once(&self.home).chain(&self.other_accounts).find(|account| account.id.owns(role))
+        std::iter::once(&self.home)
+            .chain(&self.other_accounts)
+            .find(|account| account.id.owns(role))
     }
 
     pub fn role(&self, arn: &RoleArn) -> Lookup<'_, Role> {
-        self.account_of(arn).map_or(Lookup::NotRead, |account| account.role(&arn.key()))
+        self.account_of(arn)
+            .map_or(Lookup::NotRead, |account| account.role(&arn.key()))
     }
 }
 
 without_gaps!(bool, String, Account, Issuer, RoleArn, ServiceAccountName);
 without_gaps!(EksCluster, Provider, Role, RoleDetails, Stack, StackResource);
-without_gaps!(Addon, ClusterIdentity, Mentioner, Namespace, ServiceAccount, WebhookMap, Workload);
+without_gaps!(
+    Addon,
+    ClusterIdentity,
+    Mentioner,
+    Namespace,
+    ServiceAccount,
+    WebhookMap,
+    Workload
+);
 without_gaps!(AccessEntry, EksGroup);

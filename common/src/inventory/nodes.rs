@@ -43,7 +43,10 @@ pub struct HealthIssue {
 
 impl HealthIssue {
     pub fn new(code: &str, message: &str) -> Self {
-        Self { code: code.to_owned(), message: message.to_owned() }
+        Self {
+            code: code.to_owned(),
+            message: message.to_owned(),
+        }
     }
 }
 
@@ -57,6 +60,9 @@ pub struct AccessEntry {
 
 impl AccessEntry {
     pub fn new(kind: &str, created: Option<Timestamp>) -> Self {
-        Self { kind: kind.to_owned(), created }
+        Self {
+            kind: kind.to_owned(),
+            created,
+        }
     }
 }

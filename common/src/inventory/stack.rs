@@ -25,8 +25,25 @@ pub struct Stack {
 
 impl Stack {
     pub fn new(stack: crate::aws::stacks::Stack, changed: Timestamp) -> Self {
-        let crate::aws::stacks::Stack { id, name, region, status, cluster, purpose, outputs } = stack;
-        Self { id, name, region, status: StackStatus(status), cluster, purpose, outputs, changed }
+        let crate::aws::stacks::Stack {
+            id,
+            name,
+            region,
+            status,
+            cluster,
+            purpose,
+            outputs,
+        } = stack;
+        Self {
+            id,
+            name,
+            region,
+            status: StackStatus(status),
+            cluster,
+            purpose,
+            outputs,
+            changed,
+        }
     }
 
     /// The role that an IRSA stack says it made. Outputs outlive the role.

@@ -28,7 +28,10 @@ pub struct ServiceAccount {
 impl ServiceAccount {
     /// The annotation as it stands. An empty one is none.
     pub fn role(&self) -> Option<&str> {
-        self.annotations.get(ROLE_ANNOTATION).map(String::as_str).filter(|role| !role.trim().is_empty())
+        self.annotations
+            .get(ROLE_ANNOTATION)
+            .map(String::as_str)
+            .filter(|role| !role.trim().is_empty())
     }
 
     pub fn audience(&self) -> Option<&str> {
@@ -52,7 +55,12 @@ impl ServiceAccount {
                 .flatten()
                 .next()
                 .map(|owner| format!("{}/{}", owner.kind, owner.name)),
-            field_managers: metadata.managed_fields.into_iter().flatten().filter_map(|entry| entry.manager).collect(),
+            field_managers: metadata
+                .managed_fields
+                .into_iter()
+                .flatten()
+                .filter_map(|entry| entry.manager)
+                .collect(),
         };
         (name, account)
     }
@@ -80,7 +88,9 @@ impl Kube {
         &self,
         namespace: Option<&str>,
     ) -> Read<BTreeMap<ServiceAccountName, ServiceAccount>> {
-        let listed = self.list(SERVICE_ACCOUNTS, namespace, None, |_, account| Some(ServiceAccount::from_api(account)));
+        let listed = self.list(SERVICE_ACCOUNTS, namespace, None, |_, account| {
+            Some(ServiceAccount::from_api(account))
+        });
         Ok(listed.await?.into_iter().collect())
     }
 
@@ -101,9 +111,13 @@ impl Kube {
             Some((namespace.metadata.name?, state))
         };
         Ok(match only {
-            Some(name) => {
-                self.get(NAMESPACES, None, name).await.read()?.and_then(|it| keep(NAMESPACES, it)).into_iter().collect()
-            }
+            Some(name) => self
+                .get(NAMESPACES, None, name)
+                .await
+                .read()?
+                .and_then(|it| keep(NAMESPACES, it))
+                .into_iter()
+                .collect(),
             None => require_whole_view(self.list(NAMESPACES, None, None, keep).await?.into_iter().collect())?,
         })
     }
@@ -111,7 +125,9 @@ impl Kube {
     /// Looks in every namespace, as the webhook may be installed in any.
     pub async fn webhook_map(&self) -> Read<WebhookMap> {
         let keep = |_, map: core::ConfigMap| Some((map.metadata.namespace?, map.data?.remove("config")?));
-        let configs = self.list(CONFIG_MAPS, None, Some("metadata.name=pod-identity-webhook"), keep).await?;
+        let configs = self
+            .list(CONFIG_MAPS, None, Some("metadata.name=pod-identity-webhook"), keep)
+            .await?;
         let mut roles = Vec::new();
         for (namespace, config) in configs.iter().filter(|(_, config)| !config.trim().is_empty()) {
             type Entries = Option<BTreeMap<String, Option<BTreeMap<String, serde_json::Value>>>>;
@@ -125,8 +141,13 @@ impl Kube {
                 Err(_) => continue,
             };
             for (account, fields) in entries.into_iter().flatten() {
-                let values = fields.iter().flatten().filter(|(key, _)| key.eq_ignore_ascii_case("RoleARN"));
-                let named = values.filter_map(|(_, value)| value.as_str()).filter(|role| !role.is_empty());
+                let values = fields
+                    .iter()
+                    .flatten()
+                    .filter(|(key, _)| key.eq_ignore_ascii_case("RoleARN"));
+                let named = values
+                    .filter_map(|(_, value)| value.as_str())
+                    .filter(|role| !role.is_empty());
                 roles.extend(named.map(|role| (account.clone(), role.to_owned())));
             }
         }

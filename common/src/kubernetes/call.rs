@@ -51,8 +51,16 @@ impl<Raw: DeserializeOwned> Body for Page<Raw> {
 impl Call<'_> {
     pub(super) async fn exchange<T: Body>(&self, client: &kube::Client, server: &str) -> Read<T> {
         let fail = |(kind, message)| Failure::new(self.action, kind, message);
-        let unreachable = |error| fail((Kind::Unavailable, format!("cannot reach {server}: {}", root_cause(&error))));
-        let response = client.send(self.request.clone().map(Into::into)).await.map_err(unreachable)?;
+        let unreachable = |error| {
+            fail((
+                Kind::Unavailable,
+                format!("cannot reach {server}: {}", root_cause(&error)),
+            ))
+        };
+        let response = client
+            .send(self.request.clone().map(Into::into))
+            .await
+            .map_err(unreachable)?;
         let (head, mut frames) = response.into_parts();
         let mut reply = self.buffer.lock().await;
         reply.clear();
@@ -73,7 +81,12 @@ impl Call<'_> {
             Err(error) if error.is_eof() => {
                 return Err((Kind::Unavailable, format!("the reply from {server} is cut short")));
             }
-            Err(error) => return Err((Kind::Other, format!("the reply from {server} is not understood: {error}"))),
+            Err(error) => {
+                return Err((
+                    Kind::Other,
+                    format!("the reply from {server} is not understood: {error}"),
+                ));
+            }
         };
         let is_as_asked = match self.kind {
             Some(kind) => body.kind() == Some(kind),
@@ -81,7 +94,10 @@ impl Call<'_> {
         };
         if !is_as_asked {
             let kind = body.kind().unwrap_or("none");
-            return Err((Kind::Other, format!("the reply from {server} is not the kind that was asked for: {kind}")));
+            return Err((
+                Kind::Other,
+                format!("the reply from {server} is not the kind that was asked for: {kind}"),
+            ));
         }
         Ok(body)
     }
@@ -90,7 +106,12 @@ impl Call<'_> {
 fn refusal(server: &str, code: u16, reply: &[u8]) -> (Kind, String) {
     let status: Status = serde_json::from_slice(reply).unwrap_or_default();
     let kind = match code {
-        401 => return (Kind::Credentials, format!("{server} does not accept the credentials (Unauthorized)")),
+        401 => {
+            return (
+                Kind::Credentials,
+                format!("{server} does not accept the credentials (Unauthorized)"),
+            );
+        }
         403 => Kind::Denied,
         404 if status.reason.as_deref() == Some("NotFound") => Kind::NotFound,
         409 => Kind::Conflict,
@@ -99,5 +120,10 @@ fn refusal(server: &str, code: u16, reply: &[u8]) -> (Kind, String) {
         500.. => Kind::Unavailable,
         _ => Kind::Other,
     };
-    (kind, status.message.unwrap_or_else(|| format!("{server} answered HTTP {code}")))
+    (
+        kind,
+        status
+            .message
+            .unwrap_or_else(|| format!("{server} answered HTTP {code}")),
+    )
 }

@@ -28,7 +28,12 @@ pub(super) async fn resolve(user: &mut AuthInfo, time_limit: Duration) -> Result
     let mut command = tokio::process::Command::new(program);
     command
         .args(exec.args.iter().flatten())
-        .envs(exec.env.iter().flatten().filter_map(|entry| entry.get("name").zip(entry.get("value"))))
+        .envs(
+            exec.env
+                .iter()
+                .flatten()
+                .filter_map(|entry| entry.get("name").zip(entry.get("value"))),
+        )
         .env(
             "KUBERNETES_EXEC_INFO",
             json!({"apiVersion": exec.api_version, "kind": "ExecCredential", "spec": spec}).to_string(),
@@ -43,7 +48,11 @@ pub(super) async fn resolve(user: &mut AuthInfo, time_limit: Duration) -> Result
         .map_err(|error| format!("{plugin} cannot be run: {error}"))?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
-        let last_words = said.trim().lines().last().map_or(output.status.to_string(), str::to_owned);
+        let last_words = said
+            .trim()
+            .lines()
+            .last()
+            .map_or(output.status.to_string(), str::to_owned);
         return Err(format!("{plugin} failed: {last_words}"));
     }
     let reply: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
@@ -52,7 +61,9 @@ pub(super) async fn resolve(user: &mut AuthInfo, time_limit: Duration) -> Result
         user.client_certificate_data = Some(BASE64_STANDARD.encode(certificate));
         user.client_key_data = Some(BASE64_STANDARD.encode(key).into());
     } else if field("token").is_none() {
-        return Err(format!("{plugin} printed no ExecCredential with a token or a certificate"));
+        return Err(format!(
+            "{plugin} printed no ExecCredential with a token or a certificate"
+        ));
     }
     user.token = field("token").map(Into::into);
     Ok(())
@@ -61,7 +72,11 @@ pub(super) async fn resolve(user: &mut AuthInfo, time_limit: Duration) -> Result
 async fn run(mut command: tokio::process::Command) -> std::io::Result<std::process::Output> {
     let mut child = command.spawn()?;
     let (stdout, stderr) = futures::try_join!(read_limited(child.stdout.take()), read_limited(child.stderr.take()))?;
-    Ok(std::process::Output { status: child.wait().await?, stdout, stderr })
+    Ok(std::process::Output {
+        status: child.wait().await?,
+        stdout,
+        stderr,
+    })
 }
 
 async fn read_limited(pipe: Option<impl AsyncRead + Unpin>) -> std::io::Result<Vec<u8>> {

@@ -81,7 +81,14 @@ impl Kube {
         loop {
             let request = kube::core::Request::new(&query.path).list(&parameters);
             let request = request.map_err(|error| unbuildable(action, &error))?;
-            let page: Page<Raw> = self.send(&Call { action, request, kind: Some(&query.list_kind), buffer }).await?;
+            let page: Page<Raw> = self
+                .send(&Call {
+                    action,
+                    request,
+                    kind: Some(&query.list_kind),
+                    buffer,
+                })
+                .await?;
             for object in page.items.unwrap_or_default() {
                 kept.extend(keep(object).map_err(|error| super::not_understood(action, &error))?);
             }

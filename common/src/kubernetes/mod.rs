@@ -35,12 +35,18 @@ pub struct Collection {
 
 impl Collection {
     pub const fn of<K: Resource>() -> Self {
-        Self { kind: K::KIND, api_version: K::API_VERSION, plural: K::URL_PATH_SEGMENT }
+        Self {
+            kind: K::KIND,
+            api_version: K::API_VERSION,
+            plural: K::URL_PATH_SEGMENT,
+        }
     }
 
     pub fn path(self, namespace: Option<&str>) -> String {
         let root = if self.api_version.contains('/') { "apis" } else { "api" };
-        let scope = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+        let scope = namespace
+            .map(|namespace| format!("/namespaces/{namespace}"))
+            .unwrap_or_default();
         format!("/{root}/{}{scope}/{}", self.api_version, self.plural)
     }
 }
@@ -82,12 +88,20 @@ impl Kube {
         let action = format!("get {PATH}");
         let discovery: Value = self.request(&action, Method::GET, PATH, None).await?;
         let issuer = discovery["issuer"].as_str().and_then(Issuer::parse);
-        issuer.ok_or_else(|| Failure::new(action, Kind::Other, format!("{} names no issuer", self.0.context.server)))
+        issuer.ok_or_else(|| {
+            Failure::new(
+                action,
+                Kind::Other,
+                format!("{} names no issuer", self.0.context.server),
+            )
+        })
     }
 
     pub async fn get<T: DeserializeOwned>(&self, of: Collection, namespace: Option<&str>, name: &str) -> Observed<T> {
         let request = kube::core::Request::new(of.path(namespace)).get(name, &GetParams::default());
-        self.exchange(&format!("get {}", of.plural), request, Some(of.kind)).await.into()
+        self.exchange(&format!("get {}", of.plural), request, Some(of.kind))
+            .await
+            .into()
     }
 
     /// A PATCH is a merge patch.
@@ -98,9 +112,17 @@ impl Kube {
         path: &str,
         body: Option<&Value>,
     ) -> Read<T> {
-        let media_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let media_type = if method == Method::PATCH {
+            "application/merge-patch+json"
+        } else {
+            "application/json"
+        };
         let body = body.map(Value::to_string).unwrap_or_default().into_bytes();
-        let request = Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, media_type).body(body);
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(header::CONTENT_TYPE, media_type)
+            .body(body);
         self.exchange(action, request, None).await
     }
 
@@ -112,12 +134,23 @@ impl Kube {
         kind: Option<&str>,
     ) -> Read<T> {
         let request = request.map_err(|error| unbuildable(action, &error))?;
-        let object: Value = self.send(&Call { action, request, kind, buffer: &Mutex::default() }).await?;
+        let object: Value = self
+            .send(&Call {
+                action,
+                request,
+                kind,
+                buffer: &Mutex::default(),
+            })
+            .await?;
         serde_json::from_value(object).map_err(|error| not_understood(action, &error))
     }
 
     async fn send<T: Body>(&self, call: &Call<'_>) -> Read<T> {
-        let effect = if call.request.method() == Method::GET { Effect::Reads } else { Effect::Writes };
+        let effect = if call.request.method() == Method::GET {
+            Effect::Reads
+        } else {
+            Effect::Writes
+        };
         let context = &self.0.context;
         let mut refused_session = None;
         loop {
@@ -126,7 +159,9 @@ impl Kube {
             match self
                 .0
                 .gate
-                .call(call.action, effect, &context.server, || call.exchange(&client, &context.server))
+                .call(call.action, effect, &context.server, || {
+                    call.exchange(&client, &context.server)
+                })
                 .await
             {
                 Err(failure)
@@ -154,5 +189,9 @@ fn unbuildable(action: &str, error: &impl std::error::Error) -> Failure {
 }
 
 fn not_understood(action: &str, error: &serde_json::Error) -> Failure {
-    Failure::new(action, Kind::Other, format!("an object in the reply is not understood: {error}"))
+    Failure::new(
+        action,
+        Kind::Other,
+        format!("an object in the reply is not understood: {error}"),
+    )
 }

@@ -17,8 +17,15 @@ pub const REPLICA_SETS: Collection = Collection::of::<apps::ReplicaSet>();
 pub const JOBS: Collection = Collection::of::<batch::Job>();
 pub const CRON_JOBS: Collection = Collection::of::<batch::CronJob>();
 pub const REPLICATION_CONTROLLERS: Collection = Collection::of::<core::ReplicationController>();
-pub const CONTROLLERS: [Collection; 7] =
-    [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS, REPLICA_SETS, JOBS, CRON_JOBS, REPLICATION_CONTROLLERS];
+pub const CONTROLLERS: [Collection; 7] = [
+    DEPLOYMENTS,
+    STATEFUL_SETS,
+    DAEMON_SETS,
+    REPLICA_SETS,
+    JOBS,
+    CRON_JOBS,
+    REPLICATION_CONTROLLERS,
+];
 
 /// An unfinished pod, or a controller with its pod template.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -164,7 +171,11 @@ struct Condition {
 impl Status {
     /// Only a Job that succeeded has a completion time.
     fn is_of_finished_job(&self) -> bool {
-        let has_failed = self.conditions.iter().flatten().any(|it| it.r#type == "Failed" && it.status == "True");
+        let has_failed = self
+            .conditions
+            .iter()
+            .flatten()
+            .any(|it| it.r#type == "Failed" && it.status == "True");
         self.completion_time.is_some() || has_failed
     }
 }
@@ -174,7 +185,11 @@ pub(crate) fn workload(of: Collection, object: Object) -> Workload {
     while let Some(inner) = pod.spec.job_template.as_ref().or(pod.spec.template.as_ref()) {
         pod = inner;
     }
-    let owner = object.metadata.owner_references.iter().find(|owner| owner.controller == Some(true));
+    let owner = object
+        .metadata
+        .owner_references
+        .iter()
+        .find(|owner| owner.controller == Some(true));
     let old_revision = object.spec.replicas == Some(0) && owner.is_some_and(|owner| owner.kind == DEPLOYMENTS.kind);
     let state = if object.metadata.deletion_timestamp.is_some() {
         State::Terminating
@@ -186,17 +201,35 @@ pub(crate) fn workload(of: Collection, object: Object) -> Workload {
         State::Active
     };
     let skipped = |name: &str| {
-        let listed = pod.metadata.annotations.skip_containers.iter().any(|list| list.split(',').any(|it| it == name));
+        let listed = pod
+            .metadata
+            .annotations
+            .skip_containers
+            .iter()
+            .any(|list| list.split(',').any(|it| it == name));
         listed || pod.metadata.labels.skip_webhook.is_some()
     };
-    let injectable = pod.spec.containers.iter().chain(&pod.spec.init_containers).map(|it| (it, skipped(&it.name)));
+    let injectable = pod
+        .spec
+        .containers
+        .iter()
+        .chain(&pod.spec.init_containers)
+        .map(|it| (it, skipped(&it.name)));
     let containers = injectable.chain(pod.spec.ephemeral_containers.iter().map(|it| (it, true)));
     let mut variables = pod.spec.containers.iter().flat_map(|container| &container.env);
-    let account = pod.spec.service_account_name.as_deref().filter(|name| !name.is_empty()).unwrap_or("default");
+    let account = pod
+        .spec
+        .service_account_name
+        .as_deref()
+        .filter(|name| !name.is_empty())
+        .unwrap_or("default");
     Workload {
         kind: of.kind,
         name: object.metadata.name.clone(),
-        account: ServiceAccountName { namespace: object.metadata.namespace.clone(), name: account.to_owned() },
+        account: ServiceAccountName {
+            namespace: object.metadata.namespace.clone(),
+            name: account.to_owned(),
+        },
         owner: owner.map(|owner| (owner.kind.clone(), owner.name.clone())),
         created: object.metadata.creation_timestamp,
         containers: containers.map(|(raw, skipped)| container(raw, skipped)).collect(),
@@ -214,5 +247,9 @@ fn container(raw: &RawContainer, skipped: bool) -> Container {
     };
     // The webhook adds neither of its variables to a container that has one of them.
     let half_set = role == RoleVariable::Unset && named("AWS_WEB_IDENTITY_TOKEN_FILE").is_some();
-    Container { name: raw.name.clone(), role, skipped: skipped || half_set }
+    Container {
+        name: raw.name.clone(),
+        role,
+        skipped: skipped || half_set,
+    }
 }

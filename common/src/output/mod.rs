@@ -24,7 +24,12 @@ pub struct Envelope<'a, Item, Extra = ()> {
 
 impl<'a, Item, Extra> Envelope<'a, Item, Extra> {
     pub fn new(items: &'a [Item], gaps: &'a [Failure], extra: Extra) -> Self {
-        Self { schema_version: 1, items, gaps, extra }
+        Self {
+            schema_version: 1,
+            items,
+            gaps,
+            extra,
+        }
     }
 }
 
@@ -49,12 +54,19 @@ pub fn yaml(value: &impl Serialize) -> Result<String> {
     // By way of JSON, so that both formats hold the same data.
     let text = serde_saphyr::to_string(&serde_json::to_value(value).map_err(unprintable)?).map_err(unprintable)?;
     // The YAML writer leaves the marks that reorder text as they are. JSON escapes them, and is YAML too.
-    if text.chars().any(|c| c != '\n' && text::acts_on_a_terminal(c)) { json(value) } else { Ok(text) }
+    if text.chars().any(|c| c != '\n' && text::acts_on_a_terminal(c)) {
+        json(value)
+    } else {
+        Ok(text)
+    }
 }
 
 /// A name a line, for `-o name`.
 pub fn lines(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    names.into_iter().map(|name| text::clean(name.as_ref()) + "\n").collect()
+    names
+        .into_iter()
+        .map(|name| text::clean(name.as_ref()) + "\n")
+        .collect()
 }
 
 /// Writes to stdout. A closed pipe is the reader's way to say "enough", and no error.

@@ -13,7 +13,11 @@ pub fn lines(header: Option<&[&str]>, rows: impl IntoIterator<Item = Vec<String>
 pub(crate) fn lines_within(width: Option<usize>, header: Option<&[&str]>, rows: Vec<Vec<String>>) -> Vec<String> {
     let roomy = lines(header, rows.clone());
     let fits = |width| roomy.iter().all(|line| line.trim_end().chars().count() <= width);
-    if width.is_none_or(fits) { roomy } else { spaced(header, rows, 2) }
+    if width.is_none_or(fits) {
+        roomy
+    } else {
+        spaced(header, rows, 2)
+    }
 }
 
 fn spaced(header: Option<&[&str]>, rows: impl IntoIterator<Item = Vec<String>>, gap: u16) -> Vec<String> {
@@ -23,7 +27,13 @@ fn spaced(header: Option<&[&str]>, rows: impl IntoIterator<Item = Vec<String>>, 
         table.set_header(header);
     }
     for row in rows {
-        table.add_row(row.iter().map(|cell| if cell.is_empty() { "-".to_owned() } else { text::clean(cell) }));
+        table.add_row(row.iter().map(|cell| {
+            if cell.is_empty() {
+                "-".to_owned()
+            } else {
+                text::clean(cell)
+            }
+        }));
     }
     if table.is_empty() {
         return Vec::new();

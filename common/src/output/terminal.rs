@@ -34,8 +34,14 @@ pub(crate) fn set_verbosity(level: u8) {
     if level >= LEVEL_FOR_CREDENTIALS {
         // Only the chain's verdict on each source. The SDK's other logs can hold requests and keys.
         let chain = Targets::new().with_target("aws_config::meta::credentials::chain", LevelFilter::DEBUG);
-        let format = tracing_subscriber::fmt::layer().without_time().with_target(false).with_level(false);
-        let _ = tracing_subscriber::registry().with(format.with_writer(|| Log)).with(chain).try_init();
+        let format = tracing_subscriber::fmt::layer()
+            .without_time()
+            .with_target(false)
+            .with_level(false);
+        let _ = tracing_subscriber::registry()
+            .with(format.with_writer(|| Log))
+            .with(chain)
+            .try_init();
     }
 }
 
@@ -44,7 +50,10 @@ struct Log;
 
 impl Write for Log {
     fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
-        write(&format!("AWS credentials: {}", clean(String::from_utf8_lossy(line).trim())));
+        write(&format!(
+            "AWS credentials: {}",
+            clean(String::from_utf8_lossy(line).trim())
+        ));
         Ok(line.len())
     }
 
@@ -99,7 +108,11 @@ fn labelled(colour: &str, label: &str, prose: &str) {
 /// One paragraph for each action that failed, however often it did.
 pub fn gaps(gaps: &[Failure]) {
     for alike in gaps.chunk_by(|a, b| a.action == b.action) {
-        let more = if alike.len() > 1 { format!(" (and {} more)", alike.len() - 1) } else { String::new() };
+        let more = if alike.len() > 1 {
+            format!(" (and {} more)", alike.len() - 1)
+        } else {
+            String::new()
+        };
         write("");
         labelled(YELLOW, "gap:", &format!("{}{more}", alike[0]));
         alike[0].hint().iter().for_each(|text| hint(text));
@@ -113,7 +126,10 @@ pub fn summary(line: &str, gaps: &[Failure]) {
     if gaps.is_empty() {
         say(line);
     } else {
-        say(&format!("{line} The answer is incomplete: {} failed.", count(gaps.len(), "read")));
+        say(&format!(
+            "{line} The answer is incomplete: {} failed.",
+            count(gaps.len(), "read")
+        ));
     }
 }
 
@@ -123,7 +139,10 @@ pub(crate) fn request(action: &str, place: &str, took: Duration, failure: Option
     }
     if VERBOSE.load(Relaxed) {
         let result = failure.map_or("ok", |failure| &failure.message);
-        write(&clean(&format!("{action} at {place}: {result} ({} ms)", took.as_millis())));
+        write(&clean(&format!(
+            "{action} at {place}: {result} ({} ms)",
+            took.as_millis()
+        )));
     }
 }
 

@@ -6,7 +6,13 @@ use serde::Serialize;
 
 /// One line without control characters, or the marks that reorder text.
 pub fn clean(text: &str) -> String {
-    let spaced = text.chars().map(|c| if matches!(c, '\n' | '\t' | '\u{2028}' | '\u{2029}') { ' ' } else { c });
+    let spaced = text.chars().map(|c| {
+        if matches!(c, '\n' | '\t' | '\u{2028}' | '\u{2029}') {
+            ' '
+        } else {
+            c
+        }
+    });
     spaced.filter(|&c| !acts_on_a_terminal(c)).collect()
 }
 
@@ -18,7 +24,9 @@ pub(super) fn acts_on_a_terminal(c: char) -> bool {
 /// Clean prose in lines of at most `width`, or in one. It breaks only at spaces, so names stay whole.
 pub(crate) fn wrap(prose: &str, width: Option<usize>, first_indent: &str, later_indent: &str) -> Vec<String> {
     let prose = clean(prose);
-    let Some(width) = width else { return vec![format!("{first_indent}{prose}")] };
+    let Some(width) = width else {
+        return vec![format!("{first_indent}{prose}")];
+    };
     let options = textwrap::Options::new(width)
         .initial_indent(first_indent)
         .subsequent_indent(later_indent)
@@ -30,8 +38,15 @@ pub(crate) fn wrap(prose: &str, width: Option<usize>, first_indent: &str, later_
 /// One word for a POSIX shell.
 pub fn quote(word: impl Display) -> String {
     let word = clean(&word.to_string());
-    let plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-+=,.:/@%".contains(c));
-    if plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    let plain = !word.is_empty()
+        && word
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-+=,.:/@%".contains(c));
+    if plain {
+        word
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
 }
 
 /// `1 role`, `2 roles`.
@@ -41,16 +56,23 @@ pub fn count(number: usize, noun: &str) -> String {
 
 /// `2 to repair, 1 blocked`, without the parts that are zero.
 pub fn tally(parts: &[(usize, &str)]) -> String {
-    let parts = parts.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!("{number} {what}"));
+    let parts = parts
+        .iter()
+        .filter(|(number, _)| *number > 0)
+        .map(|(number, what)| format!("{number} {what}"));
     parts.collect::<Vec<_>>().join(", ")
 }
 
 /// A code as JSON spells it, so that tables cannot differ from it. Empty for `None`.
 pub fn code(value: &impl Serialize) -> String {
-    serde_json::to_value(value).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
+    serde_json::to_value(value)
+        .ok()
+        .and_then(|value| value.as_str().map(str::to_owned))
+        .unwrap_or_default()
 }
 
 /// A config file for a suggested command. Stdin cannot be given again, so that is a placeholder too.
 pub fn config_file(name: Option<&str>) -> String {
-    name.filter(|name| *name != "-").map_or("<config file>".to_owned(), quote)
+    name.filter(|name| *name != "-")
+        .map_or("<config file>".to_owned(), quote)
 }

@@ -27,13 +27,19 @@ pub struct ClusterReader {
 
 impl ClusterReader {
     pub(crate) fn new(kube: Kube) -> Self {
-        Self { kube, finds_mentions: false }
+        Self {
+            kube,
+            finds_mentions: false,
+        }
     }
 
     /// Also notes each role ARN that stands anywhere in a ServiceAccount or workload, which takes longer.
     #[must_use]
     pub fn finding_mentions(self) -> Self {
-        Self { finds_mentions: true, ..self }
+        Self {
+            finds_mentions: true,
+            ..self
+        }
     }
 
     pub fn context(&self) -> &Context {
@@ -77,7 +83,10 @@ impl ClusterReader {
         namespace: Option<&str>,
     ) -> impl Future<Output = Listing<Vec<Workload>>> + use<> {
         let query = Query::new(kind, namespace, workloads::unfinished(kind));
-        self.list(query, move |object, mentions| Workload { mentions, ..workloads::workload(kind, object).into() })
+        self.list(query, move |object, mentions| Workload {
+            mentions,
+            ..workloads::workload(kind, object).into()
+        })
     }
 
     pub fn webhook_map(&self) -> impl Future<Output = Listing<WebhookMap>> + use<> {
@@ -105,11 +114,15 @@ impl ClusterReader {
         background(async move {
             let listed = if finds_mentions {
                 let keep = |json: Box<RawValue>| {
-                    Ok(Some(convert(serde_json::from_str(json.get())?, Mention::in_object(json.get())?)))
+                    Ok(Some(convert(
+                        serde_json::from_str(json.get())?,
+                        Mention::in_object(json.get())?,
+                    )))
                 };
                 kube.list_pages(query, keep).await
             } else {
-                kube.list_pages(query, |object| Ok(Some(convert(object, Box::default())))).await
+                kube.list_pages(query, |object| Ok(Some(convert(object, Box::default()))))
+                    .await
             };
             listed.into()
         })
@@ -127,8 +140,10 @@ async fn namespaces(kube: &Kube, only: Option<String>) -> Read<BTreeMap<String, 
 
 fn namespace(object: core::Namespace) -> (String, Namespace) {
     let metadata = object.metadata;
-    let namespace =
-        Namespace { uid: metadata.uid.unwrap_or_default(), is_terminating: metadata.deletion_timestamp.is_some() };
+    let namespace = Namespace {
+        uid: metadata.uid.unwrap_or_default(),
+        is_terminating: metadata.deletion_timestamp.is_some(),
+    };
     (metadata.name.unwrap_or_default(), namespace)
 }
 

@@ -23,7 +23,11 @@ impl AccountReader {
         let (aws, cluster) = (self.0.clone(), cluster.clone());
         background(async move {
             let listed = Listing::from(aws.associations(&cluster.region, &cluster.name).await);
-            listed.map(|all| all.into_iter().map(|it| Association::new(it.account, Listing::NotRead)).collect())
+            listed.map(|all| {
+                all.into_iter()
+                    .map(|it| Association::new(it.account, Listing::NotRead))
+                    .collect()
+            })
         })
     }
 
@@ -40,9 +44,14 @@ impl AccountReader {
     async fn association(&self, cluster: &EksName, listed: crate::aws::eks::Association) -> Read<Option<Association>> {
         const ACTION: Action = Action::DescribePodIdentityAssociation;
         let reply = self.0.call_eks(&cluster.region, ACTION, |eks| {
-            eks.describe_pod_identity_association().cluster_name(&cluster.name).association_id(&listed.id).send()
+            eks.describe_pod_identity_association()
+                .cluster_name(&cluster.name)
+                .association_id(&listed.id)
+                .send()
         });
-        let Some(reply) = Observed::from(reply.await).read()? else { return Ok(None) };
+        let Some(reply) = Observed::from(reply.await).read()? else {
+            return Ok(None);
+        };
         let described = reply.association.ok_or_else(|| ACTION.incomplete())?;
         let arns = [described.role_arn, described.target_role_arn];
         let roles = arns.iter().flatten().filter_map(|arn| RoleArn::parse(arn)).collect();
@@ -52,7 +61,10 @@ impl AccountReader {
     pub async fn addons(&self, cluster: &EksName) -> Listing<Vec<Addon>> {
         let names = pages(Action::ListAddons.as_str(), |token| async move {
             let page = self.0.call_eks(&cluster.region, Action::ListAddons, |eks| {
-                eks.list_addons().cluster_name(&cluster.name).set_next_token(token.clone()).send()
+                eks.list_addons()
+                    .cluster_name(&cluster.name)
+                    .set_next_token(token.clone())
+                    .send()
             });
             let page = page.await?;
             Ok((page.addons.unwrap_or_default(), page.next_token))
@@ -70,7 +82,9 @@ impl AccountReader {
         let reply = self.0.call_eks(&cluster.region, Action::DescribeAddon, |eks| {
             eks.describe_addon().cluster_name(&cluster.name).addon_name(name).send()
         });
-        let Some(reply) = Observed::from(reply.await).read()? else { return Ok(None) };
+        let Some(reply) = Observed::from(reply.await).read()? else {
+            return Ok(None);
+        };
         let role = reply.addon().and_then(|addon| addon.service_account_role_arn());
         Ok(Some(Addon::new(name, role.and_then(RoleArn::parse))))
     }

@@ -31,7 +31,10 @@ impl AccountReader {
     ) -> BTreeMap<RoleKey, Observed<Role>> {
         let arns: Vec<_> = arns.into_iter().collect();
         let listed = match listed {
-            Listing::Whole(roles) => Some(Ok(arns.iter().filter_map(|arn| roles.get(&arn.key()).cloned()).collect())),
+            Listing::Whole(roles) => Some(Ok(arns
+                .iter()
+                .filter_map(|arn| roles.get(&arn.key()).cloned())
+                .collect())),
             Listing::Unreadable(failure) => Some(Err(failure.clone())),
             Listing::NotRead => None,
         };
@@ -53,17 +56,22 @@ impl AccountReader {
 
     pub async fn provider_tags(&self, provider: &Provider) -> Observed<BTreeMap<String, String>> {
         let reply = self.0.call_iam(Action::GetOpenIDConnectProvider, |iam| {
-            iam.get_open_id_connect_provider().open_id_connect_provider_arn(&provider.arn).send()
+            iam.get_open_id_connect_provider()
+                .open_id_connect_provider_arn(&provider.arn)
+                .send()
         });
         Observed::from(reply.await).map(|reply| tags(reply.tags()))
     }
 
     pub async fn instance_profile_role(&self, profile: &str) -> Read<RoleArn> {
         const ACTION: Action = Action::GetInstanceProfile;
-        let reply = self.0.call_iam(ACTION, |iam| iam.get_instance_profile().instance_profile_name(profile).send());
+        let reply = self.0.call_iam(ACTION, |iam| {
+            iam.get_instance_profile().instance_profile_name(profile).send()
+        });
         let reply = reply.await?;
         let role = reply.instance_profile().and_then(|profile| profile.roles().first());
-        role.and_then(|role| RoleArn::parse(role.arn())).ok_or_else(|| ACTION.incomplete())
+        role.and_then(|role| RoleArn::parse(role.arn()))
+            .ok_or_else(|| ACTION.incomplete())
     }
 }
 
@@ -71,7 +79,10 @@ pub fn role_details(role: &aws_sdk_iam::types::Role) -> Read<RoleDetails> {
     Ok(RoleDetails {
         role: Role::from_sdk(Action::GetRole.as_str(), role)?,
         tags: tags(role.tags()),
-        last_used: role.role_last_used().and_then(|used| used.last_used_date()).map(timestamp),
+        last_used: role
+            .role_last_used()
+            .and_then(|used| used.last_used_date())
+            .map(timestamp),
     })
 }
 

@@ -13,7 +13,10 @@ impl AccountReader {
     pub async fn node_group_names(&self, cluster: &EksName) -> Listing<Vec<String>> {
         let names = pages(Action::ListNodegroups.as_str(), |token| async move {
             let page = self.0.call_eks(&cluster.region, Action::ListNodegroups, |eks| {
-                eks.list_nodegroups().cluster_name(&cluster.name).set_next_token(token.clone()).send()
+                eks.list_nodegroups()
+                    .cluster_name(&cluster.name)
+                    .set_next_token(token.clone())
+                    .send()
             });
             let page = page.await?;
             Ok((page.nodegroups.unwrap_or_default(), page.next_token))
@@ -24,7 +27,10 @@ impl AccountReader {
     pub async fn node_group(&self, cluster: &EksName, name: &str) -> Observed<EksGroup> {
         const ACTION: Action = Action::DescribeNodegroup;
         let reply = self.0.call_eks(&cluster.region, ACTION, |eks| {
-            eks.describe_nodegroup().cluster_name(&cluster.name).nodegroup_name(name).send()
+            eks.describe_nodegroup()
+                .cluster_name(&cluster.name)
+                .nodegroup_name(name)
+                .send()
         });
         Observed::from(reply.await).and_then(|reply| {
             let group = reply.nodegroup.ok_or_else(|| ACTION.incomplete())?;
@@ -35,7 +41,10 @@ impl AccountReader {
                 is_windows: group.ami_type().is_some_and(|ami| ami.as_str().starts_with("WINDOWS")),
                 is_scaled_to_zero: group.scaling_config().is_some_and(|it| it.desired_size == Some(0)),
                 launch_template: group.launch_template().and_then(|it| it.id.clone().or(it.name.clone())),
-                issues: issues.iter().map(|it| issue(it.code().map(|code| code.as_str()), it.message())).collect(),
+                issues: issues
+                    .iter()
+                    .map(|it| issue(it.code().map(|code| code.as_str()), it.message()))
+                    .collect(),
                 settings: settings(&group),
             })
         })
@@ -44,7 +53,10 @@ impl AccountReader {
     pub async fn fargate_profile_names(&self, cluster: &EksName) -> Listing<Vec<String>> {
         let names = pages(Action::ListFargateProfiles.as_str(), |token| async move {
             let page = self.0.call_eks(&cluster.region, Action::ListFargateProfiles, |eks| {
-                eks.list_fargate_profiles().cluster_name(&cluster.name).set_next_token(token.clone()).send()
+                eks.list_fargate_profiles()
+                    .cluster_name(&cluster.name)
+                    .set_next_token(token.clone())
+                    .send()
             });
             let page = page.await?;
             Ok((page.fargate_profile_names.unwrap_or_default(), page.next_token))
@@ -55,13 +67,19 @@ impl AccountReader {
     pub async fn fargate_profile(&self, cluster: &EksName, name: &str) -> Observed<EksGroup> {
         const ACTION: Action = Action::DescribeFargateProfile;
         let reply = self.0.call_eks(&cluster.region, ACTION, |eks| {
-            eks.describe_fargate_profile().cluster_name(&cluster.name).fargate_profile_name(name).send()
+            eks.describe_fargate_profile()
+                .cluster_name(&cluster.name)
+                .fargate_profile_name(name)
+                .send()
         });
         Observed::from(reply.await).and_then(|reply| {
             let profile = reply.fargate_profile.ok_or_else(|| ACTION.incomplete())?;
             let issues = profile.health().map(|health| health.issues()).unwrap_or_default();
             Ok(EksGroup {
-                issues: issues.iter().map(|it| issue(it.code().map(|code| code.as_str()), it.message())).collect(),
+                issues: issues
+                    .iter()
+                    .map(|it| issue(it.code().map(|code| code.as_str()), it.message()))
+                    .collect(),
                 ..EksGroup::new(role(ACTION, profile.pod_execution_role_arn())?)
             })
         })
@@ -71,10 +89,19 @@ impl AccountReader {
     pub async fn access_entry_roles(&self, cluster: &EksName) -> Listing<Vec<RoleArn>> {
         let roles = pages(Action::ListAccessEntries.as_str(), |token| async move {
             let page = self.0.call_eks(&cluster.region, Action::ListAccessEntries, |eks| {
-                eks.list_access_entries().cluster_name(&cluster.name).set_next_token(token.clone()).send()
+                eks.list_access_entries()
+                    .cluster_name(&cluster.name)
+                    .set_next_token(token.clone())
+                    .send()
             });
             let page = page.await?;
-            Ok((page.access_entries().iter().filter_map(|arn| RoleArn::parse(arn)).collect(), page.next_token))
+            Ok((
+                page.access_entries()
+                    .iter()
+                    .filter_map(|arn| RoleArn::parse(arn))
+                    .collect(),
+                page.next_token,
+            ))
         });
         roles.await.into()
     }
@@ -82,11 +109,17 @@ impl AccountReader {
     pub async fn access_entry(&self, cluster: &EksName, role: &RoleArn) -> Observed<AccessEntry> {
         const ACTION: Action = Action::DescribeAccessEntry;
         let reply = self.0.call_eks(&cluster.region, ACTION, |eks| {
-            eks.describe_access_entry().cluster_name(&cluster.name).principal_arn(role.to_string()).send()
+            eks.describe_access_entry()
+                .cluster_name(&cluster.name)
+                .principal_arn(role.to_string())
+                .send()
         });
         Observed::from(reply.await).and_then(|reply| {
             let entry = reply.access_entry.ok_or_else(|| ACTION.incomplete())?;
-            Ok(AccessEntry::new(entry.r#type().unwrap_or("STANDARD"), entry.created_at().map(timestamp)))
+            Ok(AccessEntry::new(
+                entry.r#type().unwrap_or("STANDARD"),
+                entry.created_at().map(timestamp),
+            ))
         })
     }
 }

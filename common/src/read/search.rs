@@ -30,11 +30,17 @@ impl ClusterReader {
         let mut kinds = vec![built_in(CONFIG_MAPS), built_in(REVISIONS)];
         let mut results = Vec::new();
         let definitions = in_small_pages(Query::new(DEFINITIONS, None, None));
-        match self.kube.list_pages(definitions, |definition| Ok(custom(definition))).await {
+        match self
+            .kube
+            .list_pages(definitions, |definition| Ok(custom(definition)))
+            .await
+        {
             Ok(custom_kinds) => kinds.extend(custom_kinds),
             Err(failure) => results.push(SearchedKind::new(DEFINITIONS.plural, Listing::Unreadable(failure))),
         }
-        let searches = stream::iter(kinds).map(|kind| self.search(kind)).buffered(KINDS_AT_ONCE);
+        let searches = stream::iter(kinds)
+            .map(|kind| self.search(kind))
+            .buffered(KINDS_AT_ONCE);
         results.extend(searches.collect::<Vec<_>>().await);
         results
     }
@@ -46,7 +52,11 @@ impl ClusterReader {
                 return Ok(None);
             }
             let Name { name, namespace } = serde_json::from_str::<Named>(json.get())?.metadata;
-            Ok(Some(Mentioner { reference: format!("{}/{name}", kind.singular), namespace, mentions }))
+            Ok(Some(Mentioner {
+                reference: format!("{}/{name}", kind.singular),
+                namespace,
+                mentions,
+            }))
         };
         let found = self.kube.list_pages(in_small_pages(kind.query), keep).await;
         SearchedKind::new(&kind.plural, found.into())
@@ -54,7 +64,10 @@ impl ClusterReader {
 }
 
 fn in_small_pages(query: Query) -> Query {
-    Query { parameters: query.parameters.limit(PAGE_SIZE), ..query }
+    Query {
+        parameters: query.parameters.limit(PAGE_SIZE),
+        ..query
+    }
 }
 
 fn built_in(kind: Collection) -> Searchable {
@@ -69,11 +82,17 @@ fn built_in(kind: Collection) -> Searchable {
 fn custom(definition: Definition) -> Option<Searchable> {
     let Spec { group, names, versions } = definition.spec;
     let conditions = definition.status.conditions.unwrap_or_default();
-    if conditions.iter().any(|it| it.r#type == "Established" && it.status == "False") {
+    if conditions
+        .iter()
+        .any(|it| it.r#type == "Established" && it.status == "False")
+    {
         return None;
     }
     // The stored version needs no conversion webhook, which may be down.
-    let version = versions.iter().filter(|version| version.served).max_by_key(|version| version.storage)?;
+    let version = versions
+        .iter()
+        .filter(|version| version.served)
+        .max_by_key(|version| version.storage)?;
     let plural = format!("{}.{group}", names.plural);
     let query = Query {
         action: format!("list {plural}"),
@@ -81,7 +100,11 @@ fn custom(definition: Definition) -> Option<Searchable> {
         list_kind: names.list_kind,
         parameters: Default::default(),
     };
-    Some(Searchable { plural, singular: format!("{}.{group}", names.kind.to_ascii_lowercase()), query })
+    Some(Searchable {
+        plural,
+        singular: format!("{}.{group}", names.kind.to_ascii_lowercase()),
+        query,
+    })
 }
 
 #[derive(Deserialize)]

@@ -21,9 +21,11 @@ impl AccountReader {
 
     /// The stack of a region that has this role. CloudFormation leaves no mark on the role itself.
     pub async fn stack_of_role(&self, region: &str, role: &str) -> Observed<StackResource> {
-        let reply = self.0.call_cloudformation(region, Action::DescribeStackResources, |client| {
-            client.describe_stack_resources().physical_resource_id(role).send()
-        });
+        let reply = self
+            .0
+            .call_cloudformation(region, Action::DescribeStackResources, |client| {
+                client.describe_stack_resources().physical_resource_id(role).send()
+            });
         let resources = match Observed::from(reply.await).read() {
             Ok(reply) => reply.and_then(|reply| reply.stack_resources).unwrap_or_default(),
             Err(failure) => return Observed::Unreadable(failure),

@@ -23,7 +23,12 @@ pub struct Command {
 impl Command {
     /// For a program that acts on no cluster or account. [`Destination`] makes the others.
     pub fn new(program: &'static str) -> Self {
-        Self { words: vec![program.to_owned()], destination: Vec::new(), after_dashes: Vec::new(), output_file: None }
+        Self {
+            words: vec![program.to_owned()],
+            destination: Vec::new(),
+            after_dashes: Vec::new(),
+            output_file: None,
+        }
     }
 
     pub fn flag(mut self, flag: &'static str) -> Self {
@@ -42,7 +47,9 @@ impl Command {
 
     /// The flag once for each value, so not at all for `None`.
     pub fn options(self, flag: &'static str, values: impl IntoIterator<Item = impl Display>) -> Self {
-        values.into_iter().fold(self, |command, value| command.option(flag, value))
+        values
+            .into_iter()
+            .fold(self, |command, value| command.option(flag, value))
     }
 
     /// With the value of a shell variable that [`Remedy::capture`](super::Remedy::capture) has set.
@@ -52,7 +59,11 @@ impl Command {
     }
 
     pub fn arg(mut self, value: impl Display) -> Self {
-        let list = if looks_like_a_flag(&value) { &mut self.after_dashes } else { &mut self.words };
+        let list = if looks_like_a_flag(&value) {
+            &mut self.after_dashes
+        } else {
+            &mut self.words
+        };
         list.push(quote(value));
         self
     }
@@ -68,7 +79,10 @@ impl Command {
     }
 
     pub fn output_to(self, file: impl Display) -> Self {
-        Self { output_file: Some(quote(file)), ..self }
+        Self {
+            output_file: Some(quote(file)),
+            ..self
+        }
     }
 }
 
@@ -107,7 +121,10 @@ pub struct Destination {
 impl Destination {
     /// The run's account and region, in no context yet.
     pub fn new(flags: &Flags, aws: &AccountReader) -> Self {
-        Self { profile: aws.0.profile_in_use(), ..Self::offline(flags, Some(aws.region())) }
+        Self {
+            profile: aws.0.profile_in_use(),
+            ..Self::offline(flags, Some(aws.region()))
+        }
     }
 
     /// For a run that has not connected, and knows only what it was told.
@@ -130,7 +147,9 @@ impl Destination {
         Self {
             context: context.is_in_kubeconfig().then(|| context.name.clone()),
             region: eks.map(|eks| eks.region.clone()).or(self.region.clone()),
-            cluster_if_untold: eks.map(|eks| eks.name.clone()).filter(|name| clues.cluster.as_ref() != Some(name)),
+            cluster_if_untold: eks
+                .map(|eks| eks.name.clone())
+                .filter(|name| clues.cluster.as_ref() != Some(name)),
             region_of_context: clues.region.clone(),
             ..self.clone()
         }
@@ -139,12 +158,20 @@ impl Destination {
     /// For a context that may lead elsewhere. The plugins are then told the cluster by its name.
     #[must_use]
     pub fn without_context(&self, eks: &EksName) -> Self {
-        Self { context: None, cluster_if_untold: Some(eks.name.clone()), region_of_context: None, ..self.clone() }
+        Self {
+            context: None,
+            cluster_if_untold: Some(eks.name.clone()),
+            region_of_context: None,
+            ..self.clone()
+        }
     }
 
     #[must_use]
     pub fn in_region(&self, region: &str) -> Self {
-        Self { region: Some(region.to_owned()), ..self.clone() }
+        Self {
+            region: Some(region.to_owned()),
+            ..self.clone()
+        }
     }
 
     /// Without one, no `aws` command can be given.
@@ -174,7 +201,10 @@ impl Destination {
 
     fn account_flags(&self, region: Option<&String>) -> Vec<String> {
         let region = region.map(|region| option("--region", region));
-        region.into_iter().chain(self.profile.iter().map(|name| option("--profile", name))).collect()
+        region
+            .into_iter()
+            .chain(self.profile.iter().map(|name| option("--profile", name)))
+            .collect()
     }
 
     fn context_flags(&self) -> Vec<String> {
@@ -185,5 +215,8 @@ impl Destination {
 }
 
 fn command(program: &'static str, verbs: &'static str, destination: Vec<String>) -> Command {
-    Command { destination, ..Command::new(program).flag(verbs) }
+    Command {
+        destination,
+        ..Command::new(program).flag(verbs)
+    }
 }

@@ -56,11 +56,24 @@ struct MoreFields<'a, Extra> {
 impl<Item: Serialize, Extra: Serialize> Report<Item, Extra> {
     pub fn new(items: Vec<Item>, extra: Extra) -> Self {
         let (table, names, notes, warnings, gaps, unchecked, summary) = Default::default();
-        Self { items, extra, table, names, notes, warnings, gaps, unchecked, summary }
+        Self {
+            items,
+            extra,
+            table,
+            names,
+            notes,
+            warnings,
+            gaps,
+            unchecked,
+            summary,
+        }
     }
 
     pub fn print(&self, format: Format, has_header: bool) -> Result<()> {
-        let more = MoreFields { unchecked: &self.unchecked, extra: &self.extra };
+        let more = MoreFields {
+            unchecked: &self.unchecked,
+            extra: &self.extra,
+        };
         let envelope = Envelope::new(&self.items, &self.gaps, more);
         match format {
             Format::Table | Format::Wide => {
@@ -93,7 +106,11 @@ impl<Item: Serialize, Extra: Serialize> Report<Item, Extra> {
         let mut warnings = self.warnings.clone();
         if let Some(first) = self.unchecked.first() {
             let actions = some_names(self.unchecked.iter().map(|failure| &failure.action));
-            let what = if self.unchecked.len() == 1 { format!("{actions}: {}", first.message) } else { actions };
+            let what = if self.unchecked.len() == 1 {
+                format!("{actions}: {}", first.message)
+            } else {
+                actions
+            };
             warnings.push(format!("some checks were skipped, since this identity may not {what}"));
         }
         for warning in &warnings {
@@ -106,7 +123,9 @@ impl<Item: Serialize, Extra: Serialize> Report<Item, Extra> {
 
 /// `2 to repair, 1 blocked.`, without the parts that are zero. `None` if they all are.
 pub fn tally(parts: &[(usize, &str)]) -> Option<String> {
-    Some(text::tally(parts)).filter(|counts| !counts.is_empty()).map(|counts| counts + ".")
+    Some(text::tally(parts))
+        .filter(|counts| !counts.is_empty())
+        .map(|counts| counts + ".")
 }
 
 /// For a run whose whole result is one JSON document.

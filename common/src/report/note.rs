@@ -17,7 +17,10 @@ pub struct Note {
 
 impl Note {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), ..Self::default() }
+        Self {
+            message: message.into(),
+            ..Self::default()
+        }
     }
 
     pub fn details(mut self, details: impl IntoIterator<Item = String>) -> Self {
@@ -37,7 +40,10 @@ impl Note {
     }
 
     pub fn remedy(self, remedy: Remedy) -> Self {
-        Self { remedy: self.remedy.and(remedy), ..self }
+        Self {
+            remedy: self.remedy.and(remedy),
+            ..self
+        }
     }
 
     pub(super) fn lines(&self, indent: &str, width: Option<usize>) -> Vec<String> {

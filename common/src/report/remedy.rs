@@ -43,17 +43,26 @@ impl Remedy {
     }
 
     pub fn run(self, command: Command) -> Self {
-        self.with(Line::Step { text: command.to_string(), needs_previous: false })
+        self.with(Line::Step {
+            text: command.to_string(),
+            needs_previous: false,
+        })
     }
 
     /// Runs only if the command before it succeeded. A shell would otherwise go on after an error.
     pub fn then(self, command: Command) -> Self {
-        self.with(Line::Step { text: command.to_string(), needs_previous: true })
+        self.with(Line::Step {
+            text: command.to_string(),
+            needs_previous: true,
+        })
     }
 
     /// As [`Remedy::then`], keeping the command's output in a shell variable.
     pub fn capture(self, variable: &'static str, command: Command) -> Self {
-        self.with(Line::Step { text: format!("{variable}=$({command})"), needs_previous: true })
+        self.with(Line::Step {
+            text: format!("{variable}=$({command})"),
+            needs_previous: true,
+        })
     }
 
     pub fn and(mut self, more: Self) -> Self {

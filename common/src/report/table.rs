@@ -23,18 +23,28 @@ pub struct Row {
 
 impl Table {
     pub fn new(header: &[&'static str]) -> Self {
-        Self { header: header.to_vec(), rows: Vec::new() }
+        Self {
+            header: header.to_vec(),
+            rows: Vec::new(),
+        }
     }
 
     pub fn add(&mut self, cells: Vec<String>) -> &mut Row {
-        self.rows.push_mut(Row { cells, ..Row::default() })
+        self.rows.push_mut(Row {
+            cells,
+            ..Row::default()
+        })
     }
 
     pub(super) fn text(&self, has_header: bool, width: Option<usize>) -> String {
         let header = has_header.then_some(&self.header[..]);
         let cells = self.rows.iter().map(|row| row.cells.clone()).collect();
         let mut lines = table::lines_within(width, header, cells).into_iter();
-        let mut text = if has_header { lines.next().unwrap_or_default() } else { String::new() };
+        let mut text = if has_header {
+            lines.next().unwrap_or_default()
+        } else {
+            String::new()
+        };
         for (line, row) in lines.zip(&self.rows) {
             text += &line;
             if has_header && !(row.inset.is_empty() && row.notes.is_empty()) {
@@ -51,8 +61,17 @@ impl Table {
 impl Row {
     fn text_below(&self, width: Option<usize>) -> String {
         let inset = table::lines(None, self.inset.clone());
-        let mut paragraphs = vec![inset.iter().map(|line| format!("{INDENT}{}\n", clean(line).trim_end())).collect()];
-        paragraphs.extend(self.notes.iter().map(|note| note.lines(INDENT, width).join("\n") + "\n"));
+        let mut paragraphs = vec![
+            inset
+                .iter()
+                .map(|line| format!("{INDENT}{}\n", clean(line).trim_end()))
+                .collect(),
+        ];
+        paragraphs.extend(
+            self.notes
+                .iter()
+                .map(|note| note.lines(INDENT, width).join("\n") + "\n"),
+        );
         paragraphs.retain(|paragraph: &String| !paragraph.is_empty());
         paragraphs.join("\n") + "\n"
     }

@@ -19,7 +19,11 @@ struct Service {
 
 impl Service {
     fn new(behaviour: Behaviour) -> Self {
-        Self { gate: Gate::new(1, LIMIT), attempts: Cell::new(0), behaviour }
+        Self {
+            gate: Gate::new(1, LIMIT),
+            attempts: Cell::new(0),
+            behaviour,
+        }
     }
 
     async fn call(&self, action: &str, effect: Effect) -> Result<(), Kind> {
@@ -30,7 +34,10 @@ impl Service {
                 Some(kind) => Err(Failure::new(action, kind, "no")),
             }
         };
-        self.gate.call(action, effect, "there", attempt).await.map_err(|failure| failure.kind)
+        self.gate
+            .call(action, effect, "there", attempt)
+            .await
+            .map_err(|failure| failure.kind)
     }
 
     async fn read(&self) -> Result<(), Kind> {
@@ -39,7 +46,11 @@ impl Service {
 
     /// How many of so many reads at once succeed.
     async fn read_many(&self, count: usize) -> usize {
-        join_all((0..count).map(|_| self.read())).await.into_iter().filter(Result::is_ok).count()
+        join_all((0..count).map(|_| self.read()))
+            .await
+            .into_iter()
+            .filter(Result::is_ok)
+            .count()
     }
 }
 
@@ -54,7 +65,10 @@ async fn each_kind_of_failure_has_its_number_of_attempts() {
     ];
     for (behaviour, attempts) in cases {
         let service = Service::new(behaviour);
-        assert_eq!((service.read().await.err(), service.attempts.get()), (behaviour(0), attempts));
+        assert_eq!(
+            (service.read().await.err(), service.attempts.get()),
+            (behaviour(0), attempts)
+        );
     }
 }
 
@@ -93,8 +107,15 @@ async fn every_write_is_tried() {
 
 #[tokio::test(start_paused = true)]
 async fn throttling_sets_a_pace_for_all_calls() {
-    let (service, started) = (Service::new(|attempt| (attempt == 0).then_some(Kind::Throttled)), Instant::now());
+    let (service, started) = (
+        Service::new(|attempt| (attempt == 0).then_some(Kind::Throttled)),
+        Instant::now(),
+    );
     assert_eq!(service.read_many(21).await, 21);
     // Ten calls a second at first, and a little more after each answer.
-    assert!((1.8..2.2).contains(&started.elapsed().as_secs_f64()), "{:?}", started.elapsed());
+    assert!(
+        (1.8..2.2).contains(&started.elapsed().as_secs_f64()),
+        "{:?}",
+        started.elapsed()
+    );
 }

@@ -58,7 +58,11 @@ impl Operator {
             "ForAllValues" => true,
             _ => return None,
         };
-        Some(Self { test, negated, passes_when_absent })
+        Some(Self {
+            test,
+            negated,
+            passes_when_absent,
+        })
     }
 }
 
@@ -70,7 +74,9 @@ impl Condition {
     }
 
     pub fn is_on(&self, issuer: &Issuer, claim: &str) -> bool {
-        self.key.rsplit_once(':').is_some_and(|key| key.1 == claim && key.0.eq_ignore_ascii_case(issuer.as_str()))
+        self.key
+            .rsplit_once(':')
+            .is_some_and(|key| key.1 == claim && key.0.eq_ignore_ascii_case(issuer.as_str()))
     }
 
     pub fn is_understood(&self) -> bool {
@@ -95,10 +101,12 @@ impl Condition {
     }
 
     pub fn named_accounts(&self) -> impl Iterator<Item = ServiceAccountName> {
-        self.values.iter().filter_map(|value| match self.uses(Test::EqualsIgnoreCase) {
-            true => ServiceAccountName::from_subject(&value.to_ascii_lowercase()),
-            false => ServiceAccountName::from_subject(value),
-        })
+        self.values
+            .iter()
+            .filter_map(|value| match self.uses(Test::EqualsIgnoreCase) {
+                true => ServiceAccountName::from_subject(&value.to_ascii_lowercase()),
+                false => ServiceAccountName::from_subject(value),
+            })
     }
 
     /// `in_allow` settles an open audience in the token's favour.
@@ -124,18 +132,25 @@ impl Condition {
 
     /// `actual` is the request's value for the key, if it has one.
     pub fn holds_for(&self, actual: Option<&str>) -> Answer {
-        let Some(operator) = self.operator else { return Answer::CannotTell };
+        let Some(operator) = self.operator else {
+            return Answer::CannotTell;
+        };
         if actual.is_none() && operator.test != Test::Null {
             return Answer::of(operator.passes_when_absent);
         }
-        let answers = self.values.iter().map(|value| self.compare(operator.test, value, actual));
+        let answers = self
+            .values
+            .iter()
+            .map(|value| self.compare(operator.test, value, actual));
         let any = answers.max().unwrap_or(Answer::CannotTell);
         if operator.negated { any.not() } else { any }
     }
 
     /// Whether it lets no caller pass but this role.
     pub fn admits_only(&self, role: &RoleArn) -> bool {
-        let is_strict = self.operator.is_some_and(|it| !it.negated && !it.passes_when_absent && it.test != Test::Null);
+        let is_strict = self
+            .operator
+            .is_some_and(|it| !it.negated && !it.passes_when_absent && it.test != Test::Null);
         let is_the_role = |value: &String| RoleArn::parse(value).is_some_and(|arn| arn.same_role(role));
         is_strict && self.key == "aws:principalarn" && self.values.iter().all(is_the_role)
     }
@@ -157,9 +172,9 @@ impl Condition {
             Test::Equals => Answer::of(value == text),
             Test::EqualsIgnoreCase => Answer::of(value.eq_ignore_ascii_case(text)),
             Test::Like | Test::Arn => Answer::of(glob(value, text)),
-            Test::Null => {
-                value.parse().map_or(Answer::CannotTell, |absent: bool| Answer::of(absent == actual.is_none()))
-            }
+            Test::Null => value.parse().map_or(Answer::CannotTell, |absent: bool| {
+                Answer::of(absent == actual.is_none())
+            }),
         }
     }
 

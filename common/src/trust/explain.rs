@@ -49,14 +49,22 @@ impl TrustPolicy {
     }
 
     pub(crate) fn why_refused(&self, token: Token<'_>) -> Refusal {
-        if self.statements.iter().any(|statement| !statement.allows && statement.matches(token) == Answer::Allow) {
+        if self
+            .statements
+            .iter()
+            .any(|statement| !statement.allows && statement.matches(token) == Answer::Allow)
+        {
             return Refusal::Denied;
         }
-        let ours: Vec<_> =
-            self.allowing().filter(|statement| statement.issuers().any(|at| at == token.issuer)).collect();
+        let ours: Vec<_> = self
+            .allowing()
+            .filter(|statement| statement.issuers().any(|at| at == token.issuer))
+            .collect();
         let subject = token.account.subject();
         // The statement that was meant for this ServiceAccount has the mistake worth naming.
-        let meant = ours.iter().find(|statement| statement.conditions.iter().any(|it| it.values.contains(&subject)));
+        let meant = ours
+            .iter()
+            .find(|statement| statement.conditions.iter().any(|it| it.values.contains(&subject)));
         match meant.or(ours.first()) {
             Some(statement) => statement.refusal(token),
             None => self.principal_refusal(token.issuer),
@@ -68,15 +76,23 @@ impl TrustPolicy {
             if let Principal::UnusableProvider { issuer, account } = principal
                 && issuer.same_cluster(actual)
             {
-                return Refusal::ProviderOfOtherAccount { account: account.clone() };
+                return Refusal::ProviderOfOtherAccount {
+                    account: account.clone(),
+                };
             }
         }
         let issuers: Vec<_> = self.allowing().flat_map(Statement::issuers).collect();
         if let Some(&twin) = issuers.iter().find(|issuer| issuer.same_cluster(actual)) {
-            return Refusal::DualStack { trusted: twin.clone(), actual: actual.clone() };
+            return Refusal::DualStack {
+                trusted: twin.clone(),
+                actual: actual.clone(),
+            };
         }
         match issuers.first() {
-            Some(&other) => Refusal::OtherIssuer { trusted: other.clone(), actual: actual.clone() },
+            Some(&other) => Refusal::OtherIssuer {
+                trusted: other.clone(),
+                actual: actual.clone(),
+            },
             None => Refusal::NoProvider,
         }
     }
@@ -84,8 +100,16 @@ impl TrustPolicy {
 
 impl Statement {
     fn refusal(&self, token: Token<'_>) -> Refusal {
-        let failed: Vec<_> = self.conditions.iter().filter(|it| it.holds(token, true) == Answer::Deny).collect();
-        match failed.iter().find(|condition| condition.is_on(token.issuer, "sub")).or(failed.first()) {
+        let failed: Vec<_> = self
+            .conditions
+            .iter()
+            .filter(|it| it.holds(token, true) == Answer::Deny)
+            .collect();
+        match failed
+            .iter()
+            .find(|condition| condition.is_on(token.issuer, "sub"))
+            .or(failed.first())
+        {
             Some(condition) => condition.refusal(token, self),
             None => Refusal::WrongAction,
         }
@@ -107,9 +131,16 @@ impl Condition {
             if self.has_subject_for_audience() {
                 Refusal::SubjectUnderAudience(values)
             } else {
-                Refusal::OtherAudience { wanted: values, actual: token.audience.map(str::to_owned) }
+                Refusal::OtherAudience {
+                    wanted: values,
+                    actual: token.audience.map(str::to_owned),
+                }
             }
-        } else if statement.conditions.iter().any(|condition| condition.is_on(token.issuer, "sub")) {
+        } else if statement
+            .conditions
+            .iter()
+            .any(|condition| condition.is_on(token.issuer, "sub"))
+        {
             Refusal::TwoIssuers
         } else {
             Refusal::KeyOfOtherIssuer(self.key.clone())
@@ -139,20 +170,30 @@ impl fmt::Display for Refusal {
                 "the role trusts another issuer ({trusted}), not this cluster's ({actual}); a rebuilt cluster has a new one"
             ),
             Self::DualStack { trusted, actual } => {
-                write!(f, "the role trusts the dual-stack host ({trusted}), but tokens carry the issuer {actual}")
+                write!(
+                    f,
+                    "the role trusts the dual-stack host ({trusted}), but tokens carry the issuer {actual}"
+                )
             }
             Self::ProviderOfOtherAccount { account } => write!(
                 f,
                 "the role trusts an OIDC provider of account {account}, and only one of the role's own account works"
             ),
-            Self::WrongAction => write!(f, "the role's trust policy does not allow sts:AssumeRoleWithWebIdentity"),
+            Self::WrongAction => write!(
+                f,
+                "the role's trust policy does not allow sts:AssumeRoleWithWebIdentity"
+            ),
             Self::OtherSubject(values) => {
                 let plain = |value: &String| value.trim_start_matches(SUBJECT_PREFIX).replacen(':', "/", 1);
                 let names: Vec<_> = values.iter().map(plain).collect();
                 write!(f, "the role trusts another namespace or name: {}", names.join(", "))
             }
             Self::ExcludedSubject(values) => {
-                write!(f, "the role's trust policy rules out this subject ({})", values.join(", "))
+                write!(
+                    f,
+                    "the role's trust policy rules out this subject ({})",
+                    values.join(", ")
+                )
             }
             Self::LiteralWildcard(values) => write!(
                 f,

@@ -50,7 +50,11 @@ pub struct Token<'a> {
 impl<'a> Token<'a> {
     /// The webhook's token. Outside EKS its default audience is a setting that cannot be read.
     pub fn injected(issuer: &'a Issuer, account: &'a ServiceAccountName, annotated: Option<&'a str>) -> Self {
-        Self { issuer, account, audience: annotated.or(issuer.eks_region().map(|_| "sts.amazonaws.com")) }
+        Self {
+            issuer,
+            account,
+            audience: annotated.or(issuer.eks_region().map(|_| "sts.amazonaws.com")),
+        }
     }
 }
 
@@ -138,11 +142,18 @@ impl TrustPolicy {
     /// The policy as it works on a role of this account.
     pub(crate) fn in_account(&self, own: &Account) -> Self {
         let mut policy = self.clone();
-        for principal in policy.statements.iter_mut().flat_map(|statement| &mut statement.principals) {
+        for principal in policy
+            .statements
+            .iter_mut()
+            .flat_map(|statement| &mut statement.principals)
+        {
             if let Principal::Provider { issuer, account } = principal
                 && *account != own.id
             {
-                *principal = Principal::UnusableProvider { issuer: issuer.clone(), account: account.clone() };
+                *principal = Principal::UnusableProvider {
+                    issuer: issuer.clone(),
+                    account: account.clone(),
+                };
             }
         }
         policy
@@ -166,7 +177,9 @@ impl TrustPolicy {
 
     /// One for each OIDC provider of each `Allow` statement.
     pub fn grants(&self) -> Vec<Grant> {
-        let pairs = self.allowing().flat_map(|statement| statement.issuers().map(move |issuer| (statement, issuer)));
+        let pairs = self
+            .allowing()
+            .flat_map(|statement| statement.issuers().map(move |issuer| (statement, issuer)));
         pairs.map(|(statement, issuer)| self.grant(statement, issuer)).collect()
     }
 
@@ -178,7 +191,10 @@ impl TrustPolicy {
     /// The same for the policy of `role`, without what only lets that role assume itself.
     pub fn other_principals_of<'a>(&'a self, role: &'a RoleArn) -> impl Iterator<Item = &'a str> {
         let is_for_others = |statement: &&Statement| !statement.conditions.iter().any(|it| it.admits_only(role));
-        let named = self.allowing().filter(is_for_others).flat_map(Statement::other_principals);
+        let named = self
+            .allowing()
+            .filter(is_for_others)
+            .flat_map(Statement::other_principals);
         named.filter(|name| !RoleArn::parse(name).is_some_and(|arn| arn.same_role(role)))
     }
 
@@ -187,13 +203,21 @@ impl TrustPolicy {
     }
 
     fn grant(&self, statement: &Statement, issuer: &Issuer) -> Grant {
-        let limits: Vec<_> = statement.conditions.iter().filter(|condition| condition.limits_subject(issuer)).collect();
+        let limits: Vec<_> = statement
+            .conditions
+            .iter()
+            .filter(|condition| condition.limits_subject(issuer))
+            .collect();
         // Conditions are ANDed, so one that only lists names closes the statement.
         let open = limits.iter().all(|condition| condition.has_pattern());
         let mut sound = statement.web_identity && statement.conditions.iter().all(Condition::is_understood);
         let mut named: BTreeSet<_> = limits.iter().flat_map(|condition| condition.named_accounts()).collect();
         named.retain(|account| {
-            let token = Token { issuer, account, audience: None };
+            let token = Token {
+                issuer,
+                account,
+                audience: None,
+            };
             let answer = statement.matches(token).min(self.admits(token));
             sound &= answer != Answer::CannotTell;
             answer != Answer::Deny
@@ -235,7 +259,13 @@ impl Statement {
             }
             _ => Answer::Deny,
         });
-        let addressed = principal.max().unwrap_or(Answer::Deny).min(Answer::of(self.web_identity));
-        self.conditions.iter().map(|condition| condition.holds(token, self.allows)).fold(addressed, Answer::min)
+        let addressed = principal
+            .max()
+            .unwrap_or(Answer::Deny)
+            .min(Answer::of(self.web_identity));
+        self.conditions
+            .iter()
+            .map(|condition| condition.holds(token, self.allows))
+            .fold(addressed, Answer::min)
     }
 }

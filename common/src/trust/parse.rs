@@ -23,7 +23,11 @@ impl TrustPolicy {
         let variables = document["Version"] == "2012-10-17";
         let listed = list(&document["Statement"]);
         let statements: Vec<_> = listed.iter().filter_map(|value| statement(value, variables)).collect();
-        Self { malformed: statements.len() != listed.len(), statements, document: text.into() }
+        Self {
+            malformed: statements.len() != listed.len(),
+            statements,
+            document: text.into(),
+        }
     }
 }
 
@@ -42,8 +46,16 @@ fn statement(value: &Value, variables: bool) -> Option<Statement> {
     if value.get("NotPrincipal").is_some() {
         return None;
     }
-    let conditions = value.get("Condition").map_or(Some(Vec::new()), |block| conditions(block, variables))?;
-    Some(Statement { allows, principals: principals(&value["Principal"])?, actions, web_identity, conditions })
+    let conditions = value
+        .get("Condition")
+        .map_or(Some(Vec::new()), |block| conditions(block, variables))?;
+    Some(Statement {
+        allows,
+        principals: principals(&value["Principal"])?,
+        actions,
+        web_identity,
+        conditions,
+    })
 }
 
 fn principals(value: &Value) -> Option<Vec<Principal>> {
@@ -52,13 +64,18 @@ fn principals(value: &Value) -> Option<Vec<Principal>> {
     }
     let mut principals = Vec::new();
     for (kind, names) in value.as_object()? {
-        principals.extend(strings(names)?.into_iter().map(|name| match Issuer::from_provider_arn(&name) {
-            Some(issuer) if kind == "Federated" => {
-                Principal::Provider { issuer, account: name.split(':').nth(4).unwrap_or_default().to_owned() }
-            }
-            _ if name == "*" => Principal::Anyone,
-            _ => Principal::Other(name),
-        }));
+        principals.extend(
+            strings(names)?
+                .into_iter()
+                .map(|name| match Issuer::from_provider_arn(&name) {
+                    Some(issuer) if kind == "Federated" => Principal::Provider {
+                        issuer,
+                        account: name.split(':').nth(4).unwrap_or_default().to_owned(),
+                    },
+                    _ if name == "*" => Principal::Anyone,
+                    _ => Principal::Other(name),
+                }),
+        );
     }
     Some(principals)
 }
@@ -68,7 +85,12 @@ fn conditions(block: &Value, variables: bool) -> Option<Vec<Condition>> {
     for (operator, keys) in block.as_object()? {
         for (key, values) in keys.as_object()? {
             let (operator, key) = (Operator::parse(operator), key.to_ascii_lowercase());
-            conditions.push(Condition { operator, key, values: strings(values)?, variables });
+            conditions.push(Condition {
+                operator,
+                key,
+                values: strings(values)?,
+                variables,
+            });
         }
     }
     Some(conditions)

@@ -30,7 +30,10 @@ impl Statement {
             _ => false,
         });
         let applies = Answer::of(is_addressed && self.actions.cover(action));
-        self.conditions.iter().map(|condition| session.meets(condition)).fold(applies, Answer::min)
+        self.conditions
+            .iter()
+            .map(|condition| session.meets(condition))
+            .fold(applies, Answer::min)
     }
 }
 

@@ -15,20 +15,33 @@ pub struct ClusterWriter {
 
 impl ClusterWriter {
     pub fn new(reader: &ClusterReader, field_manager: &'static str) -> Self {
-        Self { kube: reader.kube.clone(), field_manager }
+        Self {
+            kube: reader.kube.clone(),
+            field_manager,
+        }
     }
 
     /// Gives the object as it now stands.
     pub async fn create(&self, of: Collection, namespace: Option<&str>, object: &Value) -> Read<Value> {
-        let parameters = PostParams { field_manager: Some(self.field_manager.to_owned()), ..PostParams::default() };
+        let parameters = PostParams {
+            field_manager: Some(self.field_manager.to_owned()),
+            ..PostParams::default()
+        };
         let request = kube::core::Request::new(of.path(namespace)).create(&parameters, object.to_string().into_bytes());
-        self.kube.exchange(&format!("create {}", of.plural), request, Some(of.kind)).await
+        self.kube
+            .exchange(&format!("create {}", of.plural), request, Some(of.kind))
+            .await
     }
 
     /// A merge patch, because server-side apply would drop our fields on a later run that has fewer.
     pub async fn patch(&self, of: Collection, namespace: &str, name: &str, patch: &Value) -> Read<Value> {
-        let parameters = PatchParams { field_manager: Some(self.field_manager.to_owned()), ..PatchParams::default() };
+        let parameters = PatchParams {
+            field_manager: Some(self.field_manager.to_owned()),
+            ..PatchParams::default()
+        };
         let request = kube::core::Request::new(of.path(Some(namespace))).patch(name, &parameters, &Patch::Merge(patch));
-        self.kube.exchange(&format!("patch {}", of.plural), request, Some(of.kind)).await
+        self.kube
+            .exchange(&format!("patch {}", of.plural), request, Some(of.kind))
+            .await
     }
 }

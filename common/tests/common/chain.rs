@@ -21,9 +21,22 @@ fn account(arn: &str, statement: Value) -> AwsAccount {
     let arn = RoleArn::parse(arn).unwrap();
     let mut account = AwsAccount::new(arn.account());
     let trust = TrustPolicy::parse(&policy(&[statement]).to_string());
-    account.roles =
-        Listing::Whole([(arn.key(), Role { arn, id: String::new(), created: Default::default(), trust })].into());
-    account.providers = Listing::Whole(vec![Provider { arn: String::new(), issuer: Issuer::parse(PROD).unwrap() }]);
+    account.roles = Listing::Whole(
+        [(
+            arn.key(),
+            Role {
+                arn,
+                id: String::new(),
+                created: Default::default(),
+                trust,
+            },
+        )]
+        .into(),
+    );
+    account.providers = Listing::Whole(vec![Provider {
+        arn: String::new(),
+        issuer: Issuer::parse(PROD).unwrap(),
+    }]);
     account
 }
 
@@ -31,7 +44,9 @@ fn inventory(annotation: &str, statement: Value) -> Inventory {
     let eks = Some(EksName::new("prod", REGION));
     let mut cluster = Cluster::new(ClusterIdentity::new("prod", "prod", Issuer::parse(PROD), eks));
     let mut service_account = ServiceAccount::default();
-    service_account.annotations.insert(ROLE_ANNOTATION.to_owned(), annotation.to_owned());
+    service_account
+        .annotations
+        .insert(ROLE_ANNOTATION.to_owned(), annotation.to_owned());
     cluster.service_accounts = Listing::Whole([(web(), service_account)].into());
     Inventory::new(account(&role_arn("web"), statement), vec![cluster])
 }
@@ -48,14 +63,23 @@ fn in_other_account(statement: &Value) -> Value {
 fn the_first_broken_link_is_the_fault() {
     let healthy = inventory(&role_arn("web"), trusts("app/web", PROD));
     assert!(follow(&healthy).role_works());
-    assert_eq!(follow(&inventory("", trusts("app/web", PROD))).binding, Link::Broken(Fault::NoRole));
-    assert_eq!(follow(&inventory("gone", trusts("app/web", PROD))).role_fault(), Some(&Fault::RoleMissing));
+    assert_eq!(
+        follow(&inventory("", trusts("app/web", PROD))).binding,
+        Link::Broken(Fault::NoRole)
+    );
+    assert_eq!(
+        follow(&inventory("gone", trusts("app/web", PROD))).role_fault(),
+        Some(&Fault::RoleMissing)
+    );
 
     let mut both = inventory(&role_arn("web"), trusts("app/api", PROD));
     both.home.providers = Listing::Whole(Vec::new());
     let chain = follow(&both);
     assert!(matches!(chain.role_fault(), Some(Fault::ProviderMissing(_))));
-    assert!(matches!(chain.trust, Link::Broken(Fault::Untrusted(Refusal::OtherSubject(_)))));
+    assert!(matches!(
+        chain.trust,
+        Link::Broken(Fault::Untrusted(Refusal::OtherSubject(_)))
+    ));
 }
 
 #[test]
@@ -64,7 +88,10 @@ fn a_failed_read_is_a_gap_and_no_fault() {
     let mut inventory = inventory(&role_arn("web"), trusts("app/web", PROD));
     inventory.home.providers = Listing::Unreadable(denied.clone());
     let chain = follow(&inventory);
-    assert_eq!((chain.role_fault(), chain.role_works(), chain.role_is_unreadable()), (None, false, true));
+    assert_eq!(
+        (chain.role_fault(), chain.role_works(), chain.role_is_unreadable()),
+        (None, false, true)
+    );
     assert_eq!(inventory.gaps(), std::slice::from_ref(&denied));
     inventory.clusters[0].associations = Listing::Unreadable(denied);
     assert_eq!(follow(&inventory).binding, Link::Unreadable);
@@ -73,8 +100,13 @@ fn a_failed_read_is_a_gap_and_no_fault() {
 #[test]
 fn the_provider_must_be_in_the_roles_own_account() {
     let copied = in_other_account(&trusts("app/web", PROD));
-    let refusal = Refusal::ProviderOfOtherAccount { account: OTHER_ACCOUNT.to_owned() };
-    assert_eq!(follow(&inventory(&role_arn("web"), copied.clone())).role_fault(), Some(&Fault::Untrusted(refusal)));
+    let refusal = Refusal::ProviderOfOtherAccount {
+        account: OTHER_ACCOUNT.to_owned(),
+    };
+    assert_eq!(
+        follow(&inventory(&role_arn("web"), copied.clone())).role_fault(),
+        Some(&Fault::Untrusted(refusal))
+    );
 
     let far_role = role_arn("web").replace(ACCOUNT, OTHER_ACCOUNT);
     let mut inventory = inventory(&far_role, Value::Null);
@@ -90,9 +122,17 @@ fn an_association_wins_and_needs_both_actions() {
     let refused = Link::Broken(Fault::Untrusted(Refusal::NotForPodIdentity));
     for (actions, condition, trust) in [
         (&both, namespace("app"), Link::Holds),
-        (&both, json!({"ArnLike": {"aws:SourceArn": "arn:aws:eks:*:*:cluster/prod"}}), Link::Holds),
+        (
+            &both,
+            json!({"ArnLike": {"aws:SourceArn": "arn:aws:eks:*:*:cluster/prod"}}),
+            Link::Holds,
+        ),
         (&both, namespace("ops"), refused.clone()),
-        (&both, json!({"StringEquals": {"aws:SourceOrgId": "o-1"}}), Link::Unknown),
+        (
+            &both,
+            json!({"StringEquals": {"aws:SourceOrgId": "o-1"}}),
+            Link::Unknown,
+        ),
         (&json!("sts:AssumeRole"), json!({}), refused.clone()),
     ] {
         let principal = json!({"Service": "pods.eks.amazonaws.com"});
@@ -101,6 +141,10 @@ fn an_association_wins_and_needs_both_actions() {
         let roles = Listing::Whole(RoleArn::parse(&role_arn("web")).into_iter().collect());
         inventory.clusters[0].associations = Listing::Whole(vec![Association::new(web(), roles)]);
         let chain = follow(&inventory);
-        assert_eq!((chain.bound_to.unwrap().mechanism, chain.trust), (Mechanism::PodIdentity, trust), "{condition}");
+        assert_eq!(
+            (chain.bound_to.unwrap().mechanism, chain.trust),
+            (Mechanism::PodIdentity, trust),
+            "{condition}"
+        );
     }
 }

@@ -27,7 +27,11 @@ fn every_way_to_save_a_file_reads_the_same() {
     let clean = format!("{HEAD}{BODY}");
     let expected = read(clean.clone()).unwrap();
     assert_eq!(
-        (expected[0].name.to_string(), expected[0].role_only, &*expected[0].labels["version"]),
+        (
+            expected[0].name.to_string(),
+            expected[0].role_only,
+            &*expected[0].labels["version"]
+        ),
         ("default/web".to_owned(), true, "1.10")
     );
     let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
@@ -49,16 +53,29 @@ fn every_way_to_save_a_file_reads_the_same() {
         r#"{"apiVersion": "eksctl.io/v1alpha5", "kind": "ClusterConfig", "metadata": {"name": "prod"}, "iam": {"serviceAccounts": [
 	{"metadata": {"name": "web", "labels": {"version": "1.10", "canary": "no"}}, "roleOnly": true}]}}"#.to_owned(),
     ];
-    let encoded = [utf16(&marked, u16::to_le_bytes), utf16(&marked, u16::to_be_bytes), utf16(&clean, u16::to_le_bytes)];
+    let encoded = [
+        utf16(&marked, u16::to_le_bytes),
+        utf16(&marked, u16::to_be_bytes),
+        utf16(&clean, u16::to_le_bytes),
+    ];
     for bytes in texts.map(String::into_bytes).into_iter().chain(encoded) {
-        assert_eq!(read(bytes.clone()).as_ref(), Ok(&expected), "{}", String::from_utf8_lossy(&bytes));
+        assert_eq!(
+            read(bytes.clone()).as_ref(),
+            Ok(&expected),
+            "{}",
+            String::from_utf8_lossy(&bytes)
+        );
     }
 }
 
 #[test]
 fn mistakes_are_named_with_their_line() {
     for (from, to, says) in [
-        ("roleOnly", "roleonly", "c.yaml:9: unknown key \"roleonly\" | did you mean roleOnly?"),
+        (
+            "roleOnly",
+            "roleonly",
+            "c.yaml:9: unknown key \"roleonly\" | did you mean roleOnly?",
+        ),
         (
             "serviceAccounts",
             "serviceAcounts",
@@ -68,7 +85,11 @@ fn mistakes_are_named_with_their_line() {
         ("true", "'true'", "c.yaml:9: roleOnly is not a boolean"),
         ("true", "yEs", "c.yaml:9: roleOnly is not a boolean"),
         ("web", "${NAME}", "c.yaml:7: name holds an unrendered template | render"),
-        ("web", "{{ .Values.name }}", "c.yaml:7: name holds an unrendered template | render"),
+        (
+            "web",
+            "{{ .Values.name }}",
+            "c.yaml:7: name holds an unrendered template | render",
+        ),
         ("'no'", "${X}", "render the template"),
         ("iam:", "{{- if .Values.irsa }}\niam:", "render the template"),
         ("    roleOnly", "\troleOnly", "indent with spaces"),
@@ -76,15 +97,31 @@ fn mistakes_are_named_with_their_line() {
         ("web", "Web", "default/Web is not a valid ServiceAccount name"),
         ("      name: web\n", "", "c.yaml:6: metadata.name is missing"),
         ("  - metadata", "    metadata", "serviceAccounts must be a list"),
-        ("roleOnly: true", "attachRoleARN: web", "c.yaml:9: attachRoleARN is not a role ARN"),
-        ("true\n", "true\n    roleOnly: false\n", "c.yaml:10: roleOnly is given twice"),
-        ("true\n", "true\n  - metadata: {name: web}\n", "c.yaml:10: default/web is listed twice"),
+        (
+            "roleOnly: true",
+            "attachRoleARN: web",
+            "c.yaml:9: attachRoleARN is not a role ARN",
+        ),
+        (
+            "true\n",
+            "true\n    roleOnly: false\n",
+            "c.yaml:10: roleOnly is given twice",
+        ),
+        (
+            "true\n",
+            "true\n  - metadata: {name: web}\n",
+            "c.yaml:10: default/web is listed twice",
+        ),
         (
             "true\n",
             "true\n---\nkind: ClusterConfig\nmetadata: {name: other}\n",
             "c.yaml:11: a second ClusterConfig (other)",
         ),
-        ("kind: ClusterConfig", "kind: Cluster", "c.yaml holds no eksctl ClusterConfig"),
+        (
+            "kind: ClusterConfig",
+            "kind: Cluster",
+            "c.yaml holds no eksctl ClusterConfig",
+        ),
     ] {
         let complaint = complaint(format!("{HEAD}{BODY}").replace(from, to));
         assert!(complaint.contains(says), "{to:?} gave {complaint}");
@@ -95,8 +132,9 @@ fn mistakes_are_named_with_their_line() {
 
 #[test]
 fn a_file_past_a_limit_is_refused() {
-    let bomb = (0..30)
-        .fold("a0: &a0 [x, x]\n".to_owned(), |text, n| text + &format!("a{0}: &a{0} [*a{n}, *a{n}, *a{n}]\n", n + 1));
+    let bomb = (0..30).fold("a0: &a0 [x, x]\n".to_owned(), |text, n| {
+        text + &format!("a{0}: &a{0} [*a{n}, *a{n}, *a{n}]\n", n + 1)
+    });
     let long_aliases = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(400));
     for (text, says) in [
         (" ".repeat((16 << 20) + 1), "limit of 16 MiB"),

@@ -74,14 +74,30 @@ fn what_is_no_role_arn_is_refused() {
 
 #[test]
 fn a_bare_name_means_a_role_of_this_account() {
-    let account = Account { partition: "aws-cn".to_owned(), id: "1".to_owned() };
-    assert_eq!(account.role_meant_by(" web\n").unwrap().to_string(), "arn:aws-cn:iam::1:role/web");
+    let account = Account {
+        partition: "aws-cn".to_owned(),
+        id: "1".to_owned(),
+    };
+    assert_eq!(
+        account.role_meant_by(" web\n").unwrap().to_string(),
+        "arn:aws-cn:iam::1:role/web"
+    );
     assert_eq!(account.role_meant_by("${ROLE}"), None);
 }
 
 #[test]
 fn unclear_durations_are_refused() {
-    for text in ["", "90", "d", "-1d", "1y", "1d 2h", "1..2s", "1e9s", "99999999999999999999w"] {
+    for text in [
+        "",
+        "90",
+        "d",
+        "-1d",
+        "1y",
+        "1d 2h",
+        "1..2s",
+        "1e9s",
+        "99999999999999999999w",
+    ] {
         assert!(duration::parse(text).is_err(), "{text}");
     }
     assert_eq!(duration::parse("1.5m250ms"), Ok(Duration::from_millis(90_250)));
@@ -108,7 +124,10 @@ fn globs_are_eksctls() {
         ("A/*", "x", ""),
     ] {
         let filter = Filter::new(&[include.to_owned()], &[exclude.to_owned()]).unwrap();
-        let names: Vec<_> = ["a/web", "a/web-2", "b/dns"].into_iter().filter(|name| filter.admits(name)).collect();
+        let names: Vec<_> = ["a/web", "a/web-2", "b/dns"]
+            .into_iter()
+            .filter(|name| filter.admits(name))
+            .collect();
         assert_eq!(names.join(" "), admitted, "{include} but not {exclude}");
     }
     assert!(Filter::new(&["[a".to_owned()], &[]).is_err() && Filter::new(&[String::new()], &[]).is_err());
@@ -116,8 +135,13 @@ fn globs_are_eksctls() {
 
 #[test]
 fn yaml_output_quotes_what_yaml_1_1_would_misread() {
-    for value in ["yes", "On", "n", "010", "1.10", "1e3", "0x1F", "1_000", "null", "~", "true", ""] {
+    for value in [
+        "yes", "On", "n", "010", "1.10", "1e3", "0x1F", "1_000", "null", "~", "true", "",
+    ] {
         let printed = output::yaml(&serde_json::json!({"k": value})).unwrap();
-        assert!([format!("k: \"{value}\"\n"), format!("k: '{value}'\n")].contains(&printed), "{printed}");
+        assert!(
+            [format!("k: \"{value}\"\n"), format!("k: '{value}'\n")].contains(&printed),
+            "{printed}"
+        );
     }
 }

@@ -12,8 +12,14 @@ const WEB: &str = "system:serviceaccount:app:web";
 const AUDIENCE: &str = "sts.amazonaws.com";
 
 fn ask<T>(document: &Value, account: &str, question: impl Fn(&TrustPolicy, Token<'_>) -> T) -> T {
-    let (issuer, account) = (Issuer::parse(PROD).unwrap(), ServiceAccountName::parse(account).unwrap());
-    question(&TrustPolicy::parse(&document.to_string()), Token::injected(&issuer, &account, None))
+    let (issuer, account) = (
+        Issuer::parse(PROD).unwrap(),
+        ServiceAccountName::parse(account).unwrap(),
+    );
+    question(
+        &TrustPolicy::parse(&document.to_string()),
+        Token::injected(&issuer, &account, None),
+    )
 }
 
 fn with(key: &str, value: Value) -> Value {
@@ -36,9 +42,16 @@ fn what_is_not_understood_cannot_be_told() {
         with("Condition", json!({"StringEquals": {"aws:SourceVpc": "vpc-1"}})),
         with("Condition", json!({"StringEquals": {sub(PROD): "${aws:username}"}})),
     ] {
-        assert_eq!(ask(&document, "app/web", TrustPolicy::admits), Answer::CannotTell, "{document}");
+        assert_eq!(
+            ask(&document, "app/web", TrustPolicy::admits),
+            Answer::CannotTell,
+            "{document}"
+        );
         let policy = TrustPolicy::parse(&document.to_string());
-        assert!(policy.is_malformed() || policy.grants().iter().all(|grant| !grant.sound), "{document}");
+        assert!(
+            policy.is_malformed() || policy.grants().iter().all(|grant| !grant.sound),
+            "{document}"
+        );
     }
 }
 
@@ -51,16 +64,39 @@ fn a_refusal_names_the_slip() {
         (policy(&[trusts("app/web", STAGING)]), "another issuer"),
         (policy(&[trusts("app/web", &dual_stack)]), "dual-stack"),
         (policy(&[trusts("app/*", PROD)]), "* under StringEquals"),
-        (policy(&[trusts("shop/web", PROD)]), "another namespace or name: shop/web"),
+        (
+            policy(&[trusts("shop/web", PROD)]),
+            "another namespace or name: shop/web",
+        ),
         (policy(&[trusts("app/web", PROD), denial]), "Deny"),
         (policy(&[lab::trusts_ec2()]), "no OIDC provider"),
-        (with("Condition", json!({"StringEquals": {format!("{PROD}:aud"): WEB}})), "under :aud"),
-        (with("Condition", json!({"StringEquals": {format!("{PROD}:aud"): "other"}})), "audience"),
-        (with("Condition", json!({"StringEquals": {sub(PROD): WEB, sub(STAGING): WEB}})), "two issuers"),
-        (with("Action", json!("sts:AssumeRole")), "does not allow sts:AssumeRoleWithWebIdentity"),
+        (
+            with("Condition", json!({"StringEquals": {format!("{PROD}:aud"): WEB}})),
+            "under :aud",
+        ),
+        (
+            with("Condition", json!({"StringEquals": {format!("{PROD}:aud"): "other"}})),
+            "audience",
+        ),
+        (
+            with(
+                "Condition",
+                json!({"StringEquals": {sub(PROD): WEB, sub(STAGING): WEB}}),
+            ),
+            "two issuers",
+        ),
+        (
+            with("Action", json!("sts:AssumeRole")),
+            "does not allow sts:AssumeRoleWithWebIdentity",
+        ),
     ] {
-        let (answer, why) = ask(&document, "app/web", |policy, token| (policy.admits(token), policy.refusal(token)));
-        assert!(answer == Answer::Deny && why.contains(says), "{answer:?}, {why}: {document}");
+        let (answer, why) = ask(&document, "app/web", |policy, token| {
+            (policy.admits(token), policy.refusal(token))
+        });
+        assert!(
+            answer == Answer::Deny && why.contains(says),
+            "{answer:?}, {why}: {document}"
+        );
     }
 }
 
@@ -80,7 +116,10 @@ fn like(pattern: &[u8], text: &[u8]) -> bool {
 }
 
 fn strings(value: &Value) -> Vec<&str> {
-    value.as_array().map_or_else(|| vec![value.as_str().unwrap()], |all| all.iter().flat_map(strings).collect())
+    value.as_array().map_or_else(
+        || vec![value.as_str().unwrap()],
+        |all| all.iter().flat_map(strings).collect(),
+    )
 }
 
 /// IAM's rules, written straight down over the JSON.
@@ -100,32 +139,63 @@ fn reference(document: &Value, subject: &str) -> bool {
     };
     let applies = |statement: &&Value| {
         let mut blocks = statement["Condition"].as_object().unwrap().iter();
-        strings(&statement["Principal"]["Federated"]).iter().any(|arn| arn.ends_with(PROD))
+        strings(&statement["Principal"]["Federated"])
+            .iter()
+            .any(|arn| arn.ends_with(PROD))
             && !statement["Action"].as_str().unwrap().ends_with("Role")
             && blocks.all(|(operator, keys)| {
-                keys.as_object().unwrap().iter().all(|(key, values)| holds(operator, key, values))
+                keys.as_object()
+                    .unwrap()
+                    .iter()
+                    .all(|(key, values)| holds(operator, key, values))
             })
     };
-    let effects: Vec<_> =
-        document["Statement"].as_array().unwrap().iter().filter(applies).map(|it| &it["Effect"]).collect();
+    let effects: Vec<_> = document["Statement"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(applies)
+        .map(|it| &it["Effect"])
+        .collect();
     !effects.is_empty() && effects.iter().all(|effect| *effect == "Allow")
 }
 
 fn statements() -> impl Strategy<Value = Value> {
     let operator = "(|ForAnyValue:|ForAllValues:)String(|||Not)(Equals|Like|EqualsIgnoreCase)(||IfExists)";
-    let key = select(vec![sub(PROD), sub(PROD), sub(PROD).to_uppercase(), format!("{PROD}:aud"), sub(STAGING)]);
+    let key = select(vec![
+        sub(PROD),
+        sub(PROD),
+        sub(PROD).to_uppercase(),
+        format!("{PROD}:aud"),
+        sub(STAGING),
+    ]);
     let value = r"system:serviceaccount:(app|APP|a\*|\*):(web|api|w\?b|\*b)|sts\.amazonaws\.com|\*";
     let conditions = prop::collection::vec((operator, key, prop::collection::vec(value, 1..3)), 0..3);
-    let actions = select(vec!["sts:AssumeRoleWithWebIdentity", "STS:assumerole*", "*", "sts:AssumeRole"]);
-    (select(vec!["Allow", "Allow", "Allow", "Deny"]), subsequence(vec![PROD, STAGING], 1..=2), actions, conditions)
+    let actions = select(vec![
+        "sts:AssumeRoleWithWebIdentity",
+        "STS:assumerole*",
+        "*",
+        "sts:AssumeRole",
+    ]);
+    (
+        select(vec!["Allow", "Allow", "Allow", "Deny"]),
+        subsequence(vec![PROD, STAGING], 1..=2),
+        actions,
+        conditions,
+    )
         .prop_map(|(effect, issuers, action, conditions)| {
-            let providers: Vec<_> =
-                issuers.iter().map(|issuer| format!("arn:aws:iam::1:oidc-provider/{issuer}")).collect();
+            let providers: Vec<_> = issuers
+                .iter()
+                .map(|issuer| format!("arn:aws:iam::1:oidc-provider/{issuer}"))
+                .collect();
             let mut statement =
                 json!({"Effect": effect, "Principal": {"Federated": providers}, "Action": action, "Condition": {}});
             for (operator, key, values) in conditions {
-                statement["Condition"][operator][key] =
-                    if values.len() == 1 { json!(values[0]) } else { json!(values) };
+                statement["Condition"][operator][key] = if values.len() == 1 {
+                    json!(values[0])
+                } else {
+                    json!(values)
+                };
             }
             statement
         })

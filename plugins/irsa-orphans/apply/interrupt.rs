@@ -37,7 +37,11 @@ impl Interrupt {
     }
 
     pub fn check(&self) -> Result<(), Skip> {
-        if self.0.load(Relaxed) == 0 { Ok(()) } else { Err(Skip::Interrupted) }
+        if self.0.load(Relaxed) == 0 {
+            Ok(())
+        } else {
+            Err(Skip::Interrupted)
+        }
     }
 
     pub fn is_insistent(&self) -> bool {

@@ -112,7 +112,12 @@ async fn delete_one(
     interrupt.check()?;
     let backup = read_again(aws, leave).await?;
     interrupt.check()?;
-    *saved = Some(settings.backups.save(&backup).map_err(|error| Stop::Failed(Fault::NoBackup(error)))?);
+    *saved = Some(
+        settings
+            .backups
+            .save(&backup)
+            .map_err(|error| Stop::Failed(Fault::NoBackup(error)))?,
+    );
     match &backup.stack {
         Some(saved) => stack::delete(aws, leave, saved, interrupt).await,
         None => role::delete(aws, leave, &backup.role).await,
@@ -126,7 +131,11 @@ async fn read_again(aws: &Aws, leave: &Deletable) -> Result<Backup, Stop> {
         Some(stack) => Some(stack::read(aws, stack, name).await?),
         None => None,
     };
-    if let Some(profile) = role::instance_profile(aws, name).await.read()?.ok_or(Skip::AlreadyGone)? {
+    if let Some(profile) = role::instance_profile(aws, name)
+        .await
+        .read()?
+        .ok_or(Skip::AlreadyGone)?
+    {
         return Err(Skip::InInstanceProfile(profile).into());
     }
     let (details, role) = role::read(aws, name).await.read()?.ok_or(Skip::AlreadyGone)?;
@@ -134,7 +143,13 @@ async fn read_again(aws: &Aws, leave: &Deletable) -> Result<Backup, Stop> {
         return Err(Skip::Changed(change).into());
     }
     let region = leave.stack().map_or(aws.region(), |stack| &stack.region).to_owned();
-    Ok(Backup { schema_version: backup::VERSION, saved_at: Timestamp::now(), region, role, stack })
+    Ok(Backup {
+        schema_version: backup::VERSION,
+        saved_at: Timestamp::now(),
+        region,
+        role,
+        stack,
+    })
 }
 
 /// Whether a write may have taken effect although it failed.

@@ -25,7 +25,10 @@ pub enum Policy<'a> {
 
 impl SavedRole {
     pub fn policies(&self) -> impl Iterator<Item = Policy<'_>> {
-        let inline = self.inline_policies.iter().map(|(name, document)| Policy::Inline { name, document });
+        let inline = self
+            .inline_policies
+            .iter()
+            .map(|(name, document)| Policy::Inline { name, document });
         inline.chain(self.attached_policies.iter().map(|arn| Policy::Attached(arn)))
     }
 
@@ -43,12 +46,18 @@ impl Policy<'_> {
         match self {
             Self::Inline { name, document } => aws
                 .iam("PutRolePolicy", |iam| {
-                    iam.put_role_policy().role_name(role).policy_name(name).policy_document(document).send()
+                    iam.put_role_policy()
+                        .role_name(role)
+                        .policy_name(name)
+                        .policy_document(document)
+                        .send()
                 })
                 .await
                 .map(drop),
             Self::Attached(arn) => aws
-                .iam("AttachRolePolicy", |iam| iam.attach_role_policy().role_name(role).policy_arn(arn).send())
+                .iam("AttachRolePolicy", |iam| {
+                    iam.attach_role_policy().role_name(role).policy_arn(arn).send()
+                })
                 .await
                 .map(drop),
         }
@@ -58,11 +67,15 @@ impl Policy<'_> {
     pub async fn remove(self, aws: &Aws, role: &str) -> Read<()> {
         let removed = match self {
             Self::Inline { name, .. } => aws
-                .iam("DeleteRolePolicy", |iam| iam.delete_role_policy().role_name(role).policy_name(name).send())
+                .iam("DeleteRolePolicy", |iam| {
+                    iam.delete_role_policy().role_name(role).policy_name(name).send()
+                })
                 .await
                 .map(drop),
             Self::Attached(arn) => aws
-                .iam("DetachRolePolicy", |iam| iam.detach_role_policy().role_name(role).policy_arn(arn).send())
+                .iam("DetachRolePolicy", |iam| {
+                    iam.detach_role_policy().role_name(role).policy_arn(arn).send()
+                })
                 .await
                 .map(drop),
         };
@@ -84,8 +97,17 @@ pub async fn read(aws: &Aws, name: &str) -> Observed<(Details, SavedRole)> {
             trust_policy: decode_document(role.assume_role_policy_document().unwrap_or_default()).into_owned(),
             description: role.description.clone(),
             max_session_duration: role.max_session_duration,
-            permissions_boundary: role.permissions_boundary().and_then(|it| it.permissions_boundary_arn.clone()),
-            tags: role.tags().iter().map(|tag| Pair { key: tag.key.clone(), value: tag.value.clone() }).collect(),
+            permissions_boundary: role
+                .permissions_boundary()
+                .and_then(|it| it.permissions_boundary_arn.clone()),
+            tags: role
+                .tags()
+                .iter()
+                .map(|tag| Pair {
+                    key: tag.key.clone(),
+                    value: tag.value.clone(),
+                })
+                .collect(),
             inline_policies: inline.into_iter().collect(),
             attached_policies: attached.into_iter().collect(),
         };
@@ -97,17 +119,32 @@ async fn inline_policies(aws: &Aws, role: &str) -> Read<Vec<(String, String)>> {
     const ACTION: &str = "iam:ListRolePolicies";
     let names = pages(ACTION, |marker| async move {
         let page = aws
-            .iam("ListRolePolicies", |iam| iam.list_role_policies().role_name(role).set_marker(marker.clone()).send())
+            .iam("ListRolePolicies", |iam| {
+                iam.list_role_policies()
+                    .role_name(role)
+                    .set_marker(marker.clone())
+                    .send()
+            })
             .await?;
         Ok((page.policy_names, next_marker(ACTION, page.is_truncated, page.marker)?))
     })
     .await?;
     let documents = names.into_iter().map(|name| async move {
-        let reply =
-            aws.iam("GetRolePolicy", |iam| iam.get_role_policy().role_name(role).policy_name(&name).send()).await;
+        let reply = aws
+            .iam("GetRolePolicy", |iam| {
+                iam.get_role_policy().role_name(role).policy_name(&name).send()
+            })
+            .await;
         // A policy that vanishes means that somebody else is at work, not that the role is gone.
         let reply = reply.map_err(|failure| {
-            if failure.kind == Kind::NotFound { Failure { kind: Kind::Conflict, ..failure } } else { failure }
+            if failure.kind == Kind::NotFound {
+                Failure {
+                    kind: Kind::Conflict,
+                    ..failure
+                }
+            } else {
+                failure
+            }
         })?;
         Ok((name, decode_document(&reply.policy_document).into_owned()))
     });
@@ -118,10 +155,17 @@ async fn attached_policies(aws: &Aws, role: &str) -> Read<Vec<String>> {
     const ACTION: &str = "iam:ListAttachedRolePolicies";
     pages(ACTION, |marker| async move {
         let send = |iam: &aws_sdk_iam::Client| {
-            iam.list_attached_role_policies().role_name(role).set_marker(marker.clone()).send()
+            iam.list_attached_role_policies()
+                .role_name(role)
+                .set_marker(marker.clone())
+                .send()
         };
         let page = aws.iam("ListAttachedRolePolicies", send).await?;
-        let arns = page.attached_policies.into_iter().flatten().filter_map(|policy| policy.policy_arn);
+        let arns = page
+            .attached_policies
+            .into_iter()
+            .flatten()
+            .filter_map(|policy| policy.policy_arn);
         Ok((arns.collect(), next_marker(ACTION, page.is_truncated, page.marker)?))
     })
     .await
@@ -132,10 +176,16 @@ pub async fn instance_profile(aws: &Aws, role: &str) -> Observed<Option<String>>
     const ACTION: &str = "iam:ListInstanceProfilesForRole";
     let names = pages(ACTION, |marker| async move {
         let send = |iam: &aws_sdk_iam::Client| {
-            iam.list_instance_profiles_for_role().role_name(role).set_marker(marker.clone()).send()
+            iam.list_instance_profiles_for_role()
+                .role_name(role)
+                .set_marker(marker.clone())
+                .send()
         };
         let page = aws.iam("ListInstanceProfilesForRole", send).await?;
-        let names = page.instance_profiles.into_iter().map(|profile| profile.instance_profile_name);
+        let names = page
+            .instance_profiles
+            .into_iter()
+            .map(|profile| profile.instance_profile_name);
         Ok((names.collect(), next_marker(ACTION, page.is_truncated, page.marker)?))
     });
     Observed::from(names.await).map(|names| names.into_iter().next())
@@ -179,7 +229,11 @@ async fn delete_role(aws: &Aws, name: &str) -> Read<()> {
     let mut pauses = CONFLICT_PAUSES.into_iter();
     loop {
         match (
-            Observed::from(aws.iam("DeleteRole", |iam| iam.delete_role().role_name(name).send()).await).read(),
+            Observed::from(
+                aws.iam("DeleteRole", |iam| iam.delete_role().role_name(name).send())
+                    .await,
+            )
+            .read(),
             pauses.next(),
         ) {
             (Err(failure), Some(pause)) if failure.kind == Kind::Conflict => {

@@ -23,7 +23,11 @@ pub fn status(stack: &sdk::Stack) -> &str {
 
 /// `None` once it is deleted, though it still answers to its ID then.
 pub async fn live(aws: &Aws, region: &str, stack: &str) -> Read<Option<sdk::Stack>> {
-    Ok(aws.describe_stack(region, stack).await.read()?.filter(|it| status(it) != "DELETE_COMPLETE"))
+    Ok(aws
+        .describe_stack(region, stack)
+        .await
+        .read()?
+        .filter(|it| status(it) != "DELETE_COMPLETE"))
 }
 
 /// The stack for the backup, provided that deleting it would delete the role and nothing else.
@@ -46,7 +50,10 @@ pub(super) async fn read(aws: &Aws, stack: &Stack, role: &str) -> Result<SavedSt
     let other = resources
         .iter()
         .find(|it| !is_the_role(it) && !INLINE_POLICY_TYPES.contains(&it.resource_type().unwrap_or_default()));
-    if let Some(other) = template.other_resource().or(other.map(|it| it.logical_resource_id().unwrap_or_default())) {
+    if let Some(other) = template
+        .other_resource()
+        .or(other.map(|it| it.logical_resource_id().unwrap_or_default()))
+    {
         return Err(Skip::StackHolds(other.to_owned()).into());
     }
     if !resources.iter().any(is_the_role) {
@@ -56,13 +63,20 @@ pub(super) async fn read(aws: &Aws, stack: &Stack, role: &str) -> Result<SavedSt
         return Err(Skip::StackRetainsRole.into());
     }
     let pair = |key: Option<&str>, value: Option<&str>| {
-        Some(Pair { key: key?.to_owned(), value: value.unwrap_or_default().to_owned() })
+        Some(Pair {
+            key: key?.to_owned(),
+            value: value.unwrap_or_default().to_owned(),
+        })
     };
     Ok(SavedStack {
         name: stack.name.clone(),
         id: stack.id.clone(),
         template: text,
-        tags: described.tags().iter().filter_map(|tag| pair(tag.key(), tag.value())).collect(),
+        tags: described
+            .tags()
+            .iter()
+            .filter_map(|tag| pair(tag.key(), tag.value()))
+            .collect(),
         parameters: described
             .parameters()
             .iter()
@@ -81,26 +95,39 @@ pub(super) async fn delete(
 ) -> Result<(), Fault> {
     let region = leave.stack().map_or(aws.region(), |stack| &stack.region);
     let id = &saved.id;
-    let lifted = if saved.termination_protection { protect(aws, region, id, false).await } else { Ok(()) };
+    let lifted = if saved.termination_protection {
+        protect(aws, region, id, false).await
+    } else {
+        Ok(())
+    };
     let requested = match lifted {
         Err(failure) if !may_have_landed(&failure) => return Err(Fault::Whole(failure)),
         Err(failure) => Err(failure),
         Ok(()) => aws
-            .cloudformation(region, "DeleteStack", |client| client.delete_stack().stack_name(id).send())
+            .cloudformation(region, "DeleteStack", |client| {
+                client.delete_stack().stack_name(id).send()
+            })
             .await
             .map(drop),
     };
     if let Err(failure) = requested {
         let under_way = |stack: Option<sdk::Stack>| stack.is_none_or(|it| status(&it) == "DELETE_IN_PROGRESS");
         if !(may_have_landed(&failure) && live(aws, region, id).await.is_ok_and(under_way)) {
-            let restored = if saved.termination_protection { protect(aws, region, id, true).await } else { Ok(()) };
+            let restored = if saved.termination_protection {
+                protect(aws, region, id, true).await
+            } else {
+                Ok(())
+            };
             return Err(match restored {
                 Ok(()) => Fault::Whole(failure),
                 Err(second) => Fault::HalfDone(failure, second),
             });
         }
     }
-    if leave.stack().is_some_and(|stack| stack.status.phase() == Phase::DeleteFailed) {
+    if leave
+        .stack()
+        .is_some_and(|stack| stack.status.phase() == Phase::DeleteFailed)
+    {
         // Or the last attempt's status could be taken for this one's.
         sleep(Duration::from_secs(2)).await;
     }
@@ -117,9 +144,15 @@ pub(super) async fn delete(
 
 pub async fn protect(aws: &Aws, region: &str, stack: &str, on: bool) -> Read<()> {
     let send = |client: &aws_sdk_cloudformation::Client| {
-        client.update_termination_protection().stack_name(stack).enable_termination_protection(on).send()
+        client
+            .update_termination_protection()
+            .stack_name(stack)
+            .enable_termination_protection(on)
+            .send()
     };
-    aws.cloudformation(region, "UpdateTerminationProtection", send).await.map(drop)
+    aws.cloudformation(region, "UpdateTerminationProtection", send)
+        .await
+        .map(drop)
 }
 
 /// The stack as last seen, once `done` accepts its status or ten minutes have passed.
@@ -136,12 +169,23 @@ pub async fn wait(aws: &Aws, region: &str, id: &str, done: impl Fn(&str) -> bool
 
 /// The stack's own reason only lists the resources that failed. Theirs say why.
 pub async fn why_failed(aws: &Aws, region: &str, stack: &sdk::Stack) -> String {
-    let resources =
-        resources(aws, region, stack.stack_id().unwrap_or_default()).await.ok().flatten().unwrap_or_default();
-    let failed =
-        resources.iter().filter(|it| it.resource_status().is_some_and(|status| status.as_str().ends_with("FAILED")));
+    let resources = resources(aws, region, stack.stack_id().unwrap_or_default())
+        .await
+        .ok()
+        .flatten()
+        .unwrap_or_default();
+    let failed = resources.iter().filter(|it| {
+        it.resource_status()
+            .is_some_and(|status| status.as_str().ends_with("FAILED"))
+    });
     let reasons: Vec<_> = failed
-        .filter_map(|it| Some(format!("{}: {}", it.logical_resource_id()?, it.resource_status_reason()?)))
+        .filter_map(|it| {
+            Some(format!(
+                "{}: {}",
+                it.logical_resource_id()?,
+                it.resource_status_reason()?
+            ))
+        })
         .collect();
     if reasons.is_empty() {
         stack.stack_status_reason().unwrap_or("no reason was given").to_owned()
@@ -156,5 +200,7 @@ async fn resources(aws: &Aws, region: &str, id: &str) -> Read<Option<Vec<StackRe
             client.describe_stack_resources().stack_name(id).send()
         })
         .await;
-    Observed::from(reply).map(|reply| reply.stack_resources.unwrap_or_default()).read()
+    Observed::from(reply)
+        .map(|reply| reply.stack_resources.unwrap_or_default())
+        .read()
 }

@@ -93,10 +93,20 @@ impl Backup {
         }
         let backup: Self = serde_json::from_value(document).map_err(|error| damaged(&error))?;
         let is_json = |policy: &String| serde_json::from_str::<Value>(policy).is_ok_and(|it| it.is_object());
-        if !backup.role.inline_policies.values().chain([&backup.role.trust_policy]).all(is_json) {
+        if !backup
+            .role
+            .inline_policies
+            .values()
+            .chain([&backup.role.trust_policy])
+            .all(is_json)
+        {
             return Err(damaged(&"a policy in it is not JSON"));
         }
-        if backup.stack.as_ref().is_some_and(|stack| Template::parse(&stack.template).is_none()) {
+        if backup
+            .stack
+            .as_ref()
+            .is_some_and(|stack| Template::parse(&stack.template).is_none())
+        {
             return Err(damaged(&"its stack's template has no role"));
         }
         Ok(backup)

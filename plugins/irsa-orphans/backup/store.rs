@@ -14,14 +14,25 @@ pub struct Store(Option<PathBuf>);
 
 impl Store {
     pub fn new(directory: Option<PathBuf>) -> Self {
-        let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let variable = |name| {
+            std::env::var_os(name)
+                .map(PathBuf::from)
+                .filter(|path| path.is_absolute())
+        };
         let in_home = || Some(std::env::home_dir()?.join(".local/state"));
-        let state = variable("XDG_STATE_HOME").or_else(|| variable("LOCALAPPDATA")).or_else(in_home);
+        let state = variable("XDG_STATE_HOME")
+            .or_else(|| variable("LOCALAPPDATA"))
+            .or_else(in_home);
         Self(directory.or(state.map(|state| state.join("kubectl-irsa").join("backups"))))
     }
 
     pub fn roles_named(&self, name: &str) -> Vec<RoleArn> {
-        let files = self.0.iter().filter_map(|directory| fs::read_dir(directory).ok()).flatten().flatten();
+        let files = self
+            .0
+            .iter()
+            .filter_map(|directory| fs::read_dir(directory).ok())
+            .flatten()
+            .flatten();
         let likely = files.filter(|file| file.file_name().to_string_lossy().starts_with(name));
         let roles = likely.filter_map(|file| Some(Backup::load(&file.path()).ok()?.role.arn));
         roles.filter(|arn| arn.name() == name).collect()
@@ -30,7 +41,10 @@ impl Store {
     /// Never replaces a file. An earlier backup stands for the role as long as it holds all of it.
     pub fn save(&self, backup: &Backup) -> Result<PathBuf> {
         let fail = |message: String| Error::new(message).hint("choose a writable directory with --backup-dir");
-        let directory = self.0.as_ref().ok_or_else(|| fail("there is no home directory for backups".to_owned()))?;
+        let directory = self
+            .0
+            .as_ref()
+            .ok_or_else(|| fail("there is no home directory for backups".to_owned()))?;
         save_in(directory, backup.clone())
             .map_err(|error| fail(format!("cannot write a backup in {}: {error}", directory.display())))
     }
@@ -45,7 +59,11 @@ fn save_in(directory: &Path, mut backup: Backup) -> io::Result<PathBuf> {
     let id: String = backup.role.id.chars().filter(char::is_ascii_alphanumeric).collect();
     let mut number = 1;
     loop {
-        let suffix = if number == 1 { String::new() } else { format!(".{number}") };
+        let suffix = if number == 1 {
+            String::new()
+        } else {
+            format!(".{number}")
+        };
         let path = directory.join(format!("{}.{id}{suffix}.json", backup.role.arn.name()));
         match write_new(&directory, &path, &backup) {
             // What `--undo` could not open is no backup.
@@ -75,7 +93,10 @@ fn write_new(directory: &Path, path: &Path, backup: &Backup) -> io::Result<()> {
 
 /// Adds what an unfinished deletion may have taken since `earlier` was saved.
 fn inherit(backup: &mut Backup, earlier: &Backup) {
-    backup.role.attached_policies.extend(earlier.role.attached_policies.clone());
+    backup
+        .role
+        .attached_policies
+        .extend(earlier.role.attached_policies.clone());
     for (name, policy) in earlier.role.inline_policies.clone() {
         backup.role.inline_policies.entry(name).or_insert(policy);
     }
@@ -86,7 +107,9 @@ fn inherit(backup: &mut Backup, earlier: &Backup) {
 
 /// Without the time and place of saving, and with tags in order, which AWS does not keep.
 fn content(backup: &Backup) -> impl PartialEq {
-    let Backup { mut role, mut stack, .. } = backup.clone();
+    let Backup {
+        mut role, mut stack, ..
+    } = backup.clone();
     role.tags.sort();
     stack.iter_mut().for_each(|stack| stack.tags.sort());
     (role, stack)

@@ -10,7 +10,10 @@ const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 
 fn fixture(name: &str) -> (Backup, Value) {
     let path = Path::new(FIXTURES).join(name);
-    (Backup::load(&path).unwrap(), serde_json::from_slice(&fs::read(&path).unwrap()).unwrap())
+    (
+        Backup::load(&path).unwrap(),
+        serde_json::from_slice(&fs::read(&path).unwrap()).unwrap(),
+    )
 }
 
 #[test]
@@ -28,9 +31,17 @@ fn a_backup_that_lacks_any_field_is_damaged() {
     for part in ["", "/role", "/stack"] {
         for field in whole.pointer(part).unwrap().as_object().unwrap().keys() {
             let mut document = whole.clone();
-            document.pointer_mut(part).unwrap().as_object_mut().unwrap().remove(field);
+            document
+                .pointer_mut(part)
+                .unwrap()
+                .as_object_mut()
+                .unwrap()
+                .remove(field);
             fs::write(&file, document.to_string()).unwrap();
-            assert!(Backup::load(file.path()).unwrap_err().message.contains("is damaged"), "{part}/{field}");
+            assert!(
+                Backup::load(file.path()).unwrap_err().message.contains("is damaged"),
+                "{part}/{field}"
+            );
         }
     }
 }
@@ -47,9 +58,15 @@ fn the_first_backup_stands_while_it_holds_all_of_the_role() {
     assert_eq!(store.save(&half_deleted).unwrap(), path);
 
     let mut grown = first.clone();
-    grown.role.attached_policies.insert("arn:aws:iam::aws:policy/ReadOnlyAccess".to_owned());
+    grown
+        .role
+        .attached_policies
+        .insert("arn:aws:iam::aws:policy/ReadOnlyAccess".to_owned());
     half_deleted.role.attached_policies = grown.role.attached_policies.clone();
     assert_eq!(Backup::load(&store.save(&half_deleted).unwrap()).unwrap(), grown);
     assert_eq!(Backup::load(&path).unwrap(), first);
-    assert_eq!([first.role.arn.name(), "terraform"].map(|name| store.roles_named(name).len()), [2, 0]);
+    assert_eq!(
+        [first.role.arn.name(), "terraform"].map(|name| store.roles_named(name).len()),
+        [2, 0]
+    );
 }

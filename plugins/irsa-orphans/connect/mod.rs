@@ -48,7 +48,9 @@ pub struct Member {
 
 impl Clients {
     pub fn regions_named(&self) -> impl Iterator<Item = &str> {
-        self.contexts.iter().filter_map(|candidate| Some(candidate.eks.as_ref()?.region.as_str()))
+        self.contexts
+            .iter()
+            .filter_map(|candidate| Some(candidate.eks.as_ref()?.region.as_str()))
     }
 }
 
@@ -59,7 +61,9 @@ impl Fleet {
 
     pub fn destination_in(&self, context: &str) -> Destination {
         match self.member(context) {
-            Some(member) => self.destination.in_context(member.reader.context(), member.identity.eks.as_ref()),
+            Some(member) => self
+                .destination
+                .in_context(member.reader.context(), member.identity.eks.as_ref()),
             None => self.destination.clone(),
         }
     }
@@ -68,8 +72,14 @@ impl Fleet {
 pub async fn open(settings: &Settings) -> Result<Clients> {
     let (flags, given) = (&settings.args.flags, &settings.given);
     let chosen = &settings.contexts.chosen;
-    let readers: Vec<_> = chosen.iter().map(|context| connect::open_cluster(flags, context.clone())).collect();
-    let first = chosen.iter().find(|context| context.clues.region.is_some()).or(chosen.first());
+    let readers: Vec<_> = chosen
+        .iter()
+        .map(|context| connect::open_cluster(flags, context.clone()))
+        .collect();
+    let first = chosen
+        .iter()
+        .find(|context| context.clues.region.is_some())
+        .or(chosen.first());
     let mut home: Clues = first.map(|context| context.clues.clone()).unwrap_or_default();
     if let [only] = readers.as_slice()
         && given.region.is_none()
@@ -83,12 +93,27 @@ pub async fn open(settings: &Settings) -> Result<Clients> {
     let must_be_at_home = settings.is_about_one_cluster() || given.cluster.is_some();
     let candidate = |reader: ClusterReader| {
         let clues = &reader.context().clues;
-        let region = clues.region.as_deref().filter(|_| !must_be_at_home).unwrap_or(aws.region());
-        let eks = given.cluster.as_ref().or(clues.cluster.as_ref()).map(|name| EksName::new(name, region));
-        let reader = if settings.request.ignore_mentions { reader } else { reader.finding_mentions() };
+        let region = clues
+            .region
+            .as_deref()
+            .filter(|_| !must_be_at_home)
+            .unwrap_or(aws.region());
+        let eks = given
+            .cluster
+            .as_ref()
+            .or(clues.cluster.as_ref())
+            .map(|name| EksName::new(name, region));
+        let reader = if settings.request.ignore_mentions {
+            reader
+        } else {
+            reader.finding_mentions()
+        };
         Candidate { reader, eks }
     };
-    Ok(Clients { contexts: readers.into_iter().map(candidate).collect(), aws })
+    Ok(Clients {
+        contexts: readers.into_iter().map(candidate).collect(),
+        aws,
+    })
 }
 
 /// Every context is kept, even one that looks like another: behind a gateway, one address can be many clusters.
@@ -108,10 +133,16 @@ pub async fn identify(settings: &Settings, clients: Clients) -> Result<Fleet> {
                 let region = issuer.eks_region().unwrap_or(aws.region()).to_owned();
                 let identity = reader.identity(Some(issuer), eks);
                 announce(identity.name(), &region, &account, Some(context));
-                members.push(Member { reader, identity, doubt });
+                members.push(Member {
+                    reader,
+                    identity,
+                    doubt,
+                });
             }
             Identified::Deleted => {
-                report::announce(&format!("context {context} is skipped: its EKS cluster has been deleted"));
+                report::announce(&format!(
+                    "context {context} is skipped: its EKS cluster has been deleted"
+                ));
             }
             Identified::Unreadable(failure) => unidentified.push(in_context(failure, context)),
         }
@@ -122,14 +153,27 @@ pub async fn identify(settings: &Settings, clients: Clients) -> Result<Fleet> {
                 Error::new("no context leads to a cluster").hint("--all-clusters finds the roles of deleted clusters");
             return Err(unidentified.pop().map_or(nothing, Error::from));
         }
-        report::announce(&format!("account {} ({}), no cluster is read", account.id, aws.region()));
+        report::announce(&format!(
+            "account {} ({}), no cluster is read",
+            account.id,
+            aws.region()
+        ));
     }
     let destination = Destination::new(&settings.args.flags, &aws);
-    Ok(Fleet { aws, account, destination, members, unidentified })
+    Ok(Fleet {
+        aws,
+        account,
+        destination,
+        members,
+        unidentified,
+    })
 }
 
 pub fn in_context(failure: Failure, context: &str) -> Failure {
-    Failure { message: format!("context {context}: {}", failure.message), ..failure }
+    Failure {
+        message: format!("context {context}: {}", failure.message),
+        ..failure
+    }
 }
 
 /// Asks only what the rules still need to know.

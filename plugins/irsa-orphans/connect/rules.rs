@@ -33,7 +33,11 @@ pub(super) enum Named {
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Identified {
     /// `eks` is set for an EKS cluster of this account.
-    Cluster { issuer: Issuer, eks: Option<EksName>, doubt: Option<Doubt> },
+    Cluster {
+        issuer: Issuer,
+        eks: Option<EksName>,
+        doubt: Option<Doubt>,
+    },
     /// A context of this account whose EKS cluster is deleted, and whose server does not answer.
     Deleted,
     /// It could be any cluster.
@@ -74,7 +78,11 @@ pub(super) fn by_name(expectation: &Expectation<'_>, named: &Named) -> Result<Op
     let is_strict = expectation.must_be_in_this_account();
     let found = |cluster: &EksCluster, doubt| {
         let issuer = cluster.issuer.clone()?;
-        Some(Identified::Cluster { issuer, eks: Some(cluster.into()), doubt })
+        Some(Identified::Cluster {
+            issuer,
+            eks: Some(cluster.into()),
+            doubt,
+        })
     };
     match named {
         Named::Described(Guard::SameCluster, cluster) => Ok(found(cluster, None)),
@@ -119,7 +127,13 @@ pub(super) fn by_issuer(
         (_, Listing::Unreadable(failure)) => (None, Some(failure.clone())),
         (_, Listing::Whole(clusters)) => match clusters.iter().find(|cluster| cluster.has_issuer(&issuer)) {
             Some(cluster) => (Some(cluster.into()), None),
-            None => (None, clusters.iter().find(|cluster| cluster.issuer.is_none()).map(may_have_any_issuer)),
+            None => (
+                None,
+                clusters
+                    .iter()
+                    .find(|cluster| cluster.issuer.is_none())
+                    .map(may_have_any_issuer),
+            ),
         },
     };
     if let Some(region) = issuer.eks_region()
@@ -129,10 +143,17 @@ pub(super) fn by_issuer(
     {
         return Err(no_cluster_with(&issuer, region).hint("for a cluster of another account, add --all-clusters"));
     }
-    Ok(Identified::Cluster { issuer, eks, doubt: doubt.map(Doubt::EksName) })
+    Ok(Identified::Cluster {
+        issuer,
+        eks,
+        doubt: doubt.map(Doubt::EksName),
+    })
 }
 
 fn may_have_any_issuer(cluster: &EksCluster) -> Failure {
-    let why = format!("cluster {} is described without an issuer, so it may be this one", cluster.name);
+    let why = format!(
+        "cluster {} is described without an issuer, so it may be this one",
+        cluster.name
+    );
     Failure::new("eks:DescribeCluster", Kind::Other, why)
 }

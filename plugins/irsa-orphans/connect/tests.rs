@@ -24,11 +24,24 @@ fn denied() -> Failure {
 
 /// What it comes to as the only cluster, and as one of many that claims no account.
 fn outcomes(named: impl Fn() -> Named, in_region: &[EksCluster]) -> [String; 2] {
-    let account = &Account { partition: "aws".to_owned(), id: "1".to_owned() };
+    let account = &Account {
+        partition: "aws".to_owned(),
+        id: "1".to_owned(),
+    };
     [true, false].map(|is_only_cluster| {
-        let expectation = Expectation { account, is_only_cluster, is_named_by_flag: false, claim: Claim::None };
+        let expectation = Expectation {
+            account,
+            is_only_cluster,
+            is_named_by_flag: false,
+            claim: Claim::None,
+        };
         let identified = rules::by_name(&expectation, &named()).transpose().unwrap_or_else(|| {
-            rules::by_issuer(&expectation, named(), Issuer::parse(PROD).unwrap(), &Listing::Whole(in_region.to_vec()))
+            rules::by_issuer(
+                &expectation,
+                named(),
+                Issuer::parse(PROD).unwrap(),
+                &Listing::Whole(in_region.to_vec()),
+            )
         });
         match identified {
             Ok(Identified::Cluster { doubt: Some(_), .. }) => "in doubt".to_owned(),
@@ -43,18 +56,36 @@ fn outcomes(named: impl Fn() -> Named, in_region: &[EksCluster]) -> [String; 2] 
 fn the_issuer_decides_and_the_name_only_leads_to_it() {
     let other = || Guard::OtherCluster(Error::new("no"));
     let (prod, staging) = (cluster("prod", PROD), cluster("staging", STAGING));
-    assert_eq!(outcomes(|| Named::Described(Guard::SameCluster, prod.clone().into()), &[]), ["prod", "prod"]);
-    assert_eq!(outcomes(|| Named::Described(Guard::Unchecked(denied()), prod.clone().into()), &[]), ["in doubt"; 2]);
+    assert_eq!(
+        outcomes(|| Named::Described(Guard::SameCluster, prod.clone().into()), &[]),
+        ["prod", "prod"]
+    );
+    assert_eq!(
+        outcomes(
+            || Named::Described(Guard::Unchecked(denied()), prod.clone().into()),
+            &[]
+        ),
+        ["in doubt"; 2]
+    );
     assert_eq!(outcomes(|| Named::Unreadable(denied()), &[]), ["in doubt"; 2]);
-    assert_eq!(outcomes(|| Named::Missing(EksName::new("a", REGION)), &[]), ["refused", "another account's"]);
+    assert_eq!(
+        outcomes(|| Named::Missing(EksName::new("a", REGION)), &[]),
+        ["refused", "another account's"]
+    );
     assert_eq!(outcomes(|| Named::NotLookedUp, &[]), ["refused", "another account's"]);
     let both = [staging.clone(), prod];
     assert_eq!(outcomes(|| Named::NotLookedUp, &both), ["prod", "prod"]);
-    assert_eq!(outcomes(|| Named::Described(other(), staging.clone().into()), &both), ["refused", "prod"]);
+    assert_eq!(
+        outcomes(|| Named::Described(other(), staging.clone().into()), &both),
+        ["refused", "prod"]
+    );
 }
 
 #[test]
 fn a_cluster_without_an_issuer_could_have_any() {
-    assert_eq!(outcomes(|| Named::Described(Guard::SameCluster, cluster("prod", "").into()), &[]), ["prod", "prod"]);
+    assert_eq!(
+        outcomes(|| Named::Described(Guard::SameCluster, cluster("prod", "").into()), &[]),
+        ["prod", "prod"]
+    );
     assert_eq!(outcomes(|| Named::NotLookedUp, &[cluster("prod", "")]), ["in doubt"; 2]);
 }

@@ -31,7 +31,9 @@ pub(super) struct Case<'a> {
 }
 
 fn unreadable(failure: Option<&Failure>) -> Evidence {
-    Evidence::Unreadable { action: failure.map(|failure| failure.action.clone()) }
+    Evidence::Unreadable {
+        action: failure.map(|failure| failure.action.clone()),
+    }
 }
 
 pub(super) fn subject(cluster: &Cluster, name: &ServiceAccountName) -> Subject {
@@ -45,7 +47,11 @@ pub(super) fn subject(cluster: &Cluster, name: &ServiceAccountName) -> Subject {
 impl<'a> Case<'a> {
     /// `None` for a role that has been deleted since it was listed.
     pub(super) fn new(scope: &'a Scope<'a>, listed: &'a Role) -> Option<Self> {
-        let Scope { request, observation, index } = scope;
+        let Scope {
+            request,
+            observation,
+            index,
+        } = scope;
         let key = listed.arn.key();
         let details = observation.home().details(&key);
         if details.is_absent() {
@@ -55,10 +61,23 @@ impl<'a> Case<'a> {
         let other_stack = Lookup::from(observation.other_stacks.get(&key));
         // A stack that is being changed shows no outputs, but its resources still give it away.
         let by_resources = other_stack.present().and_then(|resource| {
-            observation.home().stacks_in(&resource.region).find(|stack| stack.name == resource.stack).present()
+            observation
+                .home()
+                .stacks_in(&resource.region)
+                .find(|stack| stack.name == resource.stack)
+                .present()
         });
         let stack = by_resources.or(index.stack_of(&role.arn));
-        Some(Self { request, observation, index, role, grants: role.trust.grants(), details, stack, other_stack })
+        Some(Self {
+            request,
+            observation,
+            index,
+            role,
+            grants: role.trust.grants(),
+            details,
+            stack,
+            other_stack,
+        })
     }
 
     /// The stack that a deletion would delete.
@@ -82,8 +101,11 @@ impl<'a> Case<'a> {
         }
         let mut evidence: BTreeSet<_> = self.declarations().collect();
         let trust = &self.role.trust;
-        evidence
-            .extend(trust.other_principals_of(&self.role.arn).map(|name| Evidence::OtherPrincipal(name.to_owned())));
+        evidence.extend(
+            trust
+                .other_principals_of(&self.role.arn)
+                .map(|name| Evidence::OtherPrincipal(name.to_owned())),
+        );
         evidence.extend(self.grants.iter().flat_map(|grant| self.weigh(grant)));
         if trust.is_malformed() || self.grants.is_empty() || self.grants.iter().any(|grant| !grant.sound) {
             evidence.insert(Evidence::UnsupportedTrust);
@@ -105,12 +127,22 @@ impl<'a> Case<'a> {
         let cluster = self.cluster(index).identity.name().to_owned();
         vec![match by {
             Use::Annotation(name, live) => return self.annotated(index, name, live),
-            Use::Variable(it) => {
-                Evidence::Variable { cluster, namespace: it.namespace().to_owned(), workload: it.reference() }
-            }
-            Use::WebhookMap(key) => Evidence::WebhookMap { cluster, key: key.to_owned() },
-            Use::PodIdentity(name) => Evidence::PodIdentity { subject: subject(self.cluster(index), name) },
-            Use::Addon(addon) => Evidence::Addon { cluster, addon: addon.to_owned() },
+            Use::Variable(it) => Evidence::Variable {
+                cluster,
+                namespace: it.namespace().to_owned(),
+                workload: it.reference(),
+            },
+            Use::WebhookMap(key) => Evidence::WebhookMap {
+                cluster,
+                key: key.to_owned(),
+            },
+            Use::PodIdentity(name) => Evidence::PodIdentity {
+                subject: subject(self.cluster(index), name),
+            },
+            Use::Addon(addon) => Evidence::Addon {
+                cluster,
+                addon: addon.to_owned(),
+            },
         }]
     }
 
@@ -119,15 +151,26 @@ impl<'a> Case<'a> {
         let is_misspelt = |text: &&str| text.contains(':') && *text != self.role.arn.to_string();
         let misspelt = live.role().filter(is_misspelt).map(str::to_owned);
         let is_idle = self.index.nothing_runs_as(index, name);
-        let mut evidence = vec![Evidence::Annotated { subject: subject.clone(), misspelt, is_idle }];
+        let mut evidence = vec![Evidence::Annotated {
+            subject: subject.clone(),
+            misspelt,
+            is_idle,
+        }];
         if let Some(fault) = self.chain_to_role(index, name).role_fault() {
-            evidence.push(Evidence::CannotAssume { subject, fault: fault.clone() });
+            evidence.push(Evidence::CannotAssume {
+                subject,
+                fault: fault.clone(),
+            });
         }
         evidence
     }
 
     fn chain_to_role(&self, index: usize, name: &ServiceAccountName) -> Chain {
-        chain::follow(&self.observation.inventory, self.cluster(index), Question::about(name).with_role(&self.role.arn))
+        chain::follow(
+            &self.observation.inventory,
+            self.cluster(index),
+            Question::about(name).with_role(&self.role.arn),
+        )
     }
 
     fn weigh(&self, grant: &Grant) -> Vec<Evidence> {
@@ -162,7 +205,12 @@ impl<'a> Case<'a> {
     }
 
     fn failures_in(&self, cluster: usize) -> Vec<Evidence> {
-        self.index.failures_in(cluster).iter().map(Some).map(unreadable).collect()
+        self.index
+            .failures_in(cluster)
+            .iter()
+            .map(Some)
+            .map(unreadable)
+            .collect()
     }
 
     /// What became of a ServiceAccount that does not name this role. `None` if that is unreadable.
@@ -173,20 +221,31 @@ impl<'a> Case<'a> {
         match (&chain.service_account, running.first()) {
             (Link::Holds, _) => {}
             (Link::Broken(_), Some(workload)) => {
-                return Some(Evidence::Wanted { subject, workload: workload.reference() });
+                return Some(Evidence::Wanted {
+                    subject,
+                    workload: workload.reference(),
+                });
             }
             (Link::Broken(_), None) => {
                 let namespace_exists = !cluster.namespaces.get(&name.namespace).is_absent();
-                return Some(Evidence::ServiceAccountGone { subject, namespace_exists });
+                return Some(Evidence::ServiceAccountGone {
+                    subject,
+                    namespace_exists,
+                });
             }
             _ => return None,
         }
         if let Some(binding) = &chain.bound_to {
             let hides_its_role = |it: &&&common::inventory::Workload| {
-                it.containers.iter().any(|container| container.role == RoleVariable::Indirect)
+                it.containers
+                    .iter()
+                    .any(|container| container.role == RoleVariable::Indirect)
             };
             if let Some(workload) = running.iter().find(hides_its_role) {
-                return Some(Evidence::IndirectVariable { subject, workload: workload.reference() });
+                return Some(Evidence::IndirectVariable {
+                    subject,
+                    workload: workload.reference(),
+                });
             }
             let successor = Successor {
                 role: binding.role.clone(),
@@ -207,8 +266,14 @@ impl<'a> Case<'a> {
 
     /// The kOps manifest for the cluster that made the role. None lists what is in `kube-system`.
     fn manifest_that_could_list_it(&self) -> Option<String> {
-        let owner = self.kops_owner().filter(|owner| owner.service_account.namespace != SYSTEM_NAMESPACE)?;
-        let manifest = self.request.files.iter().find(|file| file.kops && file.cluster == owner.cluster)?;
+        let owner = self
+            .kops_owner()
+            .filter(|owner| owner.service_account.namespace != SYSTEM_NAMESPACE)?;
+        let manifest = self
+            .request
+            .files
+            .iter()
+            .find(|file| file.kops && file.cluster == owner.cluster)?;
         Some(manifest.file.clone())
     }
 
@@ -220,12 +285,18 @@ impl<'a> Case<'a> {
             && let Purpose::Addon(addon) = &stack.purpose
             && cluster.addons.find(|live| live.name == *addon).is_absent()
         {
-            return Evidence::AddonGone { cluster: name, addon: addon.clone() };
+            return Evidence::AddonGone {
+                cluster: name,
+                addon: addon.clone(),
+            };
         }
         if let (Some(file), Some(owner)) = (self.manifest_that_could_list_it(), self.kops_owner())
             && self.admits_nobody_in(index)
         {
-            return Evidence::NotDeclared { subject: subject(cluster, &owner.service_account), file };
+            return Evidence::NotDeclared {
+                subject: subject(cluster, &owner.service_account),
+                file,
+            };
         }
         Evidence::Wildcard { cluster: name }
     }
@@ -234,20 +305,29 @@ impl<'a> Case<'a> {
     fn admits_nobody_in(&self, index: usize) -> bool {
         let cluster = self.cluster(index);
         let existing = cluster.service_accounts.seen().map(|(name, _)| name);
-        let names: BTreeSet<_> = existing.chain(cluster.workloads_seen().map(|it| &it.service_account)).collect();
+        let names: BTreeSet<_> = existing
+            .chain(cluster.workloads_seen().map(|it| &it.service_account))
+            .collect();
         let is_refused = |name| matches!(self.chain_to_role(index, name).trust, Link::Broken(_));
         self.index.failures_in(index).is_empty() && names.into_iter().all(is_refused)
     }
 
     /// A cluster rebuilt under the stack's cluster name may still point at the role.
     fn namesake(&self, stack: &Stack) -> Vec<Evidence> {
-        if let Some(index) = self.observation.clusters().iter().position(|it| it.identity.has_stack(stack)) {
+        if let Some(index) = self
+            .observation
+            .clusters()
+            .iter()
+            .position(|it| it.identity.has_stack(stack))
+        {
             return self.failures_in(index);
         }
         match self.observation.home().eks_clusters_in(&stack.region) {
             Listing::Whole(live) => {
                 let namesakes = live.iter().filter(|cluster| cluster.name == stack.cluster);
-                namesakes.map(|cluster| Evidence::UnreadCluster(cluster.into())).collect()
+                namesakes
+                    .map(|cluster| Evidence::UnreadCluster(cluster.into()))
+                    .collect()
             }
             unknown => vec![unreadable(unknown.failure())],
         }

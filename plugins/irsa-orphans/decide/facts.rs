@@ -60,7 +60,14 @@ with_gaps! {
 impl Observation {
     pub fn new(inventory: Inventory) -> Self {
         let (unidentified, proofs, other_stacks, searches, backed_up) = Default::default();
-        Self { inventory, unidentified, proofs, other_stacks, searches, backed_up }
+        Self {
+            inventory,
+            unidentified,
+            proofs,
+            other_stacks,
+            searches,
+            backed_up,
+        }
     }
 
     pub fn home(&self) -> &AwsAccount {
@@ -72,7 +79,9 @@ impl Observation {
     }
 
     pub(super) fn has_read_cluster_with(&self, issuer: &Issuer) -> bool {
-        self.clusters().iter().any(|cluster| cluster.identity.has_issuer(issuer))
+        self.clusters()
+            .iter()
+            .any(|cluster| cluster.identity.has_issuer(issuer))
     }
 }
 
@@ -105,6 +114,12 @@ impl<'a> KopsOwner<'a> {
         let mut owned = details.tags.iter().filter(|(_, value)| *value == "owned");
         let cluster = owned.find_map(|(key, _)| key.strip_prefix("kubernetes.io/cluster/"))?;
         let tag = |key: &str| details.tags.get(&format!("service-account.kops.k8s.io/{key}")).cloned();
-        Some(Self { cluster, service_account: ServiceAccountName { namespace: tag("namespace")?, name: tag("name")? } })
+        Some(Self {
+            cluster,
+            service_account: ServiceAccountName {
+                namespace: tag("namespace")?,
+                name: tag("name")?,
+            },
+        })
     }
 }

@@ -13,7 +13,10 @@ const NEVER_LISTED_BY_EKSCTL: [&str; 2] = ["aws-node", "vpc-resource-controller"
 impl Case<'_> {
     pub(super) fn declarations(&self) -> impl Iterator<Item = Evidence> {
         let files = self.request.files.iter().filter(|file| self.is_declared_in(file));
-        files.map(|file| Evidence::Declared { file: file.file.clone(), subject: self.declared_subject(file) })
+        files.map(|file| Evidence::Declared {
+            file: file.file.clone(),
+            subject: self.declared_subject(file),
+        })
     }
 
     fn is_declared_in(&self, file: &Declared) -> bool {
@@ -26,22 +29,41 @@ impl Case<'_> {
     }
 
     fn is_listed_by_kops_tags(&self, file: &Declared) -> bool {
-        let Some(owner) = self.kops_owner().filter(|owner| file.kops && owner.cluster == file.cluster) else {
+        let Some(owner) = self
+            .kops_owner()
+            .filter(|owner| file.kops && owner.cluster == file.cluster)
+        else {
             return false;
         };
         let as_tagged = |name: &ServiceAccountName| name.to_string().replace('*', "wildcard");
-        file.service_accounts.iter().any(|name| as_tagged(name) == as_tagged(&owner.service_account))
+        file.service_accounts
+            .iter()
+            .any(|name| as_tagged(name) == as_tagged(&owner.service_account))
     }
 
     fn trusts_one_listed_in(&self, file: &Declared) -> bool {
-        let clusters: Vec<_> = self.observation.clusters().iter().filter(|it| self.describes(file, it)).collect();
-        let grants = self.grants.iter().filter(|grant| clusters.iter().any(|it| it.identity.has_issuer(&grant.issuer)));
-        grants.flat_map(|grant| &grant.named).any(|name| file.service_accounts.contains(name))
+        let clusters: Vec<_> = self
+            .observation
+            .clusters()
+            .iter()
+            .filter(|it| self.describes(file, it))
+            .collect();
+        let grants = self
+            .grants
+            .iter()
+            .filter(|grant| clusters.iter().any(|it| it.identity.has_issuer(&grant.issuer)));
+        grants
+            .flat_map(|grant| &grant.named)
+            .any(|name| file.service_accounts.contains(name))
     }
 
     /// The ServiceAccount that `restore` could give the role to, with this file.
     fn declared_subject(&self, file: &Declared) -> Option<Subject> {
-        let cluster = self.observation.clusters().iter().find(|cluster| !file.kops && self.describes(file, cluster))?;
+        let cluster = self
+            .observation
+            .clusters()
+            .iter()
+            .find(|cluster| !file.kops && self.describes(file, cluster))?;
         let name = match self.stack {
             Some(stack) => stack.service_account()?,
             None => self.grants.iter().flat_map(|grant| &grant.named).next()?.clone(),
@@ -55,21 +77,32 @@ impl Case<'_> {
         if !file.kops {
             return identity.is_eks(&file.cluster, file.region.as_deref());
         }
-        let is_self_hosted = identity.issuer.as_ref().is_some_and(|issuer| issuer.eks_region().is_none());
+        let is_self_hosted = identity
+            .issuer
+            .as_ref()
+            .is_some_and(|issuer| issuer.eks_region().is_none());
         let is_tagged = self.kops_owner().is_some_and(|owner| owner.cluster == file.cluster);
         is_self_hosted && (is_tagged || identity.entry == file.cluster)
     }
 
     /// Whether a file would list the subject, if it should exist.
     pub(super) fn a_file_speaks_for(&self, subject: &Subject) -> bool {
-        let Some(cluster) = self.observation.clusters().iter().find(|it| it.identity.context == subject.context) else {
+        let Some(cluster) = self
+            .observation
+            .clusters()
+            .iter()
+            .find(|it| it.identity.context == subject.context)
+        else {
             return false;
         };
         let name = &subject.service_account;
         let would_list = |file: &Declared| {
             name.namespace != SYSTEM_NAMESPACE || !(file.kops || NEVER_LISTED_BY_EKSCTL.contains(&name.name.as_str()))
         };
-        self.request.files.iter().any(|file| would_list(file) && self.describes(file, cluster))
+        self.request
+            .files
+            .iter()
+            .any(|file| would_list(file) && self.describes(file, cluster))
     }
 }
 

@@ -87,7 +87,11 @@ impl Case<'_> {
         let holds = [
             is_kept(orphan.details).then_some(Hold::KeepTag),
             self.is_for_aws_node().then_some(Hold::System),
-            orphan.details.last_used.is_some_and(|used| used > since).then_some(Hold::RecentlyUsed),
+            orphan
+                .details
+                .last_used
+                .is_some_and(|used| used > since)
+                .then_some(Hold::RecentlyUsed),
             (self.role.created > since).then_some(Hold::TooNew),
             self.foreign_stack().map(Hold::ForeignStack),
             mentions.map(|mentions| Hold::Mentioned(mentions.iter().cloned().collect())),
@@ -98,7 +102,10 @@ impl Case<'_> {
             self.search_is_pending().then_some(Hold::SearchPending),
         ];
         let is_named = self.request.names(self.role.arn.name());
-        holds.into_iter().flatten().find(|hold| !(is_named && hold.is_lifted_by_naming()))
+        holds
+            .into_iter()
+            .flatten()
+            .find(|hold| !(is_named && hold.is_lifted_by_naming()))
     }
 
     /// A stack that has the role among its resources, and is not eksctl's.
@@ -118,20 +125,33 @@ impl Case<'_> {
     fn search_is_pending(&self) -> bool {
         let searches = &self.observation.searches.0;
         !self.request.ignore_mentions
-            && self.observation.clusters().iter().any(|cluster| !searches.contains_key(&cluster.identity.context))
+            && self
+                .observation
+                .clusters()
+                .iter()
+                .any(|cluster| !searches.contains_key(&cluster.identity.context))
     }
 
     /// The index of the live cluster whose name its stack bears.
     fn cluster_of_stack(&self) -> Option<usize> {
         let stack = self.stack?;
-        self.observation.clusters().iter().position(|cluster| cluster.identity.has_stack(stack))
+        self.observation
+            .clusters()
+            .iter()
+            .position(|cluster| cluster.identity.has_stack(stack))
     }
 
     fn is_for_aws_node(&self) -> bool {
         let is_aws_node = |name: &ServiceAccountName| name.namespace == SYSTEM_NAMESPACE && name.name == "aws-node";
-        let live_grants = self.grants.iter().filter(|grant| self.observation.has_read_cluster_with(&grant.issuer));
+        let live_grants = self
+            .grants
+            .iter()
+            .filter(|grant| self.observation.has_read_cluster_with(&grant.issuer));
         let by_stack = self.cluster_of_stack().and_then(|_| self.stack?.service_account());
-        live_grants.flat_map(|grant| &grant.named).chain(&by_stack).any(is_aws_node)
+        live_grants
+            .flat_map(|grant| &grant.named)
+            .chain(&by_stack)
+            .any(is_aws_node)
     }
 
     /// The weightiest one.
@@ -150,9 +170,10 @@ impl Case<'_> {
             Evidence::Superseded { subject, .. } => {
                 (!self.a_file_speaks_for(subject)).then_some(Doubt::ChangeMayBeAMistake)
             }
-            Evidence::ServiceAccountGone { subject, namespace_exists: true } => {
-                (!self.a_file_speaks_for(subject)).then_some(Doubt::AppMayReturn)
-            }
+            Evidence::ServiceAccountGone {
+                subject,
+                namespace_exists: true,
+            } => (!self.a_file_speaks_for(subject)).then_some(Doubt::AppMayReturn),
             _ => None,
         }
     }

@@ -38,7 +38,10 @@ pub(super) struct Index<'a> {
 
 impl<'a> Index<'a> {
     pub(super) fn new(observation: &'a Observation) -> Self {
-        let stacks = observation.home().stacks_seen().filter_map(|stack| Some((stack.role()?.key(), stack)));
+        let stacks = observation
+            .home()
+            .stacks_seen()
+            .filter_map(|stack| Some((stack.role()?.key(), stack)));
         let mut index = Self {
             observation,
             uses: HashMap::new(),
@@ -49,8 +52,15 @@ impl<'a> Index<'a> {
         };
         for (number, cluster) in observation.clusters().iter().enumerate() {
             index.add_uses(number, cluster);
-            for workload in cluster.workloads_seen().filter(|workload| workload.state != State::History) {
-                index.running.entry((number, &workload.service_account)).or_default().push(workload);
+            for workload in cluster
+                .workloads_seen()
+                .filter(|workload| workload.state != State::History)
+            {
+                index
+                    .running
+                    .entry((number, &workload.service_account))
+                    .or_default()
+                    .push(workload);
             }
         }
         index
@@ -64,7 +74,10 @@ impl<'a> Index<'a> {
             }
         };
         for (name, live) in cluster.service_accounts.seen() {
-            add(live.role().and_then(|text| account.role_meant_by(text)), Use::Annotation(name, live));
+            add(
+                live.role().and_then(|text| account.role_meant_by(text)),
+                Use::Annotation(name, live),
+            );
         }
         for workload in cluster.workloads_seen() {
             for container in &workload.containers {
@@ -140,14 +153,24 @@ impl<'a> Index<'a> {
                 }
             };
             for (name, live) in cluster.service_accounts.seen() {
-                add(&live.mentions, Some(&name.namespace), &|| format!("serviceaccount/{}", name.name));
+                add(&live.mentions, Some(&name.namespace), &|| {
+                    format!("serviceaccount/{}", name.name)
+                });
             }
             for workload in cluster.workloads_seen() {
                 add(&workload.mentions, Some(workload.namespace()), &|| workload.reference());
             }
-            let searched = self.observation.searches.0.get(&cluster.identity.context).into_iter().flatten();
+            let searched = self
+                .observation
+                .searches
+                .0
+                .get(&cluster.identity.context)
+                .into_iter()
+                .flatten();
             for object in searched.flat_map(|kind| kind.found.seen()) {
-                add(&object.mentions, object.namespace.as_deref(), &|| object.reference.clone());
+                add(&object.mentions, object.namespace.as_deref(), &|| {
+                    object.reference.clone()
+                });
             }
         }
         found

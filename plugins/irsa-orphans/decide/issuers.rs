@@ -28,21 +28,30 @@ impl Observation {
     pub(super) fn region_of<'a>(&self, issuer: &'a Issuer) -> Option<&'a str> {
         let partitions = [("cn-", "aws-cn"), ("us-gov-", "aws-us-gov"), ("eusc-", "aws-eusc")];
         let own = &self.home().id.partition;
-        let is_ours =
-            |region: &&str| partitions.iter().all(|(prefix, name)| region.starts_with(prefix) == (own == name));
+        let is_ours = |region: &&str| {
+            partitions
+                .iter()
+                .all(|(prefix, name)| region.starts_with(prefix) == (own == name))
+        };
         issuer.eks_region().filter(is_ours)
     }
 }
 
 pub(super) fn standing<'a>(request: &Request, observation: &'a Observation, issuer: &Issuer) -> Standing<'a> {
     let clusters = observation.clusters();
-    let read: Vec<_> = (0..clusters.len()).filter(|index| clusters[*index].identity.has_issuer(issuer)).collect();
+    let read: Vec<_> = (0..clusters.len())
+        .filter(|index| clusters[*index].identity.has_issuer(issuer))
+        .collect();
     if !read.is_empty() {
         return Standing::Read(read);
     }
     let is_vouched = request.issuers_gone.iter().any(|gone| gone.same_cluster(issuer));
     let Some(region) = observation.region_of(issuer) else {
-        return if is_vouched { Standing::Gone(Proof::Vouched) } else { Standing::Foreign };
+        return if is_vouched {
+            Standing::Gone(Proof::Vouched)
+        } else {
+            Standing::Foreign
+        };
     };
     // What AWS shows outranks the user's word.
     match live_cluster_with(observation, region, issuer) {
@@ -56,7 +65,10 @@ pub(super) fn standing<'a>(request: &Request, observation: &'a Observation, issu
 /// A cluster that is described without an issuer could have any, unless its own server has told.
 fn live_cluster_with<'a>(observation: &'a Observation, region: &str, issuer: &Issuer) -> Lookup<'a, EksCluster> {
     let was_read = |cluster: &EksCluster| {
-        observation.clusters().iter().any(|read| read.identity.is_eks(&cluster.name, Some(region)))
+        observation
+            .clusters()
+            .iter()
+            .any(|read| read.identity.is_eks(&cluster.name, Some(region)))
     };
     let live = observation.home().eks_clusters_in(region);
     match live.find(|cluster| cluster.has_issuer(issuer)) {
@@ -66,7 +78,10 @@ fn live_cluster_with<'a>(observation: &'a Observation, region: &str, issuer: &Is
 }
 
 fn without_a_cluster<'a>(observation: &'a Observation, issuer: &Issuer) -> Standing<'a> {
-    let provider = observation.home().providers.find(|provider| provider.issuer.same_cluster(issuer));
+    let provider = observation
+        .home()
+        .providers
+        .find(|provider| provider.issuer.same_cluster(issuer));
     if provider.is_absent() {
         return Standing::Gone(Proof::NoProvider);
     }
@@ -93,7 +108,9 @@ pub fn witnesses<'a>(observation: &'a Observation, issuers: &[Issuer]) -> Vec<(&
         // Where the role is gone, its template could name any issuer of the region.
         let could_name = |issuer: &&Issuer| {
             issuer.eks_region() == Some(&stack.region)
-                && grants.as_ref().is_none_or(|grants| grants.iter().any(|grant| grant.issuer.same_cluster(issuer)))
+                && grants
+                    .as_ref()
+                    .is_none_or(|grants| grants.iter().any(|grant| grant.issuer.same_cluster(issuer)))
         };
         let its_issuers: Vec<_> = issuers.iter().filter(could_name).cloned().collect();
         if !its_issuers.is_empty() {

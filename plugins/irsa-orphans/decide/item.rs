@@ -92,16 +92,30 @@ pub(super) fn judge_all(scope: &Scope<'_>, now: Timestamp) -> Vec<Item> {
     let mut items = Vec::new();
     for case in scope.selected().filter_map(|role| Case::new(scope, role)) {
         let evidence = case.evidence();
-        let reason = evidence.iter().map(Evidence::reason).min().unwrap_or(Reason::UnsupportedTrust);
+        let reason = evidence
+            .iter()
+            .map(Evidence::reason)
+            .min()
+            .unwrap_or(Reason::UnsupportedTrust);
         let mut item = describe(&case, reason);
         if let Some(details) = case.details.present().filter(|_| reason.verdict() == Verdict::Orphaned) {
-            let orphan = Orphan { details, evidence: &evidence, mentions: mentions.get(&item.arn.key()) };
+            let orphan = Orphan {
+                details,
+                evidence: &evidence,
+                mentions: mentions.get(&item.arn.key()),
+            };
             item.hold = case.hold(&orphan, now);
             if item.hold.is_none() {
-                item.deletable = Some(Deletable { details: details.clone(), stack: case.owning_stack().cloned() });
+                item.deletable = Some(Deletable {
+                    details: details.clone(),
+                    stack: case.owning_stack().cloned(),
+                });
             }
         }
-        item.evidence = evidence.into_iter().filter(|it| it.reason().verdict() == reason.verdict()).collect();
+        item.evidence = evidence
+            .into_iter()
+            .filter(|it| it.reason().verdict() == reason.verdict())
+            .collect();
         items.push(item);
     }
     items.sort_by(|a, b| a.arn.name().cmp(b.arn.name()));
@@ -110,7 +124,11 @@ pub(super) fn judge_all(scope: &Scope<'_>, now: Timestamp) -> Vec<Item> {
 
 fn describe(case: &Case<'_>, reason: Reason) -> Item {
     // A stack's age matters only where it would be deleted.
-    let stack = if reason.verdict() == Verdict::Orphaned { case.owning_stack() } else { case.stack };
+    let stack = if reason.verdict() == Verdict::Orphaned {
+        case.owning_stack()
+    } else {
+        case.stack
+    };
     Item {
         arn: case.role.arn.clone(),
         reason,

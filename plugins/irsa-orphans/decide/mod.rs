@@ -80,7 +80,12 @@ pub fn decide(request: &Request, observation: &Observation, now: Timestamp) -> R
     let dangling = dangling(&scope);
     Ok(Plan {
         dead_providers: request.all_clusters.then(|| dead_providers(request, observation)),
-        stray_files: request.files.iter().filter(|file| is_stray(observation, file)).cloned().collect(),
+        stray_files: request
+            .files
+            .iter()
+            .filter(|file| is_stray(observation, file))
+            .cloned()
+            .collect(),
         idle_exclusions: idle_exclusions(&scope, &dangling),
         deleted_before: deleted_before(&scope),
         dangling: dangling.into_iter().filter(|it| it.is_selected(request)).collect(),
@@ -92,7 +97,9 @@ pub fn decide(request: &Request, observation: &Observation, now: Timestamp) -> R
 
 /// The search for mentions reads much, so it is made only when it stands between a role and its deletion.
 pub fn wants_search(request: &Request, observation: &Observation, now: Timestamp) -> bool {
-    item::judge_all(&Scope::new(request, observation), now).iter().any(|item| item.hold == Some(Hold::SearchPending))
+    item::judge_all(&Scope::new(request, observation), now)
+        .iter()
+        .any(|item| item.hold == Some(Hold::SearchPending))
 }
 
 impl Plan {
@@ -144,11 +151,18 @@ fn needs_action(item: &Item, fate: Option<Fate>) -> bool {
 fn dead_providers(request: &Request, observation: &Observation) -> Vec<String> {
     let providers = observation.home().providers.seen();
     let dead = providers.filter(|it| matches!(standing(request, observation, &it.issuer), Standing::Gone(_)));
-    dead.map(|provider| provider.arn.clone()).collect::<BTreeSet<_>>().into_iter().collect()
+    dead.map(|provider| provider.arn.clone())
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect()
 }
 
 fn is_stray(observation: &Observation, file: &Declared) -> bool {
-    !file.kops && !observation.clusters().iter().any(|it| it.identity.is_eks(&file.cluster, file.region.as_deref()))
+    !file.kops
+        && !observation
+            .clusters()
+            .iter()
+            .any(|it| it.identity.is_eks(&file.cluster, file.region.as_deref()))
 }
 
 fn idle_exclusions(scope: &Scope<'_>, dangling: &[Dangling]) -> Vec<String> {
@@ -156,26 +170,42 @@ fn idle_exclusions(scope: &Scope<'_>, dangling: &[Dangling]) -> Vec<String> {
         return Vec::new();
     }
     let of_roles = scope.all().flat_map(|role| scope.names_of(role));
-    scope.request.excluded.unused(of_roles.chain(dangling.iter().flat_map(Dangling::names)))
+    scope
+        .request
+        .excluded
+        .unused(of_roles.chain(dangling.iter().flat_map(Dangling::names)))
 }
 
 fn deleted_before(scope: &Scope<'_>) -> BTreeSet<String> {
     let is_gone = |arn: &&RoleArn| scope.observation.inventory.role(arn).is_absent();
-    scope.observation.backed_up.iter().filter(is_gone).map(|arn| arn.name().to_owned()).collect()
+    scope
+        .observation
+        .backed_up
+        .iter()
+        .filter(is_gone)
+        .map(|arn| arn.name().to_owned())
+        .collect()
 }
 
 fn dangling(scope: &Scope<'_>) -> Vec<Dangling> {
     let clusters = scope.observation.clusters();
     let mut dangling = Vec::new();
     for (index, cluster) in clusters.iter().enumerate() {
-        if clusters[..index].iter().any(|earlier| contexts::are_one_cluster(earlier, cluster)) {
+        if clusters[..index]
+            .iter()
+            .any(|earlier| contexts::are_one_cluster(earlier, cluster))
+        {
             continue;
         }
         for (name, live) in cluster.service_accounts.seen() {
             let named = live.role().and_then(|text| RoleArn::parse(text.trim()));
             if let Some(role) = named.filter(|role| scope.observation.inventory.role(role).is_absent()) {
                 let context = cluster.identity.context.clone();
-                dangling.push(Dangling { service_account: name.clone(), role, context });
+                dangling.push(Dangling {
+                    service_account: name.clone(),
+                    role,
+                    context,
+                });
             }
         }
     }
@@ -184,7 +214,10 @@ fn dangling(scope: &Scope<'_>) -> Vec<Dangling> {
 
 impl Dangling {
     fn names(&self) -> Vec<String> {
-        scope::spellings(&self.role).into_iter().chain([self.service_account.to_string()]).collect()
+        scope::spellings(&self.role)
+            .into_iter()
+            .chain([self.service_account.to_string()])
+            .collect()
     }
 
     fn is_selected(&self, request: &Request) -> bool {

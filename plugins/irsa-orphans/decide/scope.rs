@@ -28,16 +28,26 @@ pub(super) struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub(super) fn new(request: &'a Request, observation: &'a Observation) -> Self {
-        Self { request, observation, index: Index::new(observation) }
+        Self {
+            request,
+            observation,
+            index: Index::new(observation),
+        }
     }
 
     /// Before any narrowing by name.
     pub(super) fn all(&self) -> impl Iterator<Item = &'a Role> {
-        self.observation.home().roles.seen().map(|(_, role)| role).filter(|role| self.covers(role))
+        self.observation
+            .home()
+            .roles
+            .seen()
+            .map(|(_, role)| role)
+            .filter(|role| self.covers(role))
     }
 
     pub(super) fn selected(&self) -> impl Iterator<Item = &'a Role> {
-        self.all().filter(|role| self.request.includes(role.arn.name()) && !self.is_excluded(role))
+        self.all()
+            .filter(|role| self.request.includes(role.arn.name()) && !self.is_excluded(role))
     }
 
     fn covers(&self, role: &Role) -> bool {
@@ -46,10 +56,17 @@ impl<'a> Scope<'a> {
         });
         let by_stack = self.index.stack_of(&role.arn).is_some_and(|stack| {
             matches!(stack.purpose, Purpose::ServiceAccount(_) | Purpose::Addon(_))
-                && self.observation.clusters().iter().any(|cluster| cluster.identity.has_stack(stack))
+                && self
+                    .observation
+                    .clusters()
+                    .iter()
+                    .any(|cluster| cluster.identity.has_stack(stack))
         });
-        let by_eks =
-            self.index.uses_of(&role.arn).iter().any(|(_, by)| matches!(by, Use::Addon(_) | Use::PodIdentity(_)));
+        let by_eks = self
+            .index
+            .uses_of(&role.arn)
+            .iter()
+            .any(|(_, by)| matches!(by, Use::Addon(_) | Use::PodIdentity(_)));
         by_trust || by_stack || by_eks
     }
 
@@ -68,30 +85,55 @@ impl<'a> Scope<'a> {
                 service_accounts.push((*name).clone());
             }
         }
-        spellings(&role.arn).into_iter().chain(service_accounts.iter().map(ToString::to_string)).collect()
+        spellings(&role.arn)
+            .into_iter()
+            .chain(service_accounts.iter().map(ToString::to_string))
+            .collect()
     }
 
     /// Roles that nothing is seen to use. Where ServiceAccounts could not be read that would be all of
     /// them, and no closer look could settle any.
     fn is_suspect(&self, role: &Role) -> bool {
-        let mut blind = self.observation.clusters().iter().filter(|cluster| !cluster.service_accounts.is_whole());
-        let is_hopeless = blind.any(|it| role.trust.grants().iter().any(|grant| it.identity.has_issuer(&grant.issuer)));
+        let mut blind = self
+            .observation
+            .clusters()
+            .iter()
+            .filter(|cluster| !cluster.service_accounts.is_whole());
+        let is_hopeless = blind.any(|it| {
+            role.trust
+                .grants()
+                .iter()
+                .any(|grant| it.identity.has_issuer(&grant.issuer))
+        });
         self.index.uses_of(&role.arn).is_empty() && !is_hopeless
     }
 
     /// The issuers that the selected roles trust, and under `--all-clusters` those of all providers.
     fn issuers(&self) -> BTreeSet<Issuer> {
-        let mut issuers: BTreeSet<_> =
-            self.selected().flat_map(|role| role.trust.grants()).map(|grant| grant.issuer).collect();
+        let mut issuers: BTreeSet<_> = self
+            .selected()
+            .flat_map(|role| role.trust.grants())
+            .map(|grant| grant.issuer)
+            .collect();
         if self.request.all_clusters {
-            issuers.extend(self.observation.home().providers.seen().map(|provider| provider.issuer.clone()));
+            issuers.extend(
+                self.observation
+                    .home()
+                    .providers
+                    .seen()
+                    .map(|provider| provider.issuer.clone()),
+            );
         }
         issuers
     }
 }
 
 pub(super) fn spellings(role: &RoleArn) -> [String; 3] {
-    [role.name().to_owned(), role.to_string(), role.without_path().to_string()]
+    [
+        role.name().to_owned(),
+        role.to_string(),
+        role.without_path().to_string(),
+    ]
 }
 
 /// The suspects, and idle roles that were named, as far as they have not been looked at yet.
@@ -99,7 +141,10 @@ pub fn roles_wanting_details<'a>(request: &'a Request, observation: &'a Observat
     let scope = Scope::new(request, observation);
     let is_named_and_idle = |role: &Role| request.names(role.arn.name()) && scope.index.is_idle(&role.arn);
     let is_new = |role: &Role| observation.home().details(&role.arn.key()) == Lookup::NotRead;
-    scope.selected().filter(|role| is_new(role) && (scope.is_suspect(role) || is_named_and_idle(role))).collect()
+    scope
+        .selected()
+        .filter(|role| is_new(role) && (scope.is_suspect(role) || is_named_and_idle(role)))
+        .collect()
 }
 
 /// Naming a role lifts the `no-owner` hold, so first make sure that no other stack has it.
@@ -108,33 +153,59 @@ pub fn roles_wanting_their_stack<'a>(request: &'a Request, observation: &'a Obse
         return Vec::new();
     }
     let scope = Scope::new(request, observation);
-    let is_eksctls = |role: &Role| scope.index.stack_of(&role.arn).is_some_and(|stack| is_made_by(role, stack));
-    scope.selected().filter(|role| scope.is_suspect(role) && !is_eksctls(role)).collect()
+    let is_eksctls = |role: &Role| {
+        scope
+            .index
+            .stack_of(&role.arn)
+            .is_some_and(|stack| is_made_by(role, stack))
+    };
+    scope
+        .selected()
+        .filter(|role| scope.is_suspect(role) && !is_eksctls(role))
+        .collect()
 }
 
 /// A region that cannot be read holds the roles that trust an issuer there, and must not hold the others.
 pub fn regions_with_other_stacks<'a>(observation: &'a Observation, home_region: &'a str) -> BTreeSet<&'a str> {
     let readable = observation.home().stacks.iter().filter(|(_, stacks)| stacks.is_whole());
-    readable.map(|(region, _)| region.as_str()).chain([home_region]).collect()
+    readable
+        .map(|(region, _)| region.as_str())
+        .chain([home_region])
+        .collect()
 }
 
 pub fn regions_without_stacks(request: &Request, observation: &Observation) -> BTreeSet<String> {
     let issuers = Scope::new(request, observation).issuers();
     let of_issuers = issuers.iter().filter_map(|issuer| observation.region_of(issuer));
-    let of_clusters = observation.clusters().iter().filter_map(|it| Some(it.identity.eks.as_ref()?.region.as_str()));
+    let of_clusters = observation
+        .clusters()
+        .iter()
+        .filter_map(|it| Some(it.identity.eks.as_ref()?.region.as_str()));
     let is_new = |region: &&str| !observation.home().stacks.contains_key(*region);
-    of_issuers.chain(of_clusters).filter(is_new).map(str::to_owned).collect()
+    of_issuers
+        .chain(of_clusters)
+        .filter(is_new)
+        .map(str::to_owned)
+        .collect()
 }
 
 /// Regions where a cluster that was not read may hold an issuer, or bear a stack's cluster name.
 pub fn regions_with_unread_clusters(request: &Request, observation: &Observation) -> BTreeSet<String> {
     let scope = Scope::new(request, observation);
     let mut regions = BTreeSet::new();
-    for issuer in scope.issuers().iter().filter(|issuer| !observation.has_read_cluster_with(issuer)) {
+    for issuer in scope
+        .issuers()
+        .iter()
+        .filter(|issuer| !observation.has_read_cluster_with(issuer))
+    {
         regions.extend(observation.region_of(issuer).map(str::to_owned));
     }
     for stack in scope.selected().filter_map(|role| scope.index.stack_of(&role.arn)) {
-        if !observation.clusters().iter().any(|cluster| cluster.identity.has_stack(stack)) {
+        if !observation
+            .clusters()
+            .iter()
+            .any(|cluster| cluster.identity.has_stack(stack))
+        {
             regions.insert(stack.region.clone());
         }
     }
@@ -143,5 +214,9 @@ pub fn regions_with_unread_clusters(request: &Request, observation: &Observation
 
 pub fn issuers_wanting_proof(request: &Request, observation: &Observation) -> Vec<Issuer> {
     let is_unproven = |issuer: &Issuer| matches!(standing(request, observation, issuer), Standing::Unproven);
-    Scope::new(request, observation).issuers().into_iter().filter(is_unproven).collect()
+    Scope::new(request, observation)
+        .issuers()
+        .into_iter()
+        .filter(is_unproven)
+        .collect()
 }

@@ -14,16 +14,21 @@ pub async fn read_all(fleet: &Fleet) -> Vec<Cluster> {
 }
 
 async fn read(fleet: &Fleet, member: &Member) -> Cluster {
-    let Member { reader, identity, doubt } = member;
+    let Member {
+        reader,
+        identity,
+        doubt,
+    } = member;
     if let Some(Doubt::Server(failure)) = doubt {
         return Cluster::unreadable(identity.clone(), in_context(failure.clone(), &identity.context));
     }
     let from_eks = async {
         match (&identity.eks, doubt) {
             (Some(eks), _) => join!(fleet.aws.associations_with_roles(eks), fleet.aws.addons(eks)),
-            (None, Some(Doubt::EksName(failure))) => {
-                (Listing::Unreadable(failure.clone()), Listing::Unreadable(failure.clone()))
-            }
+            (None, Some(Doubt::EksName(failure))) => (
+                Listing::Unreadable(failure.clone()),
+                Listing::Unreadable(failure.clone()),
+            ),
             (None, _) => (Listing::NotRead, Listing::NotRead),
         }
     };
@@ -36,7 +41,10 @@ async fn read(fleet: &Fleet, member: &Member) -> Cluster {
         from_eks,
     );
     let mut cluster = Cluster::new(identity.clone());
-    cluster.workloads = kinds.into_iter().zip(workloads.into_iter().map(|it| placed(fleet, member, it))).collect();
+    cluster.workloads = kinds
+        .into_iter()
+        .zip(workloads.into_iter().map(|it| placed(fleet, member, it)))
+        .collect();
     cluster.service_accounts = placed(fleet, member, service_accounts);
     cluster.namespaces = placed(fleet, member, namespaces);
     cluster.webhook = placed(fleet, member, webhook);
@@ -47,7 +55,9 @@ async fn read(fleet: &Fleet, member: &Member) -> Cluster {
 
 /// By context.
 pub async fn search_all(fleet: &Fleet, clusters: &[Cluster]) -> BTreeMap<String, Vec<SearchedKind>> {
-    let members = clusters.iter().filter_map(|cluster| fleet.member(&cluster.identity.context));
+    let members = clusters
+        .iter()
+        .filter_map(|cluster| fleet.member(&cluster.identity.context));
     let searches = members.map(|member| async move {
         let kinds = member.reader.search_for_roles().await.into_iter();
         let kinds = kinds.map(|kind| SearchedKind::new(&kind.resource, placed(fleet, member, kind.found)));

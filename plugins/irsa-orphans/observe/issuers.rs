@@ -26,7 +26,12 @@ pub async fn proofs(aws: &AccountReader, request: &Request, observation: &Observ
 
 async fn by_provider_tag(aws: &AccountReader, observation: &Observation, issuer: &Issuer) -> Observed<Proof> {
     let mut nothing = Observed::Absent;
-    for provider in observation.home().providers.seen().filter(|provider| provider.issuer.same_cluster(issuer)) {
+    for provider in observation
+        .home()
+        .providers
+        .seen()
+        .filter(|provider| provider.issuer.same_cluster(issuer))
+    {
         match aws.provider_tags(provider).await {
             Observed::Present(tags) if issuers::is_tagged_by_eksctl(&tags) => {
                 return Observed::Present(Proof::ProviderTag);
@@ -50,7 +55,11 @@ async fn add_by_templates(aws: &AccountReader, observation: &Observation, proofs
         && let Some((stack, issuers, text)) = templates.next().await
     {
         let template = text.map(|text| Template::parse(&text));
-        for issuer in issuers.into_iter().filter(|issuer| open.contains(issuer)).collect::<Vec<_>>() {
+        for issuer in issuers
+            .into_iter()
+            .filter(|issuer| open.contains(issuer))
+            .collect::<Vec<_>>()
+        {
             let proof = match &template {
                 Observed::Present(Some(template)) if template.trusts(&issuer) => {
                     Observed::Present(Proof::Template(stack.name.clone()))

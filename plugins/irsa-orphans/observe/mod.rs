@@ -48,7 +48,11 @@ pub async fn finish(settings: &Settings, fleet: &Fleet, first: FirstReads) -> Re
     home.providers = first.providers.await;
     let mut observation = Observation::new(Inventory::new(home, clusters));
     observation.unidentified = fleet.unidentified.clone();
-    observation.backed_up = request.named.iter().flat_map(|name| settings.backups.roles_named(name)).collect();
+    observation.backed_up = request
+        .named
+        .iter()
+        .flat_map(|name| settings.backups.roles_named(name))
+        .collect();
 
     // Most suspects show without the stacks, so they are looked at while those pages still come.
     let (first_stacks, details) = join!(first.stacks, roles::details(aws, request, &observation));
@@ -101,7 +105,11 @@ fn stacks(aws: &AccountReader, regions: BTreeSet<String>) -> BoxFuture<'static, 
 /// The home region's stacks are a main listing. Any other region may be closed to this identity, which is a gap.
 fn add_stacks(aws: &AccountReader, observation: &mut Observation, listings: StacksByRegion) -> Result<()> {
     for (region, stacks) in listings {
-        let stacks = if region == aws.region() { stacks.required()? } else { stacks };
+        let stacks = if region == aws.region() {
+            stacks.required()?
+        } else {
+            stacks
+        };
         observation.inventory.home.stacks.insert(region, stacks);
     }
     Ok(())

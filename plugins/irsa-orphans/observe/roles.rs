@@ -30,7 +30,13 @@ pub async fn other_stacks(
     let roles = scope::roles_wanting_their_stack(request, observation);
     let found = roles.into_iter().map(|role| async move {
         let answers = join_all(regions.iter().map(|region| aws.stack_of_role(region, role.arn.name()))).await;
-        (role.arn.key(), answers.into_iter().find(|answer| *answer != Observed::Absent).unwrap_or(Observed::Absent))
+        (
+            role.arn.key(),
+            answers
+                .into_iter()
+                .find(|answer| *answer != Observed::Absent)
+                .unwrap_or(Observed::Absent),
+        )
     });
     join_all(found).await.into_iter().collect()
 }

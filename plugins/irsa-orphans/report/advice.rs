@@ -11,7 +11,10 @@ use crate::decide::{Dangling, Doubt, Evidence, Hold, Item, KEEP_TAG, Subject};
 /// The piece of evidence that decided the verdict.
 fn decisive(item: &Item) -> Option<&Evidence> {
     let mut deciding = item.evidence.iter().filter(|it| it.reason() == item.reason);
-    deciding.clone().find(|it| matches!(it, Evidence::Annotated { misspelt: Some(_), .. })).or(deciding.next())
+    deciding
+        .clone()
+        .find(|it| matches!(it, Evidence::Annotated { misspelt: Some(_), .. }))
+        .or(deciding.next())
 }
 
 /// The ServiceAccount that `restore` could give the role to.
@@ -20,7 +23,11 @@ fn restorable_subject(item: &Item) -> Option<&Subject> {
         return Some(subject);
     }
     match decisive(item)? {
-        Evidence::Annotated { subject, misspelt: Some(_), .. }
+        Evidence::Annotated {
+            subject,
+            misspelt: Some(_),
+            ..
+        }
         | Evidence::Wanted { subject, .. }
         | Evidence::Unannotated { subject } => Some(subject),
         Evidence::Declared { subject, .. } => subject.as_ref(),
@@ -61,7 +68,9 @@ pub(super) fn why_held(hold: &Hold) -> String {
 
 impl Wording<'_> {
     pub(super) fn advice(&self, items: &[&Item]) -> Remedy {
-        let Some(first) = items.first() else { return Remedy::new() };
+        let Some(first) = items.first() else {
+            return Remedy::new();
+        };
         match (&first.hold, decisive(first)) {
             (Some(hold), _) => self.for_hold(hold, items),
             (None, Some(evidence)) => self.for_evidence(evidence, items),
@@ -72,8 +81,14 @@ impl Wording<'_> {
     fn for_evidence(&self, evidence: &Evidence, items: &[&Item]) -> Remedy {
         let remedy = Remedy::new();
         match evidence {
-            Evidence::CannotAssume { subject, fault: Fault::ProviderMissing(issuer) } => {
-                let eks = self.fleet.member(&subject.context).and_then(|member| member.identity.eks.as_ref());
+            Evidence::CannotAssume {
+                subject,
+                fault: Fault::ProviderMissing(issuer),
+            } => {
+                let eks = self
+                    .fleet
+                    .member(&subject.context)
+                    .and_then(|member| member.identity.eks.as_ref());
                 remedies::create_provider(&self.fleet.destination, eks, issuer)
             }
             Evidence::CannotAssume { .. } => self.show_trust("Correct the trust policy.", items),
@@ -81,8 +96,12 @@ impl Wording<'_> {
                 self.restore(items, |restore| restore)
             }
             Evidence::Declared { file, subject: Some(_) } if file != "-" => {
-                let command = self.restore_command(items).map(|restore| restore.option("-f", file).flag("--approve"));
-                command.map_or(Remedy::new(), |command| remedy.comment("To put it to use:").run(command))
+                let command = self
+                    .restore_command(items)
+                    .map(|restore| restore.option("-f", file).flag("--approve"));
+                command.map_or(Remedy::new(), |command| {
+                    remedy.comment("To put it to use:").run(command)
+                })
             }
             Evidence::Declared { .. } => remedy.comment("Apply that file to use the role, or take the role out of it."),
             Evidence::Unreadable { .. } => remedy.comment("Fix the failed reads, and run this again."),
@@ -96,10 +115,14 @@ impl Wording<'_> {
             Evidence::ForeignIssuer(issuer) => {
                 let remedy =
                     remedy.comment("If its cluster is alive, add it with --context. If you know that it is gone:");
-                self.offer_again(remedy, |again| again.option("--issuer-gone", format!("https://{issuer}")))
+                self.offer_again(remedy, |again| {
+                    again.option("--issuer-gone", format!("https://{issuer}"))
+                })
             }
-            Evidence::Wildcard { .. } | Evidence::UnsupportedTrust => self
-                .show_trust("Name each ServiceAccount exactly in the trust policy, or judge the role by hand.", items),
+            Evidence::Wildcard { .. } | Evidence::UnsupportedTrust => self.show_trust(
+                "Name each ServiceAccount exactly in the trust policy, or judge the role by hand.",
+                items,
+            ),
             _ => remedy,
         }
     }
@@ -109,7 +132,11 @@ impl Wording<'_> {
         match hold {
             Hold::KeepTag => match items {
                 [item] => {
-                    let untag = self.fleet.destination.aws("iam untag-role").option("--role-name", item.arn.name());
+                    let untag = self
+                        .fleet
+                        .destination
+                        .aws("iam untag-role")
+                        .option("--role-name", item.arn.name());
                     say("To release it:").offer(untag.option("--tag-keys", KEEP_TAG))
                 }
                 _ => say("To release one, remove that tag."),
@@ -150,25 +177,48 @@ impl Wording<'_> {
     fn restore_command(&self, items: &[&Item]) -> Option<Command> {
         let subjects: Vec<_> = items.iter().filter_map(|item| restorable_subject(item)).collect();
         let names: Vec<_> = subjects.iter().map(|subject| &subject.service_account).collect();
-        Some(remedies::only(self.fleet.destination_in(&subjects.first()?.context).plugin("irsa restore"), &names))
+        Some(remedies::only(
+            self.fleet
+                .destination_in(&subjects.first()?.context)
+                .plugin("irsa restore"),
+            &names,
+        ))
     }
 
     /// A forgotten role may be a powerful one, so without a stack the user must choose to give it.
     fn restore(&self, items: &[&Item], more: impl Fn(Command) -> Command) -> Remedy {
-        let Some(restore) = self.restore_command(items).map(more) else { return Remedy::new() };
+        let Some(restore) = self.restore_command(items).map(more) else {
+            return Remedy::new();
+        };
         if items.iter().all(|item| is_restored_from_stack(item)) {
-            Remedy::new().comment("To give the ServiceAccount this role:").run(restore.flag("--approve"))
+            Remedy::new()
+                .comment("To give the ServiceAccount this role:")
+                .run(restore.flag("--approve"))
         } else {
             let restore = restore.flag("--from-trust-policies").flag("--approve");
-            Remedy::new().comment("If the ServiceAccount should have this role:").offer(restore)
+            Remedy::new()
+                .comment("If the ServiceAccount should have this role:")
+                .offer(restore)
         }
     }
 
     fn show_trust(&self, prose: &str, items: &[&Item]) -> Remedy {
-        let Some(first) = items.first() else { return Remedy::new() };
-        let show = self.fleet.destination.aws("iam get-role").option("--role-name", first.arn.name());
-        let which = if items.len() == 1 { "To see it:" } else { "To see the first one:" };
-        Remedy::new().comment(format!("{prose} {which}")).offer(show.option("--query", "Role.AssumeRolePolicyDocument"))
+        let Some(first) = items.first() else {
+            return Remedy::new();
+        };
+        let show = self
+            .fleet
+            .destination
+            .aws("iam get-role")
+            .option("--role-name", first.arn.name());
+        let which = if items.len() == 1 {
+            "To see it:"
+        } else {
+            "To see the first one:"
+        };
+        Remedy::new()
+            .comment(format!("{prose} {which}"))
+            .offer(show.option("--query", "Role.AssumeRolePolicyDocument"))
     }
 
     /// Without `--approve` it only plans. A name that would pass for a flag is given as an ARN.
@@ -195,7 +245,10 @@ impl Wording<'_> {
                 && clues.region.as_ref() == Some(&eks.region)
                 && clues.account.as_ref().is_none_or(|id| *id == account.id)
         });
-        let arn = format!("arn:{}:eks:{}:{}:cluster/{}", account.partition, eks.region, account.id, eks.name);
+        let arn = format!(
+            "arn:{}:eks:{}:{}:cluster/{}",
+            account.partition, eks.region, account.id, eks.name
+        );
         let Some(again) = self.again(Some(known.map_or(&arn, |context| &context.name))) else {
             return Remedy::new().comment("Add that cluster with --context.");
         };
@@ -203,7 +256,11 @@ impl Wording<'_> {
             return Remedy::new().comment("To read that cluster too:").run(again);
         }
         let kubeconfig = self.settings.args.flags.kubeconfig.as_ref().map(|path| path.display());
-        let update = self.fleet.destination.in_region(&eks.region).aws("eks update-kubeconfig");
+        let update = self
+            .fleet
+            .destination
+            .in_region(&eks.region)
+            .aws("eks update-kubeconfig");
         let update = update.option("--name", &eks.name).options("--kubeconfig", &kubeconfig);
         let remedy = Remedy::new().comment("To make a context for that cluster, and read it too:");
         if !contexts.has_current {
@@ -224,13 +281,22 @@ impl Wording<'_> {
         if args.config_file.iter().any(|file| file.as_os_str() == "-") {
             return None;
         }
-        let chosen = self.settings.contexts.chosen.iter().map(|context| context.name.as_str());
+        let chosen = self
+            .settings
+            .contexts
+            .chosen
+            .iter()
+            .map(|context| context.name.as_str());
         let command = match self.fleet.members.as_slice() {
             [only] if self.settings.is_about_one_cluster() && extra_context.is_none() => {
                 self.fleet.destination_in(&only.identity.context).plugin("irsa orphans")
             }
             _ if args.all_contexts => self.fleet.destination.plugin("irsa orphans").flag("--all-contexts"),
-            _ => self.fleet.destination.plugin("irsa orphans").options("--context", chosen.chain(extra_context)),
+            _ => self
+                .fleet
+                .destination
+                .plugin("irsa orphans")
+                .options("--context", chosen.chain(extra_context)),
         };
         let is_default = common::duration::parse(crate::args::UNUSED_FOR) == Ok(args.unused_for);
         let unused_for = (!is_default).then(|| format!("{}d", args.unused_for.as_secs_f64() / 86_400.0));
@@ -241,7 +307,10 @@ impl Wording<'_> {
                 .options("-f", args.config_file.iter().map(|file| file.display()))
                 .options("--issuer-gone", &args.issuer_gone)
                 .options("--unused-for", unused_for)
-                .options("--backup-dir", args.backup_dir.iter().map(|directory| directory.display())),
+                .options(
+                    "--backup-dir",
+                    args.backup_dir.iter().map(|directory| directory.display()),
+                ),
         )
     }
 
@@ -250,14 +319,26 @@ impl Wording<'_> {
             return Remedy::new().comment("Create the roles, or remove the annotations that are no longer needed.");
         };
         let name = &only.service_account;
-        let annotate = self.fleet.destination_in(&only.context).kubectl("annotate serviceaccount");
-        let annotate = annotate.arg(&name.name).option("-n", &name.namespace).arg(format!("{ROLE_ANNOTATION}-"));
-        Remedy::new().comment("Create the role. Or, if it is no longer needed, remove the annotation:").offer(annotate)
+        let annotate = self
+            .fleet
+            .destination_in(&only.context)
+            .kubectl("annotate serviceaccount");
+        let annotate = annotate
+            .arg(&name.name)
+            .option("-n", &name.namespace)
+            .arg(format!("{ROLE_ANNOTATION}-"));
+        Remedy::new()
+            .comment("Create the role. Or, if it is no longer needed, remove the annotation:")
+            .offer(annotate)
     }
 
     pub(super) fn for_dead_providers(&self, arns: &[String]) -> Remedy {
         let delete = self.fleet.destination.aws("iam delete-open-id-connect-provider");
-        let which = if arns.len() == 1 { "delete it:" } else { "delete each one like this:" };
+        let which = if arns.len() == 1 {
+            "delete it:"
+        } else {
+            "delete each one like this:"
+        };
         let remedy = Remedy::new().comment(format!("Once no role trusts it, {which}"));
         remedy.offer(delete.options("--open-id-connect-provider-arn", arns.first()))
     }

@@ -30,14 +30,20 @@ impl From<BadSelection> for Error {
 
 pub fn too_many(settings: &Settings, planned: usize) -> Error {
     let (roles, most) = (count(planned, "role"), settings.max_deletions);
-    Error::new(format!("{roles} to delete is more than --max-deletions {most}; nothing was changed"))
-        .hint(format!("if the list is right, add --max-deletions {planned}; or name the roles"))
+    Error::new(format!(
+        "{roles} to delete is more than --max-deletions {most}; nothing was changed"
+    ))
+    .hint(format!(
+        "if the list is right, add --max-deletions {planned}; or name the roles"
+    ))
 }
 
 /// Flags that protect less than the user may think.
 pub fn warn_before_writing(settings: &Settings, plan: &Plan) {
     for pattern in &plan.idle_exclusions {
-        warn_now(&format!("--exclude {pattern} matches no role's name, ARN or ServiceAccount, so it spares nothing"));
+        warn_now(&format!(
+            "--exclude {pattern} matches no role's name, ARN or ServiceAccount, so it spares nothing"
+        ));
     }
     if settings.request.unused_for < DAY {
         warn_now(
@@ -46,6 +52,9 @@ pub fn warn_before_writing(settings: &Settings, plan: &Plan) {
         );
     }
     for file in &plan.stray_files {
-        warn_now(&format!("{} is for the cluster {}, which was not read", file.file, file.cluster));
+        warn_now(&format!(
+            "{} is for the cluster {}, which was not read",
+            file.file, file.cluster
+        ));
     }
 }

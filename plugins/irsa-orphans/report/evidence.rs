@@ -13,10 +13,16 @@ pub(super) enum Detail {
 }
 
 pub(super) fn sentences(item: &Item, detail: Detail) -> Vec<String> {
-    let has_named_failure = item.evidence.iter().any(|it| matches!(it, Evidence::Unreadable { action: Some(_) }));
+    let has_named_failure = item
+        .evidence
+        .iter()
+        .any(|it| matches!(it, Evidence::Unreadable { action: Some(_) }));
     let adds_something = |it: &&Evidence| !has_named_failure || **it != Evidence::Unreadable { action: None };
-    let (uses, others): (Vec<_>, Vec<_>) =
-        item.evidence.iter().filter(adds_something).partition(|it| it.reason() == Reason::Used);
+    let (uses, others): (Vec<_>, Vec<_>) = item
+        .evidence
+        .iter()
+        .filter(adds_something)
+        .partition(|it| it.reason() == Reason::Used);
     let worded = |evidence: Vec<&Evidence>| distinct(evidence.into_iter().map(|it| sentence(it, detail)));
 
     let mut sentences = worded(others);
@@ -26,7 +32,10 @@ pub(super) fn sentences(item: &Item, detail: Detail) -> Vec<String> {
     if let Some(Hold::Mentioned(places)) = &item.hold {
         sentences.extend(first_few(distinct(places.iter().map(mention)), "objects"));
     } else if item.reason.verdict() == Verdict::Orphaned {
-        sentences.push(format!("nothing that was read names the role, and {}", last_use(item, detail)));
+        sentences.push(format!(
+            "nothing that was read names the role, and {}",
+            last_use(item, detail)
+        ));
     } else if item.is_idle && item.details.is_some() {
         sentences.push(last_use(item, detail));
     }
@@ -55,31 +64,70 @@ fn last_use(item: &Item, detail: Detail) -> String {
     }
 }
 
-fn mention(Mentioned { cluster, namespace, reference }: &Mentioned) -> String {
-    let namespace = namespace.as_ref().map(|name| format!(", namespace {name},")).unwrap_or_default();
+fn mention(
+    Mentioned {
+        cluster,
+        namespace,
+        reference,
+    }: &Mentioned,
+) -> String {
+    let namespace = namespace
+        .as_ref()
+        .map(|name| format!(", namespace {name},"))
+        .unwrap_or_default();
     format!("{reference} in {cluster}{namespace} mentions its ARN")
 }
 
 fn sentence(evidence: &Evidence, detail: Detail) -> String {
-    let specific = |full: String, general: &str| if detail == Detail::Full { full } else { general.to_owned() };
-    let who = |Subject { cluster, service_account, .. }: &Subject| {
-        format!("{} in {cluster}", specific(format!("ServiceAccount {service_account}"), "its ServiceAccount"))
+    let specific = |full: String, general: &str| {
+        if detail == Detail::Full {
+            full
+        } else {
+            general.to_owned()
+        }
+    };
+    let who = |Subject {
+                   cluster,
+                   service_account,
+                   ..
+               }: &Subject| {
+        format!(
+            "{} in {cluster}",
+            specific(format!("ServiceAccount {service_account}"), "its ServiceAccount")
+        )
     };
     let runner = |workload: &String| specific(workload.clone(), "a workload");
     match evidence {
         Evidence::CannotAssume { subject, fault } => {
-            format!("{} cannot assume it: {}", who(subject), specific(fault.to_string(), &fault.in_general()))
+            format!(
+                "{} cannot assume it: {}",
+                who(subject),
+                specific(fault.to_string(), &fault.in_general())
+            )
         }
-        Evidence::Annotated { subject, misspelt: Some(text), .. } => format!(
+        Evidence::Annotated {
+            subject,
+            misspelt: Some(text),
+            ..
+        } => format!(
             "{} is annotated with it as {}, which differs in path or case and may fail",
             who(subject),
             specific(text.clone(), "an ARN")
         ),
-        Evidence::Annotated { subject, is_idle: true, .. } => {
-            format!("{} is annotated with it, but nothing runs as that ServiceAccount", who(subject))
+        Evidence::Annotated {
+            subject, is_idle: true, ..
+        } => {
+            format!(
+                "{} is annotated with it, but nothing runs as that ServiceAccount",
+                who(subject)
+            )
         }
         Evidence::Annotated { subject, .. } => format!("{} is annotated with it", who(subject)),
-        Evidence::Variable { cluster, namespace, workload } => {
+        Evidence::Variable {
+            cluster,
+            namespace,
+            workload,
+        } => {
             let place = specific(format!(", namespace {namespace},"), "");
             format!("{} in {cluster}{place} has it as AWS_ROLE_ARN", runner(workload))
         }
@@ -102,24 +150,37 @@ fn sentence(evidence: &Evidence, detail: Detail) -> String {
         ),
         Evidence::OtherPrincipal(principal) => format!("{principal} may assume it too"),
         Evidence::UnreadCluster(eks) => {
-            format!("cluster {} ({}) is alive and may use it, but was not read", eks.name, eks.region)
+            format!(
+                "cluster {} ({}) is alive and may use it, but was not read",
+                eks.name, eks.region
+            )
         }
         Evidence::ForeignIssuer(issuer) => format!("it trusts {issuer}, whose cluster may be alive elsewhere"),
         Evidence::Wildcard { cluster } => format!("it trusts a pattern, or every ServiceAccount, in {cluster}"),
         Evidence::UnsupportedTrust => {
             "its trust policy cannot be judged, or has a statement that admits nobody".to_owned()
         }
-        Evidence::ServiceAccountGone { subject, namespace_exists: true } => {
+        Evidence::ServiceAccountGone {
+            subject,
+            namespace_exists: true,
+        } => {
             format!("{} is gone, and nothing runs as it", who(subject))
         }
-        Evidence::ServiceAccountGone { subject, namespace_exists: false } => {
+        Evidence::ServiceAccountGone {
+            subject,
+            namespace_exists: false,
+        } => {
             format!("{} is gone, and so is its namespace", who(subject))
         }
         Evidence::Superseded { subject, successor } => {
             let role = specific(format!("the role {}", successor.role.name()), "another role");
             match &successor.fault {
                 Some(fault) => {
-                    format!("{} now has {role}, but {}", who(subject), specific(fault.to_string(), &fault.in_general()))
+                    format!(
+                        "{} now has {role}, but {}",
+                        who(subject),
+                        specific(fault.to_string(), &fault.in_general())
+                    )
                 }
                 None => format!("{} now has {role}", who(subject)),
             }

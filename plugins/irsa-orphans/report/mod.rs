@@ -77,17 +77,39 @@ struct DanglingRow<'a> {
 }
 
 pub fn report(settings: &Settings, fleet: &Fleet, plan: &Plan, deletions: &Deletions) -> Result<()> {
-    let wording = Wording { settings, fleet, deletions };
+    let wording = Wording {
+        settings,
+        fleet,
+        deletions,
+    };
     let rows = plan.items.iter().map(|item| wording.row(item)).collect();
-    let dangling = plan.dangling.iter().map(|dangling| wording.dangling_row(dangling)).collect();
-    let mut report = Report::new(rows, Extra { dangling, dead_providers: plan.dead_providers.as_deref() });
+    let dangling = plan
+        .dangling
+        .iter()
+        .map(|dangling| wording.dangling_row(dangling))
+        .collect();
+    let mut report = Report::new(
+        rows,
+        Extra {
+            dangling,
+            dead_providers: plan.dead_providers.as_deref(),
+        },
+    );
     let is_gone_or_going =
         |row: &&Row<'_>| row.item.is_deletable() && !matches!(row.result, Some(RowResult::Failed | RowResult::Skipped));
-    report.names = report.items.iter().filter(is_gone_or_going).map(|row| row.role_name.to_owned()).collect();
+    report.names = report
+        .items
+        .iter()
+        .filter(is_gone_or_going)
+        .map(|row| row.role_name.to_owned())
+        .collect();
     report.table = wording.table(&report.items);
     report.notes = wording.notes(plan);
-    report.warnings =
-        plan.deleted_before.iter().map(|name| format!("{name} was deleted before, and has a backup")).collect();
+    report.warnings = plan
+        .deleted_before
+        .iter()
+        .map(|name| format!("{name} was deleted before, and has a backup"))
+        .collect();
     report.summary = wording.summary(plan, &report.items);
     report.gaps = plan.gaps.clone();
     report.unchecked = plan.unchecked.clone();
@@ -122,8 +144,17 @@ impl Wording<'_> {
     }
 
     fn dangling_row<'a>(&self, dangling: &'a Dangling) -> DanglingRow<'a> {
-        let Dangling { service_account, role, context } = dangling;
-        DanglingRow { service_account, role_arn: role, context, remedy: self.for_dangling(&[dangling]) }
+        let Dangling {
+            service_account,
+            role,
+            context,
+        } = dangling;
+        DanglingRow {
+            service_account,
+            role_arn: role,
+            context,
+            remedy: self.for_dangling(&[dangling]),
+        }
     }
 
     fn table(&self, rows: &[Row<'_>]) -> Table {
@@ -144,8 +175,14 @@ impl Wording<'_> {
                 (None, None) => String::new(),
             };
             let name = row.role_name.to_owned();
-            let mut cells =
-                vec![name, code(&row.verdict), code(&row.reason), code(&row.owner), code(&row.hold), last_used];
+            let mut cells = vec![
+                name,
+                code(&row.verdict),
+                code(&row.reason),
+                code(&row.owner),
+                code(&row.hold),
+                last_used,
+            ];
             if has_results {
                 cells.push(code(&row.result));
             }
@@ -160,7 +197,9 @@ impl Wording<'_> {
     fn summary(&self, plan: &Plan, rows: &[Row<'_>]) -> String {
         let with_result = |result| rows.iter().filter(|row| row.result == Some(result)).count();
         let left = |is_counted: &dyn Fn(&Row<'_>) -> bool| {
-            rows.iter().filter(|row| row.result.is_none() && is_counted(row)).count()
+            rows.iter()
+                .filter(|row| row.result.is_none() && is_counted(row))
+                .count()
         };
         let unheld = left(&|row| row.verdict == Verdict::Orphaned && row.hold.is_none());
         let counts = tally(&[
@@ -170,18 +209,32 @@ impl Wording<'_> {
             (with_result(RowResult::Skipped), "skipped"),
             (unheld, "orphaned"),
             (left(&|row| row.hold.is_some()), "orphaned but held"),
-            (left(&|row| row.item.reason == Reason::TrustBroken), "that cannot be assumed"),
-            (left(&|row| row.item.reason == Reason::Wanted), "needed by a missing ServiceAccount"),
-            (left(&|row| row.verdict == Verdict::Restorable && row.item.reason != Reason::Wanted), "restorable"),
+            (
+                left(&|row| row.item.reason == Reason::TrustBroken),
+                "that cannot be assumed",
+            ),
+            (
+                left(&|row| row.item.reason == Reason::Wanted),
+                "needed by a missing ServiceAccount",
+            ),
+            (
+                left(&|row| row.verdict == Verdict::Restorable && row.item.reason != Reason::Wanted),
+                "restorable",
+            ),
             (left(&|row| row.verdict == Verdict::Unknown), "unknown"),
-            (left(&|row| row.item.reason == Reason::Used && !row.item.is_idle), "in use"),
+            (
+                left(&|row| row.item.reason == Reason::Used && !row.item.is_idle),
+                "in use",
+            ),
             (
                 left(&|row| row.item.reason == Reason::Used && row.item.is_idle),
                 "in use but idle (nothing runs with it)",
             ),
             (plan.dangling.len(), "annotated but missing"),
         ]);
-        let Some(counts) = counts else { return "No role for a ServiceAccount was found.".to_owned() };
+        let Some(counts) = counts else {
+            return "No role for a ServiceAccount was found.".to_owned();
+        };
         match self.settings.mode {
             Mode::Plan if with_result(RowResult::Planned) > 0 => {
                 format!("{counts} Nothing was changed; add --approve to delete.")

@@ -17,20 +17,30 @@ struct Cause {
 impl Wording<'_> {
     /// Healthy roles are left out, unless they were asked for by name.
     pub(super) fn is_notable(&self, item: &Item) -> bool {
-        let is_misspelt = item.evidence.iter().any(|it| matches!(it, Evidence::Annotated { misspelt: Some(_), .. }));
+        let is_misspelt = item
+            .evidence
+            .iter()
+            .any(|it| matches!(it, Evidence::Annotated { misspelt: Some(_), .. }));
         item.reason != Reason::Used || is_misspelt || item.was_spared || !self.settings.request.named.is_empty()
     }
 
     pub(super) fn notes(&self, plan: &Plan) -> Vec<Note> {
         let cause = |item: &Item| Cause {
             evidence: evidence::sentences(item, Detail::General),
-            standing: item.hold.iter().map(advice::why_held).chain(self.what_happened(item)).collect(),
+            standing: item
+                .hold
+                .iter()
+                .map(advice::why_held)
+                .chain(self.what_happened(item))
+                .collect(),
             is_restored_from_stack: advice::is_restored_from_stack(item),
         };
         let notable = plan.items.iter().filter(|item| self.is_notable(item));
         let groups = by_cause(notable.map(|item| (cause(item), item)));
-        let mut notes: Vec<_> =
-            groups.into_iter().filter_map(|(cause, items)| self.about_roles(cause, &items)).collect();
+        let mut notes: Vec<_> = groups
+            .into_iter()
+            .filter_map(|(cause, items)| self.about_roles(cause, &items))
+            .collect();
         if !plan.dangling.is_empty() {
             notes.push(self.about_dangling(&plan.dangling.iter().collect::<Vec<_>>()));
         }
@@ -61,8 +71,11 @@ impl Wording<'_> {
         let line = |it: &&Dangling| format!("ServiceAccount {} names {}", it.service_account, it.role);
         let note = match dangling {
             [only] => Note::new(format!("{}, which does not exist.", line(only))),
-            _ => Note::new(format!("{} name roles that do not exist:", count(dangling.len(), "ServiceAccount")))
-                .examples(dangling.iter().map(line)),
+            _ => Note::new(format!(
+                "{} name roles that do not exist:",
+                count(dangling.len(), "ServiceAccount")
+            ))
+            .examples(dangling.iter().map(line)),
         };
         note.remedy(self.for_dangling(dangling))
     }

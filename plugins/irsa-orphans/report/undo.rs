@@ -17,8 +17,15 @@ use common::report::Format;
 /// `applied` is `None` without `--approve`.
 pub fn report(args: &Args, path: &Path, backup: &Backup, step: &Step, applied: Option<Result<()>>) -> Result<Outcome> {
     let arn = &backup.role.arn;
-    let name_taken = backup.stack.as_ref().filter(|_| *step == Step::Create { with_stack: false });
-    let stack = backup.stack.as_ref().filter(|_| name_taken.is_none()).map(|stack| &stack.name);
+    let name_taken = backup
+        .stack
+        .as_ref()
+        .filter(|_| *step == Step::Create { with_stack: false });
+    let stack = backup
+        .stack
+        .as_ref()
+        .filter(|_| name_taken.is_none())
+        .map(|stack| &stack.name);
     let result = match (step, &applied) {
         (Step::Nothing, _) => None,
         (_, None) => Some("planned"),
@@ -39,10 +46,15 @@ pub fn report(args: &Args, path: &Path, backup: &Backup, step: &Step, applied: O
     })?;
     say("");
     if let Some(stack) = name_taken {
-        say(&format!("Another stack has the name {} now. It is left alone, and the role gets no stack.", stack.name));
+        say(&format!(
+            "Another stack has the name {} now. It is left alone, and the role gets no stack.",
+            stack.name
+        ));
     }
-    let done =
-        applied.transpose().map_err(|error| error.hint("the same command, run again, goes on from here"))?.is_some();
+    let done = applied
+        .transpose()
+        .map_err(|error| error.hint("the same command, run again, goes on from here"))?
+        .is_some();
     let new_id = "policies elsewhere that named it (bucket, key and trust policies) must be saved again";
     say(&match (step, done) {
         (Step::Nothing, _) => format!("{arn} is in place. There is nothing to undo."),
@@ -55,5 +67,8 @@ pub fn report(args: &Args, path: &Path, backup: &Backup, step: &Step, applied: O
             format!("{arn} would come back with a new unique ID, so {new_id}. Nothing was changed; add --approve.")
         }
     });
-    Ok(Outcome { work_left: result == Some("planned"), ..Outcome::default() })
+    Ok(Outcome {
+        work_left: result == Some("planned"),
+        ..Outcome::default()
+    })
 }

@@ -26,7 +26,12 @@ pub async fn apply(aws: &Aws, backup: &Backup, marker: &Marker, step: &Step) -> 
     let new_stack = match step {
         Step::Nothing => return Ok(()),
         Step::Refill { now, protect } => {
-            role::add_all(aws, saved.arn.name(), saved.policies().filter(|policy| !now.has(*policy))).await?;
+            role::add_all(
+                aws,
+                saved.arn.name(),
+                saved.policies().filter(|policy| !now.has(*policy)),
+            )
+            .await?;
             if let Some(stack) = backup.stack.as_ref().filter(|_| *protect) {
                 stack::protect(aws, &backup.region, &stack.id, true).await?;
             }
@@ -89,8 +94,12 @@ async fn create_role(aws: &Aws, saved: &SavedRole) -> Read<()> {
 async fn create_stack(aws: &Aws, saved: &SavedStack, role: &SavedRole) -> Read<Option<String>> {
     let template = Template::parse(&saved.template).map(|template| template.pinned_to(role).to_string());
     let tag = |tag: &Pair| cloudformation::Tag::builder().key(&tag.key).value(&tag.value).build();
-    let parameter =
-        |it: &Pair| cloudformation::Parameter::builder().parameter_key(&it.key).parameter_value(&it.value).build();
+    let parameter = |it: &Pair| {
+        cloudformation::Parameter::builder()
+            .parameter_key(&it.key)
+            .parameter_value(&it.value)
+            .build()
+    };
     let send = |client: &aws_sdk_cloudformation::Client| {
         client
             .create_stack()
@@ -108,15 +117,18 @@ async fn create_stack(aws: &Aws, saved: &SavedStack, role: &SavedRole) -> Read<O
 }
 
 async fn await_stack(aws: &Aws, id: &str) -> Result<()> {
-    let seen = stack::wait(aws, aws.region(), id, |status| status != "CREATE_IN_PROGRESS").await.read()?;
+    let seen = stack::wait(aws, aws.region(), id, |status| status != "CREATE_IN_PROGRESS")
+        .await
+        .read()?;
     let seen = seen.ok_or_else(|| Error::new("the new stack has vanished"))?;
     match stack::status(&seen) {
         "CREATE_COMPLETE" => Ok(()),
         "CREATE_IN_PROGRESS" => Err(Error::new("the new stack is still being created")),
-        status => {
-            Err(Error::new(format!("the new stack is {status}: {}", stack::why_failed(aws, aws.region(), &seen).await))
-                .hint("delete that stack to try it again; while it stands, the role comes back without a stack"))
-        }
+        status => Err(Error::new(format!(
+            "the new stack is {status}: {}",
+            stack::why_failed(aws, aws.region(), &seen).await
+        ))
+        .hint("delete that stack to try it again; while it stands, the role comes back without a stack")),
     }
 }
 
@@ -136,7 +148,10 @@ async fn converge(aws: &Aws, saved: &SavedRole, now: &SavedRole) -> Read<()> {
     let same = |a: &str, b: &str| serde_json::from_str::<Value>(a).ok() == serde_json::from_str::<Value>(b).ok();
     if !same(&saved.trust_policy, &now.trust_policy) {
         let send = |iam: &aws_sdk_iam::Client| {
-            iam.update_assume_role_policy().role_name(name).policy_document(&saved.trust_policy).send()
+            iam.update_assume_role_policy()
+                .role_name(name)
+                .policy_document(&saved.trust_policy)
+                .send()
         };
         aws.iam("UpdateAssumeRolePolicy", send).await?;
     }
@@ -152,7 +167,10 @@ async fn converge(aws: &Aws, saved: &SavedRole, now: &SavedRole) -> Read<()> {
         aws.iam("UpdateRole", send).await?;
     }
     if settable(&saved.tags).any(|tag| !now.tags.contains(tag)) {
-        aws.iam("TagRole", |iam| iam.tag_role().role_name(name).set_tags(role_tags(saved)).send()).await?;
+        aws.iam("TagRole", |iam| {
+            iam.tag_role().role_name(name).set_tags(role_tags(saved)).send()
+        })
+        .await?;
     }
     for surplus in now.policies().filter(|policy| !saved.has(*policy)) {
         surplus.remove(aws, name).await?;

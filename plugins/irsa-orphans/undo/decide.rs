@@ -46,7 +46,11 @@ pub fn decide(backup: &Backup, found: &Found) -> Result<Step> {
         .stack
         .as_ref()
         .filter(|live| live.from_backup && ["CREATE_IN_PROGRESS", "CREATE_COMPLETE"].contains(&live.status.as_str()));
-    if let Some(stack) = found.stack.as_ref().filter(|stack| stack.status == "DELETE_IN_PROGRESS") {
+    if let Some(stack) = found
+        .stack
+        .as_ref()
+        .filter(|stack| stack.status == "DELETE_IN_PROGRESS")
+    {
         let wait = format!(
             "aws cloudformation wait stack-delete-complete --stack-name {} --region {}",
             quote(&stack.id),
@@ -59,9 +63,19 @@ pub fn decide(backup: &Backup, found: &Found) -> Result<Step> {
         (Some(now), _) if now.id == saved.id => {
             let was_protected = backup.stack.as_ref().is_some_and(|stack| stack.termination_protection);
             let protect = was_protected
-                && found.stack.as_ref().is_some_and(|live| !live.protected && !live.status.starts_with("DELETE"));
+                && found
+                    .stack
+                    .as_ref()
+                    .is_some_and(|live| !live.protected && !live.status.starts_with("DELETE"));
             let whole = saved.policies().all(|policy| now.has(policy)) && !protect;
-            Ok(if whole { Step::Nothing } else { Step::Refill { now: Box::new(now.clone()), protect } })
+            Ok(if whole {
+                Step::Nothing
+            } else {
+                Step::Refill {
+                    now: Box::new(now.clone()),
+                    protect,
+                }
+            })
         }
         (Some(now), Some(Earlier::Finished(id))) if now.id == *id => Ok(Step::Nothing),
         (Some(now), Some(Earlier::Created(id))) if now.id == *id => Ok(Step::Finish(None)),
@@ -71,13 +85,19 @@ pub fn decide(backup: &Backup, found: &Found) -> Result<Step> {
             "a different role has the name {name}: its ID is {}, and the backup's is {}",
             now.id, saved.id
         ))
-        .hint(format!("nothing was changed; see whose it is with: aws iam get-role --role-name {}", quote(name)))),
+        .hint(format!(
+            "nothing was changed; see whose it is with: aws iam get-role --role-name {}",
+            quote(name)
+        ))),
         (None, _) => match (&found.stack, &backup.stack) {
-            (Some(live), Some(stack)) if live.id == stack.id => {
-                Err(Error::new(format!("role {name} is gone, but its stack {} remains ({})", stack.name, live.status))
-                    .hint("delete that stack, and run this again"))
-            }
-            (live, stack) => Ok(Step::Create { with_stack: stack.is_some() && live.is_none() }),
+            (Some(live), Some(stack)) if live.id == stack.id => Err(Error::new(format!(
+                "role {name} is gone, but its stack {} remains ({})",
+                stack.name, live.status
+            ))
+            .hint("delete that stack, and run this again")),
+            (live, stack) => Ok(Step::Create {
+                with_stack: stack.is_some() && live.is_none(),
+            }),
         },
     }
 }

@@ -58,14 +58,27 @@ async fn observe(aws: &Aws, backup: &Backup, marker: &Marker) -> Read<Found> {
         Some(saved) => live_stack(aws, backup, saved).await?,
         None => None,
     };
-    let role = role::read(aws, backup.role.arn.name()).await.read()?.map(|(_, role)| role);
-    Ok(Found { role, stack, earlier: marker.read() })
+    let role = role::read(aws, backup.role.arn.name())
+        .await
+        .read()?
+        .map(|(_, role)| role);
+    Ok(Found {
+        role,
+        stack,
+        earlier: marker.read(),
+    })
 }
 
 async fn live_stack(aws: &Aws, backup: &Backup, saved: &SavedStack) -> Read<Option<LiveStack>> {
-    let Some(live) = stack::live(aws, &backup.region, &saved.name).await? else { return Ok(None) };
+    let Some(live) = stack::live(aws, &backup.region, &saved.name).await? else {
+        return Ok(None);
+    };
     let id = live.stack_id().unwrap_or_default().to_owned();
-    let template = aws.template(&backup.region, &id).await.read()?.and_then(|text| serde_json::from_str(&text).ok());
+    let template = aws
+        .template(&backup.region, &id)
+        .await
+        .read()?
+        .and_then(|text| serde_json::from_str(&text).ok());
     Ok(Some(LiveStack {
         status: stack::status(&live).to_owned(),
         protected: live.enable_termination_protection().unwrap_or_default(),

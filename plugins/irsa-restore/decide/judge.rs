@@ -21,16 +21,27 @@ pub fn judge(
     // Among several roles, the one in use is the one that was meant.
     let candidate = match wanted.roles.as_slice() {
         [only] => Some(only),
-        several => several.iter().find(|it| current_role.is_some_and(|current| names(current, &it.arn))),
+        several => several
+            .iter()
+            .find(|it| current_role.is_some_and(|current| names(current, &it.arn))),
     };
     let role = candidate.map(|candidate| exact_arn(observation, candidate, current_role));
     let chain = role.as_ref().map(|role| {
         let declared = wanted.metadata.annotations.get(AUDIENCE_ANNOTATION).map(String::as_str);
-        let question =
-            Question::about(&wanted.name).with_role(role).with_audience(declared.or_else(|| live?.audience()));
+        let question = Question::about(&wanted.name)
+            .with_role(role)
+            .with_audience(declared.or_else(|| live?.audience()));
         chain::follow(&observation.inventory, &observation.cluster, question)
     });
-    let case = Case { request, observation, wanted, live, current_role, candidate, chain: chain.as_ref() };
+    let case = Case {
+        request,
+        observation,
+        wanted,
+        live,
+        current_role,
+        candidate,
+        chain: chain.as_ref(),
+    };
     let (status, reason, write) = case.status(role.as_ref());
     let dead_stack = wanted.dead_stack.as_ref().map(|stack| stack.name.clone());
     Judgement {
@@ -51,7 +62,11 @@ fn current_role<'a>(
     live: Option<&'a ServiceAccount>,
 ) -> Option<&'a str> {
     let mapped = match wanted.source {
-        Source::TrustPolicy => observation.cluster.webhook.whole().and_then(|map| map.role_of(&wanted.name)),
+        Source::TrustPolicy => observation
+            .cluster
+            .webhook
+            .whole()
+            .and_then(|map| map.role_of(&wanted.name)),
         Source::Stack | Source::File => None,
     };
     live.and_then(ServiceAccount::role).or(mapped)
@@ -71,7 +86,9 @@ fn exact_arn(observation: &Observation, candidate: &Candidate, current_role: Opt
 }
 
 fn names(annotation: &str, role: &RoleArn) -> bool {
-    role.account().role_meant_by(annotation).is_some_and(|meant| meant.same_role(role))
+    role.account()
+        .role_meant_by(annotation)
+        .is_some_and(|meant| meant.same_role(role))
 }
 
 struct Case<'a> {
@@ -101,7 +118,11 @@ impl Case<'_> {
     }
 
     fn skipped(&self) -> Option<Reason> {
-        let association = self.observation.cluster.associations.find(|it| it.service_account == self.wanted.name);
+        let association = self
+            .observation
+            .cluster
+            .associations
+            .find(|it| it.service_account == self.wanted.name);
         let associated = association.present().is_some();
         if self.wanted.role_only {
             Some(Reason::RoleOnly)
@@ -113,7 +134,12 @@ impl Case<'_> {
     }
 
     fn usable<'a>(&self, role: Option<&'a RoleArn>) -> Result<&'a RoleArn, Reason> {
-        let Wanted { name, roles, dead_stack, .. } = self.wanted;
+        let Wanted {
+            name,
+            roles,
+            dead_stack,
+            ..
+        } = self.wanted;
         if ServiceAccountName::new(&name.namespace, &name.name).is_none() {
             return Err(Reason::BadTag);
         }
@@ -136,7 +162,11 @@ impl Case<'_> {
     fn check_role(&self) -> Result<(), Reason> {
         let Some(chain) = self.chain else { return Ok(()) };
         let is_confirmed = chain.role == Link::Holds;
-        if let Some(status) = self.candidate.and_then(|it| it.doubtful.clone()).filter(|_| !is_confirmed) {
+        if let Some(status) = self
+            .candidate
+            .and_then(|it| it.doubtful.clone())
+            .filter(|_| !is_confirmed)
+        {
             return Err(Reason::StackUnusable(status));
         }
         match chain.role_fault() {
@@ -163,7 +193,13 @@ impl Case<'_> {
                 metadata.labels.insert(MANAGED_BY.to_owned(), "eksctl".to_owned());
             }
             let status = if conflict { Status::Conflict } else { Status::Missing };
-            return (status, Some(Write::Create { metadata, with_namespace: self.namespace().is_absent() }));
+            return (
+                status,
+                Some(Write::Create {
+                    metadata,
+                    with_namespace: self.namespace().is_absent(),
+                }),
+            );
         };
         let keep_differing = |wanted: &mut BTreeMap<String, String>, live: &BTreeMap<String, String>| {
             wanted.retain(|key, value| live.get(key) != Some(value));
@@ -179,7 +215,13 @@ impl Case<'_> {
             Some(_) if metadata == Metadata::default() => return (Status::Ok, None),
             Some(_) => Status::Drifted,
         };
-        (status, Some(Write::Patch { metadata, resource_version: live.resource_version.clone() }))
+        (
+            status,
+            Some(Write::Patch {
+                metadata,
+                resource_version: live.resource_version.clone(),
+            }),
+        )
     }
 
     /// A forgotten role may be a powerful one, so a trust policy alone is no reason to write.
@@ -200,7 +242,9 @@ impl Wanted {
     pub fn metadata_with(&self, role: &RoleArn) -> Metadata {
         let mut metadata = self.metadata.clone();
         metadata.labels.remove(MANAGED_BY);
-        metadata.annotations.insert(ROLE_ANNOTATION.to_owned(), role.to_string());
+        metadata
+            .annotations
+            .insert(ROLE_ANNOTATION.to_owned(), role.to_string());
         metadata
     }
 }

@@ -113,8 +113,14 @@ pub struct Metadata {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Write {
-    Create { metadata: Metadata, with_namespace: bool },
-    Patch { metadata: Metadata, resource_version: String },
+    Create {
+        metadata: Metadata,
+        with_namespace: bool,
+    },
+    Patch {
+        metadata: Metadata,
+        resource_version: String,
+    },
 }
 
 /// One ServiceAccount as it stands, and what would fix it.
@@ -134,7 +140,13 @@ pub struct Judgement {
 
 impl Judgement {
     pub fn creates_namespace(&self) -> bool {
-        matches!(self.write, Some(Write::Create { with_namespace: true, .. }))
+        matches!(
+            self.write,
+            Some(Write::Create {
+                with_namespace: true,
+                ..
+            })
+        )
     }
 
     pub fn has_its_role(&self, written: &Written) -> bool {
@@ -177,20 +189,39 @@ impl Item {
         self.judgement.has_its_role(&self.written)
     }
 
-    fn after(mut self, Repair { judgement, written, mut rolled }: Repair) -> Self {
+    fn after(
+        mut self,
+        Repair {
+            judgement,
+            written,
+            mut rolled,
+        }: Repair,
+    ) -> Self {
         if judgement.write.is_none() && judgement.status != Status::Ok {
             self.restart.clear();
         }
         for restart in &mut self.restart {
             restart.rolled = rolled.remove(&restart.reference);
         }
-        Self { judgement, written, ..self }
+        Self {
+            judgement,
+            written,
+            ..self
+        }
     }
 }
 
 impl Plan {
     pub fn after(self, repairs: Vec<Repair>) -> Self {
-        Self { items: self.items.into_iter().zip(repairs).map(|(item, repair)| item.after(repair)).collect(), ..self }
+        Self {
+            items: self
+                .items
+                .into_iter()
+                .zip(repairs)
+                .map(|(item, repair)| item.after(repair))
+                .collect(),
+            ..self
+        }
     }
 
     pub fn outcome(&self) -> Outcome {
@@ -201,7 +232,10 @@ impl Plan {
         Outcome {
             write_failed: self.items.iter().any(has_failed),
             has_gaps: !self.gaps.is_empty(),
-            work_left: self.items.iter().any(|item| !item.has_its_role() && item.judgement.status != Status::Skipped),
+            work_left: self
+                .items
+                .iter()
+                .any(|item| !item.has_its_role() && item.judgement.status != Status::Skipped),
         }
     }
 }
@@ -225,19 +259,39 @@ pub fn decide(request: &Request, observation: &Observation) -> Result<Plan, BadS
         let live = observation.cluster.service_accounts.get(&wanted.name).present();
         let judgement = judge(request, observation, &wanted, live);
         let restart = workloads.restarts(request, &wanted.name, &judgement, live);
-        items.push(Item { wanted, judgement, restart, written: Written::No });
+        items.push(Item {
+            wanted,
+            judgement,
+            restart,
+            written: Written::No,
+        });
     }
-    Ok(Plan { items, gaps: observation.gaps() })
+    Ok(Plan {
+        items,
+        gaps: observation.gaps(),
+    })
 }
 
 /// For a request that selects nothing.
 fn check_selection(request: &Request, observation: &Observation) -> Result<(), BadSelection> {
-    let unfiltered = wanted(&Request { filter: Filter::default(), ..request.clone() }, observation);
+    let unfiltered = wanted(
+        &Request {
+            filter: Filter::default(),
+            ..request.clone()
+        },
+        observation,
+    );
     if request.name.is_some() && unfiltered.is_empty() {
         return Err(BadSelection::NoSuchName(request.clone().into()));
     }
-    if !request.filter.includes_any(unfiltered.iter().map(|it| it.name.to_string())) {
+    if !request
+        .filter
+        .includes_any(unfiltered.iter().map(|it| it.name.to_string()))
+    {
         return Err(BadSelection::NothingIncluded(request.filter.clone().into()));
     }
-    request.name.clone().map_or(Ok(()), |name| Err(BadSelection::AllExcluded { name }))
+    request
+        .name
+        .clone()
+        .map_or(Ok(()), |name| Err(BadSelection::AllExcluded { name }))
 }

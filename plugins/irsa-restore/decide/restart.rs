@@ -41,13 +41,20 @@ pub fn controllers_to_read(wanted: &[Wanted], observation: &Observation) -> BTre
     let index = Index::new(observation);
     let doubtful = wanted.iter().flat_map(|wanted| {
         let live = observation.cluster.service_accounts.get(&wanted.name).present();
-        let roles = wanted
-            .roles
-            .iter()
-            .map(|it| observation.inventory.role(&it.arn).present().map_or(&it.arn, |role| &role.arn));
-        index.pods_of(&wanted.name).filter(move |pod| roles.clone().any(|role| is_stale(pod, None, role, live)))
+        let roles = wanted.roles.iter().map(|it| {
+            observation
+                .inventory
+                .role(&it.arn)
+                .present()
+                .map_or(&it.arn, |role| &role.arn)
+        });
+        index
+            .pods_of(&wanted.name)
+            .filter(move |pod| roles.clone().any(|role| is_stale(pod, None, role, live)))
     });
-    let owners: BTreeSet<_> = doubtful.filter_map(|pod| Some(pod.controller.as_ref()?.kind.as_str())).collect();
+    let owners: BTreeSet<_> = doubtful
+        .filter_map(|pod| Some(pod.controller.as_ref()?.kind.as_str()))
+        .collect();
     let needed =
         |kind: &Collection| owners.contains(kind.kind) || (*kind == DEPLOYMENTS && owners.contains(REPLICA_SETS.kind));
     CONTROLLERS.into_iter().filter(needed).collect()
@@ -70,8 +77,16 @@ impl<'a> Index<'a> {
                 pods.entry(&workload.service_account).or_default().push(workload);
             }
         }
-        let partly_unread = observation.cluster.workloads.values().any(|listing| !listing.is_whole());
-        Self { pods, controllers, partly_unread }
+        let partly_unread = observation
+            .cluster
+            .workloads
+            .values()
+            .any(|listing| !listing.is_whole());
+        Self {
+            pods,
+            controllers,
+            partly_unread,
+        }
     }
 
     fn pods_of(&self, account: &ServiceAccountName) -> impl Iterator<Item = &'a Workload> + use<'a, '_> {
@@ -86,7 +101,9 @@ impl<'a> Index<'a> {
         live: Option<&ServiceAccount>,
     ) -> Vec<Restart> {
         let healthy = judgement.status == Status::Ok || judgement.write.is_some();
-        let Some(role) = judgement.role.as_ref().filter(|_| healthy) else { return Vec::new() };
+        let Some(role) = judgement.role.as_ref().filter(|_| healthy) else {
+            return Vec::new();
+        };
         let mut restarts = BTreeMap::new();
         for pod in self.pods_of(account) {
             let (kind, name, template) = self.top_owner(pod);
@@ -107,7 +124,15 @@ impl<'a> Index<'a> {
                 Some(collection) => Ok(collection),
             };
             let reference = format!("{}/{name}", kind.to_ascii_lowercase());
-            restarts.insert(reference.clone(), Restart { reference, name: name.to_owned(), roll, rolled: None });
+            restarts.insert(
+                reference.clone(),
+                Restart {
+                    reference,
+                    name: name.to_owned(),
+                    roll,
+                    rolled: None,
+                },
+            );
         }
         restarts.into_values().collect()
     }
@@ -115,11 +140,18 @@ impl<'a> Index<'a> {
     /// The kind and name of what makes this pod, and the template that its successor would come from.
     fn top_owner(&self, pod: &'a Workload) -> (&'a str, &'a str, Option<&'a Workload>) {
         let find = |owner: &'a Controller| {
-            self.controllers.get(&(pod.namespace(), owner.kind.as_str(), owner.name.as_str())).copied()
+            self.controllers
+                .get(&(pod.namespace(), owner.kind.as_str(), owner.name.as_str()))
+                .copied()
         };
-        let Some(owner) = &pod.controller else { return (pod.kind, &pod.name, None) };
+        let Some(owner) = &pod.controller else {
+            return (pod.kind, &pod.name, None);
+        };
         let direct = find(owner);
-        match direct.filter(|it| it.kind == REPLICA_SETS.kind).and_then(|it| it.controller.as_ref()) {
+        match direct
+            .filter(|it| it.kind == REPLICA_SETS.kind)
+            .and_then(|it| it.controller.as_ref())
+        {
             Some(above) => (&above.kind, &above.name, find(above).or(direct)),
             None => (&owner.kind, &owner.name, direct),
         }
@@ -135,11 +167,20 @@ fn is_stale(pod: &Workload, template: Option<&Workload>, role: &RoleArn, live: O
             .any(|next| next.name == container.name && !next.skipped && next.role == RoleVariable::Unset),
         None => container.role != RoleVariable::Indirect,
     };
-    let containers: Vec<_> = pod.containers.iter().filter(|it| !it.skipped).filter(changeable).collect();
+    let containers: Vec<_> = pod
+        .containers
+        .iter()
+        .filter(|it| !it.skipped)
+        .filter(changeable)
+        .collect();
     // One container is enough: a sidecar that was added after the webhook ran never gets the role.
     let right = RoleVariable::Value(role.to_string());
     let has_credentials = pod.has_pod_identity || containers.iter().any(|container| container.role == right);
     // Its token is bound to an earlier ServiceAccount of the same name.
-    let predates = live.is_none_or(|live| pod.created.zip(live.created).is_some_and(|(pod, account)| pod < account));
+    let predates = live.is_none_or(|live| {
+        pod.created
+            .zip(live.created)
+            .is_some_and(|(pod, account)| pod < account)
+    });
     !containers.is_empty() && (!has_credentials || predates)
 }

@@ -42,7 +42,9 @@ fn denied() -> Failure {
 }
 
 fn whole<T>(listing: &mut Listing<T>) -> &mut T {
-    let Listing::Whole(value) = listing else { panic!("it was made unreadable") };
+    let Listing::Whole(value) = listing else {
+        panic!("it was made unreadable")
+    };
     value
 }
 
@@ -63,8 +65,14 @@ impl Scene {
             outputs: [("Role1".to_owned(), role_arn("team/web"))].into(),
         };
         let mut home = AwsAccount::new(arn("web").account());
-        home.stacks.insert("us-west-2".to_owned(), Listing::Whole(vec![Stack::new(stack, Timestamp::UNIX_EPOCH)]));
-        home.providers = Listing::Whole(vec![Provider { arn: String::new(), issuer: issuer.clone() }]);
+        home.stacks.insert(
+            "us-west-2".to_owned(),
+            Listing::Whole(vec![Stack::new(stack, Timestamp::UNIX_EPOCH)]),
+        );
+        home.providers = Listing::Whole(vec![Provider {
+            arn: String::new(),
+            issuer: issuer.clone(),
+        }]);
         let eks = EksName::new("prod", "us-west-2");
         let mut cluster = Cluster::new(ClusterIdentity::new("prod", "prod", Some(issuer), Some(eks)));
         let mut live = ServiceAccount::default();
@@ -72,9 +80,19 @@ impl Scene {
         cluster.service_accounts = Listing::Whole([(web(), live)].into());
         cluster.namespaces = Listing::Whole([("app".to_owned(), Namespace::default())].into());
         cluster.webhook = Listing::Whole(WebhookMap::default());
-        let seen = Observation { inventory: Inventory::new(home, Vec::new()), cluster };
-        let mut scene = Self { request: Request::default(), seen };
-        change(scene.iam(Observed::Present(role("team/web", trusts("app/web", PROD)))).annotate(&role_arn("team/web")));
+        let seen = Observation {
+            inventory: Inventory::new(home, Vec::new()),
+            cluster,
+        };
+        let mut scene = Self {
+            request: Request::default(),
+            seen,
+        };
+        change(
+            scene
+                .iam(Observed::Present(role("team/web", trusts("app/web", PROD))))
+                .annotate(&role_arn("team/web")),
+        );
         scene
     }
 
@@ -101,7 +119,9 @@ impl Scene {
     }
 
     fn annotate(&mut self, role: &str) -> &mut Self {
-        self.live().annotations.insert(ROLE_ANNOTATION.to_owned(), role.to_owned());
+        self.live()
+            .annotations
+            .insert(ROLE_ANNOTATION.to_owned(), role.to_owned());
         self
     }
 
@@ -129,7 +149,9 @@ impl Scene {
     /// Terraform's way: no stack, only these roles that trust it.
     fn trusted_by(&mut self, names: &[&str]) -> &mut Self {
         self.stacks().clear();
-        let roles = names.iter().map(|name| (arn(name).key(), role(name, trusts("app/web", PROD))));
+        let roles = names
+            .iter()
+            .map(|name| (arn(name).key(), role(name, trusts("app/web", PROD))));
         self.home().roles = Listing::Whole(roles.collect());
         self.request.from_trust_policies = true;
         self
@@ -146,12 +168,22 @@ impl Scene {
             let mut workload = Workload::new(kinds[index], "x", web());
             workload.controller = kinds.get(index + 1).map(|kind| Controller::new(kind, "x"));
             workload.created = second(100);
-            workload.containers =
-                [Container { name: "app".to_owned(), role: RoleVariable::Unset, skipped: false }].into();
+            workload.containers = [Container {
+                name: "app".to_owned(),
+                role: RoleVariable::Unset,
+                skipped: false,
+            }]
+            .into();
             workload
         });
-        self.seen.cluster.workloads.insert(PODS, Listing::Whole(chain.next().into_iter().collect()));
-        self.seen.cluster.workloads.insert(DEPLOYMENTS, Listing::Whole(chain.collect()));
+        self.seen
+            .cluster
+            .workloads
+            .insert(PODS, Listing::Whole(chain.next().into_iter().collect()));
+        self.seen
+            .cluster
+            .workloads
+            .insert(DEPLOYMENTS, Listing::Whole(chain.collect()));
         self
     }
 
@@ -165,7 +197,9 @@ impl Scene {
     }
 
     fn top(&mut self) -> &mut Workload {
-        whole(self.seen.cluster.workloads.get_mut(&DEPLOYMENTS).unwrap()).last_mut().unwrap()
+        whole(self.seen.cluster.workloads.get_mut(&DEPLOYMENTS).unwrap())
+            .last_mut()
+            .unwrap()
     }
 
     fn item(&self) -> Item {
@@ -184,13 +218,18 @@ fn check(cases: &[Case], describe: impl Fn(Item) -> String) {
 fn check_statuses(cases: &[Case]) {
     check(cases, |Item { judgement, .. }| {
         let write = judgement.write.map(|write| match write {
-            Write::Create { with_namespace: true, .. } => "create+namespace",
+            Write::Create {
+                with_namespace: true, ..
+            } => "create+namespace",
             Write::Create { .. } => "create",
             Write::Patch { .. } => "patch",
         });
-        let words =
-            [Some(&*common::output::text::code(&judgement.status)), judgement.reason.map(|it| it.code()), write]
-                .map(|it| it.map(str::to_owned));
+        let words = [
+            Some(&*common::output::text::code(&judgement.status)),
+            judgement.reason.map(|it| it.code()),
+            write,
+        ]
+        .map(|it| it.map(str::to_owned));
         words.into_iter().flatten().collect::<Vec<_>>().join(" ")
     });
 }
@@ -213,10 +252,16 @@ fn repairs() {
         ("ok", |s| s.file().labels = pair(MANAGED_BY, "eksctl")),
         ("conflict", |s| _ = s.annotate(&role_arn("other"))),
         ("conflict", |s| _ = s.annotate("arn:aws:iam::999:role/team/web")),
-        ("conflict patch", |s| s.annotate(&role_arn("other")).request.override_existing = true),
+        ("conflict patch", |s| {
+            s.annotate(&role_arn("other")).request.override_existing = true
+        }),
         ("ok", |s| s.file().attach_role = Some(arn("WEB"))),
-        ("ok", |s| s.iam(Observed::Unreadable(denied())).file().attach_role = Some(arn("web"))),
-        ("missing create+namespace", |s| s.without_namespace().request.create_namespace = true),
+        ("ok", |s| {
+            s.iam(Observed::Unreadable(denied())).file().attach_role = Some(arn("web"))
+        }),
+        ("missing create+namespace", |s| {
+            s.without_namespace().request.create_namespace = true
+        }),
         ("missing create+namespace", |s| _ = s.without_namespace().file()),
     ]);
 }
@@ -225,7 +270,9 @@ fn repairs() {
 fn skipped_comes_before_blocked() {
     check_statuses(&[
         ("skipped role-only", |s| s.iam(Observed::Absent).file().role_only = true),
-        ("skipped pod-identity", |s| _ = s.annotate("").iam(Observed::Absent).associate()),
+        ("skipped pod-identity", |s| {
+            _ = s.annotate("").iam(Observed::Absent).associate()
+        }),
         ("ok", |s| _ = s.associate()),
         ("skipped existing-only", |s| s.delete().request.existing_only = true),
         ("unannotated patch", |s| s.annotate("").request.existing_only = true),
@@ -235,21 +282,38 @@ fn skipped_comes_before_blocked() {
 #[test]
 fn blocked_comes_before_ok() {
     check_statuses(&[
-        ("blocked no-stack", |s| (_, *s.stacks()) = (s.file().role_only, Vec::new())),
+        ("blocked no-stack", |s| {
+            (_, *s.stacks()) = (s.file().role_only, Vec::new())
+        }),
         ("blocked stack-unusable", |s| s.stacks()[0].outputs.clear()),
-        ("blocked stack-unusable", |s| s.stacks()[0].status = StackStatus::new("DELETE_FAILED")),
-        ("blocked stack-unusable", |s| s.stacks()[0].purpose = Purpose::ServiceAccount("../x".to_owned())),
-        ("ok", |s| s.stacks()[0].status = StackStatus::new("UPDATE_ROLLBACK_FAILED")),
+        ("blocked stack-unusable", |s| {
+            s.stacks()[0].status = StackStatus::new("DELETE_FAILED")
+        }),
+        ("blocked stack-unusable", |s| {
+            s.stacks()[0].purpose = Purpose::ServiceAccount("../x".to_owned())
+        }),
+        ("ok", |s| {
+            s.stacks()[0].status = StackStatus::new("UPDATE_ROLLBACK_FAILED")
+        }),
         ("blocked stack-unusable", |s| {
             s.iam(Observed::Unreadable(denied())).stacks()[0].status = StackStatus::new("UPDATE_FAILED")
         }),
         ("blocked role-missing", |s| _ = s.iam(Observed::Absent)),
-        ("blocked provider-missing", |s| s.home().providers = Listing::Whole(Vec::new())),
-        ("blocked untrusted", |s| _ = s.iam(Observed::Present(role("web", trusts("app/web", DEAD))))),
-        ("blocked untrusted", |s| s.file().annotations = pair("eks.amazonaws.com/audience", "other")),
+        ("blocked provider-missing", |s| {
+            s.home().providers = Listing::Whole(Vec::new())
+        }),
+        ("blocked untrusted", |s| {
+            _ = s.iam(Observed::Present(role("web", trusts("app/web", DEAD))))
+        }),
+        ("blocked untrusted", |s| {
+            s.file().annotations = pair("eks.amazonaws.com/audience", "other")
+        }),
         ("blocked namespace-missing", |s| _ = s.without_namespace()),
         ("blocked namespace-terminating", |s| {
-            whole(&mut s.seen.cluster.namespaces).get_mut("app").unwrap().is_terminating = true
+            whole(&mut s.seen.cluster.namespaces)
+                .get_mut("app")
+                .unwrap()
+                .is_terminating = true
         }),
     ]);
 }
@@ -259,9 +323,17 @@ fn what_cannot_be_read_or_judged_does_not_block() {
     check_statuses(&[
         ("missing create", |s| _ = s.delete().iam(Observed::Unreadable(denied()))),
         ("missing create", |s| s.delete().home().named_roles.clear()),
-        ("missing create", |s| s.delete().home().providers = Listing::Unreadable(denied())),
-        ("missing create", |s| s.delete().seen.cluster.namespaces = Listing::Unreadable(denied())),
-        ("missing create", |s| _ = s.delete().iam(Observed::Present(role("web", serde_json::json!("junk"))))),
+        ("missing create", |s| {
+            s.delete().home().providers = Listing::Unreadable(denied())
+        }),
+        ("missing create", |s| {
+            s.delete().seen.cluster.namespaces = Listing::Unreadable(denied())
+        }),
+        ("missing create", |s| {
+            _ = s
+                .delete()
+                .iam(Observed::Present(role("web", serde_json::json!("junk"))))
+        }),
     ]);
 }
 
@@ -275,8 +347,12 @@ fn a_trust_policy_alone_needs_confirming() {
         ("ok", |s| _ = s.trusted_by(&["other", "team/web"])),
         ("blocked unconfirmed", |s| _ = s.trusted_by(&["team/web"]).delete()),
         ("missing create", |s| _ = s.trusted_by(&["team/web"]).delete().select()),
-        ("blocked ambiguous", |s| _ = s.trusted_by(&["other", "team/web"]).delete().select()),
-        ("ok", |s| s.trusted_by(&["team/web"]).annotate("").seen.cluster.webhook = mapped("*/web", "team/web")),
+        ("blocked ambiguous", |s| {
+            _ = s.trusted_by(&["other", "team/web"]).delete().select()
+        }),
+        ("ok", |s| {
+            s.trusted_by(&["team/web"]).annotate("").seen.cluster.webhook = mapped("*/web", "team/web")
+        }),
         ("conflict", |s| {
             s.trusted_by(&["team/web"]).annotate("").select().seen.cluster.webhook = mapped("app/web", "other")
         }),
@@ -305,13 +381,19 @@ fn owners() {
     let cases: &[Case] = &[
         ("None", |s| s.live().labels = pair(MANAGED_BY, "eksctl")),
         ("Some(Helm(None))", |s| s.live().labels = pair(MANAGED_BY, "Helm")),
-        ("Some(FluxKustomization(\"apps\"))", |s| s.live().labels = pair("kustomize.toolkit.fluxcd.io/name", "apps")),
-        ("Some(FluxHelmRelease(\"shop\"))", |s| s.live().labels = pair("helm.toolkit.fluxcd.io/name", "shop")),
+        ("Some(FluxKustomization(\"apps\"))", |s| {
+            s.live().labels = pair("kustomize.toolkit.fluxcd.io/name", "apps")
+        }),
+        ("Some(FluxHelmRelease(\"shop\"))", |s| {
+            s.live().labels = pair("helm.toolkit.fluxcd.io/name", "shop")
+        }),
         ("Some(ArgoCd(\"shop\"))", |s| {
             s.live().annotations = pair("argocd.argoproj.io/tracking-id", "shop:/ServiceAccount:app/web")
         }),
         ("Some(EksAddon)", |s| s.live().field_managers = vec!["eks".to_owned()]),
-        ("Some(Operator(\"Kafka/main\"))", |s| s.live().owner = Some("Kafka/main".to_owned())),
+        ("Some(Operator(\"Kafka/main\"))", |s| {
+            s.live().owner = Some("Kafka/main".to_owned())
+        }),
     ];
     check(cases, |item| format!("{:?}", item.judgement.owner));
 }
@@ -327,12 +409,16 @@ fn restarts_are_for_pods_that_a_restart_would_help() {
         ("rollout/x", |s| _ = s.runs(&["Pod", "ReplicaSet", "Rollout"])),
         ("", |s| _ = s.runs(DEPLOYED).inject("team/web")),
         ("deployment/x", |s| _ = s.runs(DEPLOYED).inject("other")),
-        ("deployment/x", |s| s.runs(DEPLOYED).inject("team/web").pod().created = second(99)),
+        ("deployment/x", |s| {
+            s.runs(DEPLOYED).inject("team/web").pod().created = second(99)
+        }),
         ("deployment/x", |s| _ = s.runs(DEPLOYED).inject("team/web").delete()),
         ("", |s| s.runs(DEPLOYED).pod().has_pod_identity = true),
         ("", |s| s.runs(DEPLOYED).pod().containers[0].skipped = true),
         ("", |s| s.runs(DEPLOYED).pod().state = State::Terminating),
-        ("", |s| s.runs(DEPLOYED).inject("other").top().containers[0].role = RoleVariable::Value(role_arn("other"))),
+        ("", |s| {
+            s.runs(DEPLOYED).inject("other").top().containers[0].role = RoleVariable::Value(role_arn("other"))
+        }),
         ("", |s| s.runs(DEPLOYED).pod().containers[0].name = "sidecar".to_owned()),
         ("", |s| _ = s.runs(DEPLOYED).iam(Observed::Absent)),
         ("", |s| _ = s.runs(DEPLOYED).annotate(&role_arn("other"))),
@@ -359,15 +445,28 @@ fn rolling_needs_a_checked_role_and_spares_kube_system() {
     assert_eq!(roll(|_| {}), Ok("Deployment"));
     assert_eq!(roll(|s| s.request.restart = false), Err(NotRolled::NotAsked));
     assert_eq!(
-        roll(|s| _ = s.seen.cluster.workloads.insert(DEPLOYMENTS, Listing::Unreadable(denied()))),
+        roll(|s| _ = s
+            .seen
+            .cluster
+            .workloads
+            .insert(DEPLOYMENTS, Listing::Unreadable(denied()))),
         Err(NotRolled::TemplateUnread)
     );
     assert_eq!(roll(|s| s.top().state = State::Paused), Err(NotRolled::Paused));
     assert_eq!(roll(|s| _ = s.runs(&["Pod"])), Err(NotRolled::Kind));
-    assert_eq!(roll(|s| _ = s.iam(Observed::Unreadable(denied()))), Err(NotRolled::RoleUnchecked));
-    assert_eq!(roll(|s| s.home().providers = Listing::Unreadable(denied())), Err(NotRolled::RoleUnchecked));
+    assert_eq!(
+        roll(|s| _ = s.iam(Observed::Unreadable(denied()))),
+        Err(NotRolled::RoleUnchecked)
+    );
+    assert_eq!(
+        roll(|s| s.home().providers = Listing::Unreadable(denied())),
+        Err(NotRolled::RoleUnchecked)
+    );
     assert_eq!(roll(|s| _ = in_kube_system(s)), Err(NotRolled::KubeSystem));
-    assert_eq!(roll(|s| in_kube_system(s).request.namespace = Some("kube-system".to_owned())), Ok("DaemonSet"));
+    assert_eq!(
+        roll(|s| in_kube_system(s).request.namespace = Some("kube-system".to_owned())),
+        Ok("DaemonSet")
+    );
 }
 
 fn keys() -> impl Strategy<Value = BTreeMap<String, String>> {

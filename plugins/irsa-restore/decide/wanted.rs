@@ -38,15 +38,29 @@ pub struct Candidate {
 /// In order of namespace and name, narrowed as asked.
 pub fn wanted(request: &Request, observation: &Observation) -> Vec<Wanted> {
     let mut stacked = BTreeMap::new();
-    for stack in observation.inventory.home.stacks_seen().filter(|stack| observation.cluster.identity.has_stack(stack))
+    for stack in observation
+        .inventory
+        .home
+        .stacks_seen()
+        .filter(|stack| observation.cluster.identity.has_stack(stack))
     {
         if let Purpose::ServiceAccount(tag) = &stack.purpose {
             let (namespace, name) = tag.split_once('/').unwrap_or(("", tag));
-            let name = ServiceAccountName { namespace: namespace.to_owned(), name: name.to_owned() };
-            stacked.entry(name.clone()).or_insert_with(|| Wanted::new(name, Source::Stack)).add(stack);
+            let name = ServiceAccountName {
+                namespace: namespace.to_owned(),
+                name: name.to_owned(),
+            };
+            stacked
+                .entry(name.clone())
+                .or_insert_with(|| Wanted::new(name, Source::Stack))
+                .add(stack);
         }
     }
-    let mut trusted = if request.from_trust_policies { from_trust_policies(observation) } else { BTreeMap::new() };
+    let mut trusted = if request.from_trust_policies {
+        from_trust_policies(observation)
+    } else {
+        BTreeMap::new()
+    };
     trusted.retain(|name, _| !stacked.contains_key(name));
     let mut all = match &request.declared {
         None => stacked,
@@ -54,14 +68,31 @@ pub fn wanted(request: &Request, observation: &Observation) -> Vec<Wanted> {
             let entries = declared.iter().map(|entry| {
                 let mut wanted = Wanted::new(entry.name.clone(), Source::File);
                 if let Some(arn) = entry.attach_role.clone() {
-                    wanted.roles.push(Candidate { arn, stack: None, doubtful: None });
+                    wanted.roles.push(Candidate {
+                        arn,
+                        stack: None,
+                        doubtful: None,
+                    });
                 } else if let Some(stacked) = stacked.remove(&entry.name) {
-                    wanted = Wanted { source: Source::File, ..stacked };
+                    wanted = Wanted {
+                        source: Source::File,
+                        ..stacked
+                    };
                 } else if let Some(trusted) = trusted.remove(&entry.name) {
                     wanted = trusted;
                 }
-                let metadata = Metadata { labels: entry.labels.clone(), annotations: entry.annotations.clone() };
-                (entry.name.clone(), Wanted { metadata, role_only: entry.role_only, ..wanted })
+                let metadata = Metadata {
+                    labels: entry.labels.clone(),
+                    annotations: entry.annotations.clone(),
+                };
+                (
+                    entry.name.clone(),
+                    Wanted {
+                        metadata,
+                        role_only: entry.role_only,
+                        ..wanted
+                    },
+                )
             });
             entries.collect()
         }
@@ -69,7 +100,9 @@ pub fn wanted(request: &Request, observation: &Observation) -> Vec<Wanted> {
     for (name, wanted) in trusted {
         all.entry(name).or_insert(wanted);
     }
-    all.into_values().filter(|wanted| request.covers(&wanted.name)).collect()
+    all.into_values()
+        .filter(|wanted| request.covers(&wanted.name))
+        .collect()
 }
 
 impl Request {
@@ -78,7 +111,9 @@ impl Request {
     }
 
     fn covers(&self, account: &ServiceAccountName) -> bool {
-        self.namespace.as_ref().is_none_or(|namespace| *namespace == account.namespace)
+        self.namespace
+            .as_ref()
+            .is_none_or(|namespace| *namespace == account.namespace)
             && self.name.as_ref().is_none_or(|name| *name == account.name)
             && self.filter.admits(&account.to_string())
     }
@@ -86,7 +121,14 @@ impl Request {
 
 impl Wanted {
     fn new(name: ServiceAccountName, source: Source) -> Self {
-        Self { name, source, metadata: Metadata::default(), role_only: false, roles: Vec::new(), dead_stack: None }
+        Self {
+            name,
+            source,
+            metadata: Metadata::default(),
+            role_only: false,
+            roles: Vec::new(),
+            dead_stack: None,
+        }
     }
 
     fn add(&mut self, stack: &Stack) {
@@ -110,12 +152,20 @@ fn from_trust_policies(observation: &Observation) -> BTreeMap<ServiceAccountName
         let grants = role.trust.grants().into_iter();
         let ours = grants.filter(|grant| observation.cluster.identity.has_issuer(&grant.issuer));
         for name in ours.flat_map(|grant| grant.named) {
-            let wanted = found.entry(name.clone()).or_insert_with(|| Wanted::new(name, Source::TrustPolicy));
+            let wanted = found
+                .entry(name.clone())
+                .or_insert_with(|| Wanted::new(name, Source::TrustPolicy));
             if wanted.roles.iter().all(|known| known.arn != role.arn) {
-                wanted.roles.push(Candidate { arn: role.arn.clone(), stack: None, doubtful: None });
+                wanted.roles.push(Candidate {
+                    arn: role.arn.clone(),
+                    stack: None,
+                    doubtful: None,
+                });
             }
         }
     }
-    found.values_mut().for_each(|wanted| wanted.roles.sort_by(|a, b| a.arn.cmp(&b.arn)));
+    found
+        .values_mut()
+        .for_each(|wanted| wanted.roles.sort_by(|a, b| a.arn.cmp(&b.arn)));
     found
 }

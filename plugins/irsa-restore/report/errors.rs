@@ -18,8 +18,16 @@ impl From<BadSelection> for Error {
 
 fn no_such_name(request: &Request) -> Error {
     let name = request.name.as_deref().unwrap_or_default();
-    let place = request.namespace.as_ref().map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
-    let source = if request.declared.is_some() { "the config file lists" } else { "this cluster's stacks name" };
+    let place = request
+        .namespace
+        .as_ref()
+        .map(|namespace| format!(" in namespace {namespace}"))
+        .unwrap_or_default();
+    let source = if request.declared.is_some() {
+        "the config file lists"
+    } else {
+        "this cluster's stacks name"
+    };
     let error =
         Error::new(format!("{source} no ServiceAccount {name}{place}")).hint("run without --name to see them all");
     if request.from_trust_policies {

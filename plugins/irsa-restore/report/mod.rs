@@ -68,7 +68,12 @@ pub fn report(settings: &Settings, connection: &Connection, plan: &Plan) -> Resu
 
 impl Wording<'_> {
     fn row<'a>(&self, item: &'a Item) -> Row<'a> {
-        let Item { wanted, judgement, restart, written } = item;
+        let Item {
+            wanted,
+            judgement,
+            restart,
+            written,
+        } = item;
         let restarted = restart.iter().filter(|it| it.rolled == Some(Ok(())));
         Row {
             namespace: &wanted.name.namespace,
@@ -96,14 +101,36 @@ impl Wording<'_> {
         let is_wide = self.settings.format == Format::Wide;
         let shows_all = is_wide || request.name.is_some() || request.filter.has_include();
         let mut table = Table::new(if is_wide {
-            &["NAMESPACE", "NAME", "STATUS", "ACTION", "REASON", "ROLE", "STACK", "RESTART"]
+            &[
+                "NAMESPACE",
+                "NAME",
+                "STATUS",
+                "ACTION",
+                "REASON",
+                "ROLE",
+                "STACK",
+                "RESTART",
+            ]
         } else {
             &["NAMESPACE", "NAME", "STATUS", "ACTION", "ROLE", "REASON"]
         });
-        for row in rows.iter().filter(|row| shows_all || row.status != Status::Ok || !row.restart.is_empty()) {
-            let mut cells = vec![row.namespace.to_owned(), row.name.to_owned(), code(&row.status), action(row.item)];
+        for row in rows
+            .iter()
+            .filter(|row| shows_all || row.status != Status::Ok || !row.restart.is_empty())
+        {
+            let mut cells = vec![
+                row.namespace.to_owned(),
+                row.name.to_owned(),
+                code(&row.status),
+                action(row.item),
+            ];
             if is_wide {
-                cells.extend([code(&row.reason), code(&row.role_arn), code(&row.stack), row.restart.join(",")]);
+                cells.extend([
+                    code(&row.reason),
+                    code(&row.role_arn),
+                    code(&row.stack),
+                    row.restart.join(","),
+                ]);
             } else {
                 cells.extend([code(&row.role_arn.map(RoleArn::name)), code(&row.reason)]);
             }
@@ -114,7 +141,11 @@ impl Wording<'_> {
 
     fn summary(&self, rows: &[Row<'_>]) -> String {
         let with_result = |result| rows.iter().filter(|row| row.result == Some(result)).count();
-        let left = |status| rows.iter().filter(|row| row.result.is_none() && row.status == status).count();
+        let left = |status| {
+            rows.iter()
+                .filter(|row| row.result.is_none() && row.status == status)
+                .count()
+        };
         let restarted: usize = rows.iter().map(|row| row.restarted.len()).sum();
         let waiting = rows.iter().map(|row| row.restart.len()).sum::<usize>() - restarted;
         let counts = tally(&[
@@ -125,8 +156,22 @@ impl Wording<'_> {
             (left(Status::Blocked), "blocked"),
             (left(Status::Skipped), "skipped"),
             (left(Status::Ok), "ok"),
-            (restarted, if restarted == 1 { "workload restarted" } else { "workloads restarted" }),
-            (waiting, if waiting == 1 { "workload needs a restart" } else { "workloads need a restart" }),
+            (
+                restarted,
+                if restarted == 1 {
+                    "workload restarted"
+                } else {
+                    "workloads restarted"
+                },
+            ),
+            (
+                waiting,
+                if waiting == 1 {
+                    "workload needs a restart"
+                } else {
+                    "workloads need a restart"
+                },
+            ),
         ]);
         let is_from_stacks_alone = self.settings.file_name.is_none() && !self.settings.request.from_trust_policies;
         match counts {
@@ -160,15 +205,22 @@ fn action(item: &Item) -> String {
 
 fn manifests(items: &[Item]) -> Result<String> {
     let mut documents = Vec::new();
-    for item in items.iter().filter(|item| !matches!(item.judgement.status, Status::Blocked | Status::Skipped)) {
-        let (wanted, Some(role)) = (&item.wanted, &item.judgement.role) else { continue };
+    for item in items
+        .iter()
+        .filter(|item| !matches!(item.judgement.status, Status::Blocked | Status::Skipped))
+    {
+        let (wanted, Some(role)) = (&item.wanted, &item.judgement.role) else {
+            continue;
+        };
         let mut metadata = json!({"name": wanted.name.name, "namespace": wanted.name.namespace});
         let keys = wanted.metadata_with(role);
         if !keys.labels.is_empty() {
             metadata["labels"] = json!(keys.labels);
         }
         metadata["annotations"] = json!(keys.annotations);
-        documents.push(report::yaml(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}))?);
+        documents.push(report::yaml(
+            &json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}),
+        )?);
     }
     Ok(documents.join("---\n"))
 }

@@ -14,30 +14,41 @@ pub(super) struct Problem {
 
 impl Problem {
     fn new(in_full: String, in_general: &str) -> Self {
-        Self { in_full, in_general: in_general.to_owned() }
+        Self {
+            in_full,
+            in_general: in_general.to_owned(),
+        }
     }
 
     fn always(text: impl ToString) -> Self {
-        Self { in_full: text.to_string(), in_general: text.to_string() }
+        Self {
+            in_full: text.to_string(),
+            in_general: text.to_string(),
+        }
     }
 }
 
 pub(super) fn problem(item: &Item) -> Option<Problem> {
     let judgement = &item.judgement;
     if let Written::Failed(failure) = &item.written {
-        return Some(Problem::new(failure.to_string(), &format!("{} failed.", failure.action)));
+        return Some(Problem::new(
+            failure.to_string(),
+            &format!("{} failed.", failure.action),
+        ));
     }
     if let Some(reason) = &judgement.reason {
         return not_repaired(item, reason);
     }
     let current = judgement.current_role.as_deref().unwrap_or_default();
     match (judgement.status, &judgement.write) {
-        (Status::Conflict, None) => {
-            Some(Problem::new(format!("it names another role, {current}."), "it names another role."))
-        }
-        (Status::Conflict, Some(_)) => {
-            Some(Problem::new(format!("the role to replace is {current}."), "it has a role to replace."))
-        }
+        (Status::Conflict, None) => Some(Problem::new(
+            format!("it names another role, {current}."),
+            "it names another role.",
+        )),
+        (Status::Conflict, Some(_)) => Some(Problem::new(
+            format!("the role to replace is {current}."),
+            "it has a role to replace.",
+        )),
         (Status::Drifted, Some(Write::Patch { metadata, .. })) => Some(Problem::new(
             format!("it differs in {}.", differences(metadata, current)),
             "it differs in labels or annotations.",
@@ -63,9 +74,9 @@ fn not_repaired(item: &Item, reason: &Reason) -> Option<Problem> {
         Reason::PodIdentity => Problem::always("it has a Pod Identity association, which needs no annotation."),
         Reason::NoStack => Problem::always("the file lists it, but it has no stack and no attachRoleARN."),
         Reason::StackUnusable(status) if status.is_in_progress() => Problem::always(format!("its stack is {status}.")),
-        Reason::StackUnusable(status) => {
-            Problem::always(format!("its stack is {status}, and gives no role that can be relied on."))
-        }
+        Reason::StackUnusable(status) => Problem::always(format!(
+            "its stack is {status}, and gives no role that can be relied on."
+        )),
         Reason::BadTag => Problem::always("its stack's iamserviceaccount-name tag is not a valid namespace/name."),
         Reason::RoleMissing if item.judgement.stack.is_some() => Problem::new(
             format!("role {role} was deleted, though its stack remains."),
@@ -83,9 +94,10 @@ fn not_repaired(item: &Item, reason: &Reason) -> Option<Problem> {
                 "several roles could be its own.",
             )
         }
-        Reason::NamespaceMissing => {
-            Problem::new(format!("namespace {namespace} does not exist."), "its namespace does not exist.")
-        }
+        Reason::NamespaceMissing => Problem::new(
+            format!("namespace {namespace} does not exist."),
+            "its namespace does not exist.",
+        ),
         Reason::NamespaceTerminating => Problem::always(format!("namespace {namespace} is being deleted.")),
         Reason::Unconfirmed => Problem::new(
             format!("only the trust policy of {role} names it, and a forgotten role may be a powerful one."),
@@ -100,9 +112,14 @@ fn not_repaired(item: &Item, reason: &Reason) -> Option<Problem> {
 impl Wording<'_> {
     /// For items that share a problem.
     pub(super) fn cure(&self, items: &[&Item]) -> Remedy {
-        let Some(first) = items.first() else { return Remedy::new() };
+        let Some(first) = items.first() else {
+            return Remedy::new();
+        };
         match (&first.written, &first.judgement.reason) {
-            (Written::Failed(failure), _) => failure.hint().map(|hint| Remedy::new().comment(hint)).unwrap_or_default(),
+            (Written::Failed(failure), _) => failure
+                .hint()
+                .map(|hint| Remedy::new().comment(hint))
+                .unwrap_or_default(),
             (_, Some(reason)) => self.unblock(reason, first, items),
             _ if first.judgement.status == Status::Conflict && first.judgement.write.is_none() => {
                 self.offer_again("To replace it:", items, "--override-existing-serviceaccounts --approve")
@@ -114,8 +131,9 @@ impl Wording<'_> {
     fn unblock(&self, reason: &Reason, first: &Item, items: &[&Item]) -> Remedy {
         let destination = &self.connection.destination;
         let say = |prose: &str| Remedy::new().comment(prose);
-        let events =
-            destination.aws("cloudformation describe-stack-events").options("--stack-name", &first.judgement.stack);
+        let events = destination
+            .aws("cloudformation describe-stack-events")
+            .options("--stack-name", &first.judgement.stack);
         let role_name = first.judgement.role.as_ref().map(|role| role.name());
         match reason {
             Reason::RoleOnly | Reason::ExistingOnly | Reason::PodIdentity => Remedy::new(),
@@ -146,14 +164,21 @@ impl Wording<'_> {
                     Some(again) => say("If the app is coming back:").run(again.flag("--create-namespace --approve")),
                     None => say("If the app is coming back, add --create-namespace."),
                 };
-                create.comment("If it is gone for good, this finds its role:").offer(destination.plugin("irsa orphans"))
+                create
+                    .comment("If it is gone for good, this finds its role:")
+                    .offer(destination.plugin("irsa orphans"))
             }
-            Reason::NamespaceTerminating => say("Run this again once it is gone. To see what holds it:")
-                .offer(destination.kubectl("describe namespace").arg(&first.wanted.name.namespace)),
+            Reason::NamespaceTerminating => say("Run this again once it is gone. To see what holds it:").offer(
+                destination
+                    .kubectl("describe namespace")
+                    .arg(&first.wanted.name.namespace),
+            ),
             Reason::Unconfirmed => self.offer_again("If it should have that role:", items, "--approve"),
-            Reason::MappingUnread => {
-                self.offer_again("To annotate it anyway:", items, "--override-existing-serviceaccounts --approve")
-            }
+            Reason::MappingUnread => self.offer_again(
+                "To annotate it anyway:",
+                items,
+                "--override-existing-serviceaccounts --approve",
+            ),
         }
     }
 
@@ -170,8 +195,15 @@ impl Wording<'_> {
             return None;
         }
         let is_from_trust_policy = items.iter().any(|item| item.wanted.source == Source::TrustPolicy);
-        let restore = self.connection.destination.plugin("irsa restore").options("-f", &self.settings.file_name);
+        let restore = self
+            .connection
+            .destination
+            .plugin("irsa restore")
+            .options("-f", &self.settings.file_name);
         let names: Vec<_> = items.iter().map(|item| &item.wanted.name).collect();
-        Some(remedies::only(restore.flag_if(is_from_trust_policy, "--from-trust-policies"), &names))
+        Some(remedies::only(
+            restore.flag_if(is_from_trust_policy, "--from-trust-policies"),
+            &names,
+        ))
     }
 }

@@ -61,7 +61,11 @@ impl Observation {
     }
 
     pub fn groups_seen(&self) -> impl Iterator<Item = &LiveGroup> {
-        self.managed.seen().chain(self.self_managed.seen()).chain(self.fargate.seen()).chain(&self.auto_mode)
+        self.managed
+            .seen()
+            .chain(self.self_managed.seen())
+            .chain(self.fargate.seen())
+            .chain(&self.auto_mode)
     }
 
     pub(super) fn rows_seen(&self) -> &[Row] {
@@ -72,12 +76,20 @@ impl Observation {
     }
 
     pub fn roles_to_read<'a>(&'a self, request: &'a Request) -> impl Iterator<Item = &'a RoleArn> {
-        let live = self.groups_seen().filter(|group| request.selects(&group.name)).filter_map(LiveGroup::role);
+        let live = self
+            .groups_seen()
+            .filter(|group| request.selects(&group.name))
+            .filter_map(LiveGroup::role);
         let declared = request.declared.iter().filter(|group| request.selects(&group.name));
         let filed = declared.filter_map(|group| group.role.as_ref()).map(|(arn, _)| arn);
-        let entries = self.entries.seen().filter(|entry| entry.is_for_nodes()).map(|entry| &entry.arn);
+        let entries = self
+            .entries
+            .seen()
+            .filter(|entry| entry.is_for_nodes())
+            .map(|entry| &entry.arn);
         let others = entries.chain(self.rows_seen().iter().map(|row| &row.arn));
-        live.chain(filed).chain(others.filter(|arn| request.selects(arn.name())))
+        live.chain(filed)
+            .chain(others.filter(|arn| request.selects(arn.name())))
     }
 
     /// Whether a listing failed that an item could have come from.
@@ -95,7 +107,9 @@ impl Observation {
     /// Without the groups that were not asked about, whose failed reads are no gap in the answer.
     pub(super) fn narrowed(&self, request: &Request) -> Self {
         let selected = |groups: &Listing<Vec<LiveGroup>>| {
-            groups.clone().map(|all| all.into_iter().filter(|group| request.selects(&group.name)).collect())
+            groups
+                .clone()
+                .map(|all| all.into_iter().filter(|group| request.selects(&group.name)).collect())
         };
         Self {
             managed: selected(&self.managed),
@@ -117,7 +131,11 @@ with_gaps! {
 
 impl LiveGroup {
     pub fn new(kind: Kind, name: &str, details: Listing<EksGroup>) -> Self {
-        Self { kind, name: name.to_owned(), details }
+        Self {
+            kind,
+            name: name.to_owned(),
+            details,
+        }
     }
 
     pub fn role(&self) -> Option<&RoleArn> {
@@ -135,12 +153,20 @@ with_gaps! {
 
 /// The type of an entry for people. Every other type is for nodes.
 pub const STANDARD_ENTRY: &str = "STANDARD";
-pub const NODE_ENTRY_TYPES: [&str; 6] =
-    ["EC2_LINUX", "EC2_WINDOWS", "FARGATE_LINUX", "EC2", "HYBRID_LINUX", "HYPERPOD_LINUX"];
+pub const NODE_ENTRY_TYPES: [&str; 6] = [
+    "EC2_LINUX",
+    "EC2_WINDOWS",
+    "FARGATE_LINUX",
+    "EC2",
+    "HYBRID_LINUX",
+    "HYPERPOD_LINUX",
+];
 
 impl Entry {
     pub(super) fn is_for_nodes(&self) -> bool {
-        self.details.whole().is_some_and(|details| details.kind != STANDARD_ENTRY)
+        self.details
+            .whole()
+            .is_some_and(|details| details.kind != STANDARD_ENTRY)
     }
 }
 

@@ -34,7 +34,11 @@ pub struct Check {
 impl Check {
     pub fn outcome(&self, fail_on: Severity) -> Outcome {
         let work_left = self.items.iter().any(|item| item.fails(fail_on));
-        Outcome { write_failed: false, has_gaps: !self.gaps.is_empty(), work_left }
+        Outcome {
+            write_failed: false,
+            has_gaps: !self.gaps.is_empty(),
+            work_left,
+        }
     }
 }
 
@@ -129,14 +133,22 @@ impl Fault {
     }
 
     fn is(self, severity: Severity) -> Finding {
-        Finding { fault: self, severity, location: None }
+        Finding {
+            fault: self,
+            severity,
+            location: None,
+        }
     }
 }
 
 pub fn decide(request: &Request, observation: &Observation) -> Result<Check, BadSelection> {
     let mut items = groups(request, observation);
     let mut covered: HashSet<_> = items.iter().filter_map(Item::group_role).map(RoleArn::key).collect();
-    let entries = observation.entries.seen().filter(|it| it.is_for_nodes()).map(|it| (Kind::AccessEntry, &it.arn));
+    let entries = observation
+        .entries
+        .seen()
+        .filter(|it| it.is_for_nodes())
+        .map(|it| (Kind::AccessEntry, &it.arn));
     let rows = observation.rows_seen().iter().map(|row| (Kind::AwsAuth, &row.arn));
     for (kind, arn) in entries.chain(rows) {
         if covered.insert(arn.key()) {
@@ -159,8 +171,15 @@ pub fn decide(request: &Request, observation: &Observation) -> Result<Check, Bad
         });
     }
     items.sort_by(|a, b| (a.kind, &a.name).cmp(&(b.kind, &b.name)));
-    let unasked = items.iter().filter_map(Item::group_role).filter(|arn| !observation.roles.contains_key(&arn.key()));
-    Ok(Check { unasked: unasked.cloned().collect(), items, gaps: observation.narrowed(request).gaps() })
+    let unasked = items
+        .iter()
+        .filter_map(Item::group_role)
+        .filter(|arn| !observation.roles.contains_key(&arn.key()));
+    Ok(Check {
+        unasked: unasked.cloned().collect(),
+        items,
+        gaps: observation.narrowed(request).gaps(),
+    })
 }
 
 /// The live groups, then those that are only in the file.
@@ -191,7 +210,9 @@ fn group(
     let details = live.and_then(|live| live.details.whole());
     let live_arn = details.map(|details| &details.role);
     let filed = declared.and_then(|declared| declared.role.as_ref());
-    let role = live_arn.or(filed.map(|(arn, _)| arn)).map(|arn| Role::find(observation, arn));
+    let role = live_arn
+        .or(filed.map(|(arn, _)| arn))
+        .map(|arn| Role::find(observation, arn));
     let entry_types = rules::entry_types(kind, details.is_some_and(|details| details.is_windows));
     let mut findings = Vec::new();
     if let (Some(role), Some(details)) = (&role, details) {
@@ -205,7 +226,9 @@ fn group(
         findings.push(Fault::Health(issue.clone()).is(Severity::Warning));
     }
 
-    let others = observation.groups_seen().filter(|other| (other.kind, other.name.as_str()) != (kind, name));
+    let others = observation
+        .groups_seen()
+        .filter(|other| (other.kind, other.name.as_str()) != (kind, name));
     let sharing = others.filter(|other| other.role().zip(role.as_ref()).is_some_and(|(a, b)| a.same_role(b.arn)));
     let template = observation.templates.get(name).filter(|_| kind == Kind::Managed);
     Item {
@@ -236,12 +259,20 @@ fn mapping(observation: &Observation, kind: Kind, arn: &RoleArn) -> Item {
         seen: role.seen(),
         findings: role.check_mappings(None),
         shared_with: Vec::new(),
-        entry_type: role.entry_type().filter(|it| *it != STANDARD_ENTRY).unwrap_or("EC2_LINUX").to_owned(),
+        entry_type: role
+            .entry_type()
+            .filter(|it| *it != STANDARD_ENTRY)
+            .unwrap_or("EC2_LINUX")
+            .to_owned(),
     }
 }
 
 fn check_selection(request: &Request, items: &[Item]) -> Result<(), BadSelection> {
-    if let Some(name) = request.named.iter().find(|name| items.iter().all(|item| item.name != **name)) {
+    if let Some(name) = request
+        .named
+        .iter()
+        .find(|name| items.iter().all(|item| item.name != **name))
+    {
         return Err(BadSelection::NoSuchGroup(name.clone()));
     }
     if !request.filter.includes_any(items.iter().map(|item| &item.name)) {

@@ -26,8 +26,14 @@ pub enum Irreplaceable {
 }
 
 pub fn decide(cluster: &str, name: &str, original: &Original) -> Result<Replacement, Irreplaceable> {
-    let group = original.group.as_ref().ok_or_else(|| Irreplaceable::NoGroup(name.to_owned()))?;
-    let role = original.role.as_ref().ok_or_else(|| Irreplaceable::NoRole(group.role.name().to_owned()))?;
+    let group = original
+        .group
+        .as_ref()
+        .ok_or_else(|| Irreplaceable::NoGroup(name.to_owned()))?;
+    let role = original
+        .role
+        .as_ref()
+        .ok_or_else(|| Irreplaceable::NoRole(group.role.name().to_owned()))?;
     Ok(Replacement {
         input: input(cluster, &new_name(name, &original.names_taken), group, &role.arn),
         role_was_right: role.arn == group.role,
@@ -39,9 +45,15 @@ pub fn decide(cluster: &str, name: &str, original: &Original) -> Result<Replacem
 pub fn new_name(old: &str, taken: &[String]) -> String {
     let numbered = |number: usize| {
         let suffix = format!("-{number}");
-        old.chars().take(MAX_NAME - suffix.len()).chain(suffix.chars()).collect::<String>()
+        old.chars()
+            .take(MAX_NAME - suffix.len())
+            .chain(suffix.chars())
+            .collect::<String>()
     };
-    (2..).map(numbered).find(|name| !taken.contains(name)).unwrap_or_default()
+    (2..)
+        .map(numbered)
+        .find(|name| !taken.contains(name))
+        .unwrap_or_default()
 }
 
 fn input(cluster: &str, name: &str, group: &EksGroup, role: &RoleArn) -> Value {

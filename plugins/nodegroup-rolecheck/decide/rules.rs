@@ -36,7 +36,11 @@ impl<'a> Role<'a> {
             arn,
             iam: observation.roles.get(&arn.key()).into(),
             entry: observation.entries.find(|entry| entry.arn.same_role(arn)).present(),
-            rows: observation.rows_seen().iter().filter(|row| row.arn.same_role(arn)).collect(),
+            rows: observation
+                .rows_seen()
+                .iter()
+                .filter(|row| row.arn.same_role(arn))
+                .collect(),
         }
     }
 
@@ -44,7 +48,10 @@ impl<'a> Role<'a> {
         Seen {
             iam: self.in_iam().map(|role| role.arn.clone()),
             access_entry: self.entry.map(|entry| entry.arn.clone()),
-            aws_auth: self.working_row().or(self.rows.last().copied()).map(|row| row.arn.clone()),
+            aws_auth: self
+                .working_row()
+                .or(self.rows.last().copied())
+                .map(|row| row.arn.clone()),
             ..Seen::default()
         }
     }
@@ -67,20 +74,30 @@ impl<'a> Role<'a> {
 
     /// IAM's ARN, if this one has another path.
     fn other_path(&self) -> Option<RoleArn> {
-        self.in_iam().map(|role| role.arn.clone()).filter(|iam| iam.path() != self.arn.path())
+        self.in_iam()
+            .map(|role| role.arn.clone())
+            .filter(|iam| iam.path() != self.arn.path())
     }
 
     fn stripping_severity(&self, degraded: bool) -> Severity {
-        if self.observation.mode == Mode::Api || degraded { Severity::Error } else { Severity::Warning }
+        if self.observation.mode == Mode::Api || degraded {
+            Severity::Error
+        } else {
+            Severity::Warning
+        }
     }
 
     pub(super) fn check_live(&self, kind: Kind, group: &EksGroup, filed: Option<&(RoleArn, Location)>) -> Vec<Finding> {
         let role = self.arn.clone();
         let path = match self.other_path() {
             _ if self.is_missing() => Some(Fault::RoleMissing { role: role.clone() }.is(Severity::Error)),
-            Some(iam) if role.has_path() => {
-                Some(Fault::PathMismatch { written: role.clone(), iam }.is(Severity::Error))
-            }
+            Some(iam) if role.has_path() => Some(
+                Fault::PathMismatch {
+                    written: role.clone(),
+                    iam,
+                }
+                .is(Severity::Error),
+            ),
             // eksctl's output for a self-managed group is pathless by design, and nothing runs on it.
             Some(iam) if kind != Kind::SelfManaged => {
                 Some(Fault::PathStripped { iam }.is(self.stripping_severity(group.is_degraded)))
@@ -90,10 +107,15 @@ impl<'a> Role<'a> {
         // The file is the cause where it has this very ARN, or the one that eksctl stripped to get it.
         let path = path.map(|finding| {
             let cause = filed.filter(|(written, _)| *written == role || written.without_path() == role);
-            Finding { location: cause.map(|(_, location)| location.clone()), ..finding }
+            Finding {
+                location: cause.map(|(_, location)| location.clone()),
+                ..finding
+            }
         });
         let unmapped = self.observation.mappings_are_known() && self.entry.is_none() && self.rows.is_empty();
-        path.into_iter().chain(unmapped.then(|| Fault::NotMapped { role }.is(Severity::Error))).collect()
+        path.into_iter()
+            .chain(unmapped.then(|| Fault::NotMapped { role }.is(Severity::Error)))
+            .collect()
     }
 
     /// `found` is what the live group has shown already, which is not said twice.
@@ -116,9 +138,13 @@ impl<'a> Role<'a> {
             _ if self.is_missing() && !said => {
                 findings.push(Fault::RoleMissing { role: written.clone() }.is(Severity::Error))
             }
-            Some(iam) if !(on_purpose || (said && same_as_live)) => {
-                findings.push(Fault::PathMismatch { written: written.clone(), iam }.is(Severity::Error))
-            }
+            Some(iam) if !(on_purpose || (said && same_as_live)) => findings.push(
+                Fault::PathMismatch {
+                    written: written.clone(),
+                    iam,
+                }
+                .is(Severity::Error),
+            ),
             _ => {}
         }
         if live.is_none() && written.has_path() {
@@ -133,13 +159,24 @@ impl<'a> Role<'a> {
                 findings.push(Fault::AwsAuthWouldHavePath { written }.is(Severity::Error));
             }
         }
-        findings.into_iter().map(|finding| Finding { location: Some(location.clone()), ..finding }).collect()
+        findings
+            .into_iter()
+            .map(|finding| Finding {
+                location: Some(location.clone()),
+                ..finding
+            })
+            .collect()
     }
 
     /// `entry_types` is given if a group uses the role.
     pub(super) fn check_mappings(&self, entry_types: Option<&[&str]>) -> Vec<Finding> {
-        let mut findings = self.entry.map(|entry| self.check_entry(entry, entry_types)).unwrap_or_default();
-        let Some(row) = self.rows.last().filter(|_| self.entry.is_none()) else { return findings };
+        let mut findings = self
+            .entry
+            .map(|entry| self.check_entry(entry, entry_types))
+            .unwrap_or_default();
+        let Some(row) = self.rows.last().filter(|_| self.entry.is_none()) else {
+            return findings;
+        };
         let for_nodes = entry_types.is_some() || self.rows.iter().any(|row| row.is_for_nodes());
         if self.is_missing() && for_nodes && entry_types.is_none() {
             findings.push(Fault::RoleMissing { role: row.arn.clone() }.is(Severity::Error));
@@ -156,21 +193,42 @@ impl<'a> Role<'a> {
     }
 
     fn check_entry(&self, entry: &Entry, entry_types: Option<&[&str]>) -> Vec<Finding> {
-        let Some(details) = entry.details.whole() else { return Vec::new() };
+        let Some(details) = entry.details.whole() else {
+            return Vec::new();
+        };
         let mut findings = Vec::new();
         if self.is_missing() && entry.is_for_nodes() {
-            findings.push(Fault::EntryOrphaned { entry: entry.arn.clone() }.is(Severity::Warning));
+            findings.push(
+                Fault::EntryOrphaned {
+                    entry: entry.arn.clone(),
+                }
+                .is(Severity::Warning),
+            );
         }
-        if let Some(role) = self.in_iam().filter(|role| details.created.is_some_and(|created| created < role.created)) {
-            findings.push(Fault::EntryStale { entry: entry.arn.clone(), iam: role.arn.clone() }.is(Severity::Error));
+        if let Some(role) = self
+            .in_iam()
+            .filter(|role| details.created.is_some_and(|created| created < role.created))
+        {
+            findings.push(
+                Fault::EntryStale {
+                    entry: entry.arn.clone(),
+                    iam: role.arn.clone(),
+                }
+                .is(Severity::Error),
+            );
         }
         let kind = details.kind.as_str();
         let known = kind == STANDARD_ENTRY || NODE_ENTRY_TYPES.contains(&kind);
         // An entry overrides a row, so one for people shuts out the nodes that a row admits.
         let shadows_nodes = kind == STANDARD_ENTRY && self.rows.iter().any(|row| row.is_for_nodes());
         if known && entry_types.map_or(shadows_nodes, |types| !types.contains(&kind)) {
-            findings
-                .push(Fault::EntryType { entry: entry.arn.clone(), found: details.kind.clone() }.is(Severity::Error));
+            findings.push(
+                Fault::EntryType {
+                    entry: entry.arn.clone(),
+                    found: details.kind.clone(),
+                }
+                .is(Severity::Error),
+            );
         }
         findings
     }

@@ -19,9 +19,14 @@ impl StackTemplate {
     pub fn parse(text: &str) -> Self {
         let template: Value = serde_json::from_str(text).unwrap_or_default();
         let resources = &template["Resources"];
-        let mut all = resources.as_object().into_iter().flat_map(|resources| resources.values());
+        let mut all = resources
+            .as_object()
+            .into_iter()
+            .flat_map(|resources| resources.values());
         Self {
-            role: resources["ManagedNodeGroup"]["Properties"]["NodeRole"].as_str().and_then(RoleArn::parse),
+            role: resources["ManagedNodeGroup"]["Properties"]["NodeRole"]
+                .as_str()
+                .and_then(RoleArn::parse),
             owns_launch_template: all.any(|resource| resource["Type"] == "AWS::EC2::LaunchTemplate"),
         }
     }
@@ -42,7 +47,15 @@ pub fn role_source(stack: &Stack) -> Option<RoleSource<'_>> {
         return Some(RoleArn::parse(text).map_or_else(not_an_arn, RoleSource::Output));
     }
     if stack.outputs.is_empty() && matches!(stack.status.phase(), Phase::Creating | Phase::Changing) {
-        return Some(hidden(format!("stack {} shows no outputs while it is {}", stack.name, stack.status)));
+        return Some(hidden(format!(
+            "stack {} shows no outputs while it is {}",
+            stack.name, stack.status
+        )));
     }
-    stack.outputs.get("InstanceProfileARN")?.rsplit('/').next().map(RoleSource::InstanceProfile)
+    stack
+        .outputs
+        .get("InstanceProfileARN")?
+        .rsplit('/')
+        .next()
+        .map(RoleSource::InstanceProfile)
 }

@@ -38,7 +38,11 @@ impl Scene {
             trust: TrustPolicy::parse(""),
         };
         seen.roles.insert(full.key(), Observed::Present(role));
-        Self { request: Request::default(), seen, full }
+        Self {
+            request: Request::default(),
+            seen,
+            full,
+        }
     }
 
     fn mode(&mut self, mode: Mode) -> &mut Self {
@@ -57,7 +61,13 @@ impl Scene {
     }
 
     fn details(&mut self) -> &mut EksGroup {
-        let Some(LiveGroup { details: Listing::Whole(details), .. }) = &mut self.seen.auto_mode else { panic!() };
+        let Some(LiveGroup {
+            details: Listing::Whole(details),
+            ..
+        }) = &mut self.seen.auto_mode
+        else {
+            panic!()
+        };
         details
     }
 
@@ -67,7 +77,10 @@ impl Scene {
 
     fn entry_of(&mut self, kind: &str, created: Timestamp) -> &mut Self {
         let details = Listing::Whole(AccessEntry::new(kind, Some(created)));
-        self.seen.entries = Listing::Whole(vec![Entry { arn: self.full.clone(), details }]);
+        self.seen.entries = Listing::Whole(vec![Entry {
+            arn: self.full.clone(),
+            details,
+        }]);
         self
     }
 
@@ -76,14 +89,28 @@ impl Scene {
     }
 
     fn rows(&mut self, arns: &[RoleArn], group: &str) -> &mut Self {
-        let row = |arn: &RoleArn| Row { arn: arn.clone(), username: None, groups: vec![group.to_owned()] };
+        let row = |arn: &RoleArn| Row {
+            arn: arn.clone(),
+            username: None,
+            groups: vec![group.to_owned()],
+        };
         self.seen.aws_auth = Listing::Whole(AwsAuth::Rows(arns.iter().map(row).collect()));
         self
     }
 
     fn file(&mut self, kind: Kind, role: &str) -> &mut Self {
-        let role = Some((arn(role), Location { file: "c.yaml".to_owned(), line: 7 }));
-        self.request.declared.push(DeclaredGroup { kind, name: "web".to_owned(), role });
+        let role = Some((
+            arn(role),
+            Location {
+                file: "c.yaml".to_owned(),
+                line: 7,
+            },
+        ));
+        self.request.declared.push(DeclaredGroup {
+            kind,
+            name: "web".to_owned(),
+            role,
+        });
         self
     }
 
@@ -117,12 +144,16 @@ fn check(cases: &[Case]) {
 
 #[test]
 fn the_matrix() {
-    for full in
-        ["arn:aws:iam::1:role/eks/node", "arn:aws-cn:iam::1:role/a/b/c/Node", "arn:aws-us-gov:iam::1:role/role/node"]
-    {
+    for full in [
+        "arn:aws:iam::1:role/eks/node",
+        "arn:aws-cn:iam::1:role/a/b/c/Node",
+        "arn:aws-us-gov:iam::1:role/role/node",
+    ] {
         let full = RoleArn::parse(full).unwrap();
-        let (bare, other) =
-            (full.without_path(), RoleArn::parse(&full.to_string().replace(full.path(), "/other/")).unwrap());
+        let (bare, other) = (
+            full.without_path(),
+            RoleArn::parse(&full.to_string().replace(full.path(), "/other/")).unwrap(),
+        );
         // By mode: API, both, CONFIG_MAP.
         let paths = [
             (&full, ["", "", ""]),
@@ -132,7 +163,11 @@ fn the_matrix() {
         let mappings = [
             (false, vec![], ["not-mapped", "not-mapped", "not-mapped"]),
             (false, vec![bare.clone()], ["not-mapped", "", ""]),
-            (false, vec![full.clone()], ["not-mapped", "aws-auth-has-path", "aws-auth-has-path"]),
+            (
+                false,
+                vec![full.clone()],
+                ["not-mapped", "aws-auth-has-path", "aws-auth-has-path"],
+            ),
             (false, vec![bare.clone(), full.clone()], ["not-mapped", "", ""]),
             (true, vec![], ["", "", "not-mapped"]),
             (true, vec![bare.clone()], ["", "", ""]),
@@ -140,8 +175,9 @@ fn the_matrix() {
             (true, vec![full.clone(), bare.clone()], ["", "", ""]),
         ];
         for (column, mode) in MODES.into_iter().enumerate() {
-            for ((role, path), (entry, rows, mapping)) in
-                paths.iter().flat_map(|path| mappings.iter().map(move |mapping| (path, mapping)))
+            for ((role, path), (entry, rows, mapping)) in paths
+                .iter()
+                .flat_map(|path| mappings.iter().map(move |mapping| (path, mapping)))
             {
                 let mut scene = Scene::new(mode, full.clone());
                 scene.group_with(Kind::Managed, (*role).clone());
@@ -153,7 +189,11 @@ fn the_matrix() {
                     scene.rows(rows, "system:nodes");
                 }
                 let expected = format!("{} {}", path[column], mapping[column]);
-                assert_eq!(scene.findings(), expected.trim(), "{mode:?}, {role}, entry {entry}, {rows:?}");
+                assert_eq!(
+                    scene.findings(),
+                    expected.trim(),
+                    "{mode:?}, {role}, entry {entry}, {rows:?}"
+                );
             }
         }
     }
@@ -162,13 +202,23 @@ fn the_matrix() {
 #[test]
 fn live_groups() {
     check(&[
-        ("path-stripped", |s| s.group(Kind::Managed, "node").entry("EC2_LINUX").details().is_degraded = true),
-        ("health-issue?", |s| s.healthy().details().issues = vec![HealthIssue::new("New", "")]),
+        ("path-stripped", |s| {
+            s.group(Kind::Managed, "node").entry("EC2_LINUX").details().is_degraded = true
+        }),
+        ("health-issue?", |s| {
+            s.healthy().details().issues = vec![HealthIssue::new("New", "")]
+        }),
         ("", |s| _ = s.group(Kind::SelfManaged, "node").entry("EC2_LINUX")),
-        ("path-stripped?", |s| _ = s.group(Kind::Fargate, "node").entry("FARGATE_LINUX")),
+        ("path-stripped?", |s| {
+            _ = s.group(Kind::Fargate, "node").entry("FARGATE_LINUX")
+        }),
         ("", |s| _ = s.group(Kind::AutoMode, "eks/node").entry("EC2")),
-        ("role-missing access-entry-orphaned?", |s| _ = s.healthy().iam(Observed::Absent)),
-        ("access-entry-type", |s| _ = s.healthy().entry("STANDARD").rows(&[arn("node")], "system:nodes")),
+        ("role-missing access-entry-orphaned?", |s| {
+            _ = s.healthy().iam(Observed::Absent)
+        }),
+        ("access-entry-type", |s| {
+            _ = s.healthy().entry("STANDARD").rows(&[arn("node")], "system:nodes")
+        }),
         ("access-entry-type", |s| _ = s.healthy().entry("FARGATE_LINUX")),
         ("access-entry-type", |s| s.healthy().details().is_windows = true),
         ("", |s| _ = s.healthy().entry("A_TYPE_OF_THE_FUTURE")),
@@ -182,19 +232,42 @@ fn live_groups() {
 fn the_file() {
     check(&[
         ("will-be-stripped?@", |s| _ = s.file(Kind::Managed, "eks/node")),
-        ("will-be-stripped@", |s| s.mode(Mode::Api).file(Kind::Managed, "eks/node").seen.roles.clear()),
-        ("path-mismatch@ will-be-stripped?@", |s| _ = s.file(Kind::Managed, "k8s/node")),
+        ("will-be-stripped@", |s| {
+            s.mode(Mode::Api).file(Kind::Managed, "eks/node").seen.roles.clear()
+        }),
+        ("path-mismatch@ will-be-stripped?@", |s| {
+            _ = s.file(Kind::Managed, "k8s/node")
+        }),
         ("path-mismatch@", |s| _ = s.file(Kind::Managed, "node")),
-        ("role-missing@", |s| _ = s.file(Kind::Managed, "node").iam(Observed::Absent)),
+        ("role-missing@", |s| {
+            _ = s.file(Kind::Managed, "node").iam(Observed::Absent)
+        }),
         ("", |s| _ = s.healthy().file(Kind::Managed, "eks/node")),
-        ("path-stripped?@", |s| _ = s.group(Kind::Managed, "node").entry("EC2_LINUX").file(Kind::Managed, "eks/node")),
-        ("path-stripped?@", |s| _ = s.group(Kind::Managed, "node").entry("EC2_LINUX").file(Kind::Managed, "node")),
+        ("path-stripped?@", |s| {
+            _ = s
+                .group(Kind::Managed, "node")
+                .entry("EC2_LINUX")
+                .file(Kind::Managed, "eks/node")
+        }),
+        ("path-stripped?@", |s| {
+            _ = s
+                .group(Kind::Managed, "node")
+                .entry("EC2_LINUX")
+                .file(Kind::Managed, "node")
+        }),
         ("", |s| _ = s.file(Kind::SelfManaged, "eks/node")),
         ("", |s| _ = s.mode(Mode::ConfigMap).file(Kind::Fargate, "eks/node")),
         ("path-mismatch@", |s| _ = s.file(Kind::AutoMode, "k8s/node")),
         ("path-mismatch@", |s| _ = s.file(Kind::SelfManaged, "node")),
-        ("aws-auth-has-path@", |s| _ = s.mode(Mode::ConfigMap).file(Kind::SelfManaged, "eks/node")),
-        ("", |s| _ = s.mode(Mode::ConfigMap).file(Kind::SelfManaged, "eks/node").rows(&[arn("node")], "system:nodes")),
+        ("aws-auth-has-path@", |s| {
+            _ = s.mode(Mode::ConfigMap).file(Kind::SelfManaged, "eks/node")
+        }),
+        ("", |s| {
+            _ = s
+                .mode(Mode::ConfigMap)
+                .file(Kind::SelfManaged, "eks/node")
+                .rows(&[arn("node")], "system:nodes")
+        }),
         ("", |s| _ = s.mode(Mode::ConfigMap).file(Kind::SelfManaged, "node")),
     ]);
 }
@@ -202,16 +275,28 @@ fn the_file() {
 #[test]
 fn entries_and_rows_without_a_group() {
     check(&[
-        ("access-entry-orphaned?", |s| _ = s.entry("EC2_LINUX").iam(Observed::Absent)),
+        ("access-entry-orphaned?", |s| {
+            _ = s.entry("EC2_LINUX").iam(Observed::Absent)
+        }),
         ("", |s| _ = s.entry("STANDARD").iam(Observed::Absent)),
         ("aws-auth-has-path", |s| _ = s.rows(&[arn("eks/node")], "system:nodes")),
-        ("aws-auth-has-path?", |s| _ = s.rows(&[arn("eks/node")], "system:masters")),
-        ("", |s| _ = s.rows(&[arn("eks/node")], "system:masters").entry("STANDARD")),
-        ("access-entry-type", |s| _ = s.rows(&[arn("node")], "system:nodes").entry("STANDARD")),
-        ("role-missing", |s| _ = s.rows(&[arn("node")], "system:nodes").iam(Observed::Absent)),
+        ("aws-auth-has-path?", |s| {
+            _ = s.rows(&[arn("eks/node")], "system:masters")
+        }),
+        ("", |s| {
+            _ = s.rows(&[arn("eks/node")], "system:masters").entry("STANDARD")
+        }),
+        ("access-entry-type", |s| {
+            _ = s.rows(&[arn("node")], "system:nodes").entry("STANDARD")
+        }),
+        ("role-missing", |s| {
+            _ = s.rows(&[arn("node")], "system:nodes").iam(Observed::Absent)
+        }),
     ]);
     let mut scene = Scene::new(Mode::ApiAndConfigMap, arn("eks/node"));
-    scene.healthy().rows(&[arn("node"), arn("karpenter"), arn("x/karpenter")], "system:nodes");
+    scene
+        .healthy()
+        .rows(&[arn("node"), arn("karpenter"), arn("x/karpenter")], "system:nodes");
     let items: Vec<_> = decide(&scene.request, &scene.seen)
         .unwrap()
         .items
@@ -224,17 +309,38 @@ fn entries_and_rows_without_a_group() {
 #[test]
 fn what_was_not_read_is_no_finding() {
     check(&[
-        ("", |s| s.group(Kind::Managed, "eks/node").seen.entries = Listing::Unreadable(denied())),
-        ("", |s| s.group(Kind::Managed, "eks/node").seen.aws_auth = Listing::Unreadable(denied())),
-        ("", |s| s.rows(&[arn("eks/node")], "system:nodes").seen.entries = Listing::Unreadable(denied())),
-        ("", |s| _ = s.group(Kind::Managed, "node").entry("EC2_LINUX").iam(Observed::Unreadable(denied()))),
         ("", |s| {
-            s.healthy().file(Kind::Managed, "eks/node").seen.auto_mode.as_mut().unwrap().details =
-                Listing::Unreadable(denied())
+            s.group(Kind::Managed, "eks/node").seen.entries = Listing::Unreadable(denied())
         }),
-        ("", |s| s.file(Kind::SelfManaged, "node").seen.self_managed = Listing::Unreadable(denied())),
         ("", |s| {
-            s.mode(Mode::ConfigMap).file(Kind::SelfManaged, "eks/node").seen.aws_auth = Listing::Unreadable(denied())
+            s.group(Kind::Managed, "eks/node").seen.aws_auth = Listing::Unreadable(denied())
+        }),
+        ("", |s| {
+            s.rows(&[arn("eks/node")], "system:nodes").seen.entries = Listing::Unreadable(denied())
+        }),
+        ("", |s| {
+            _ = s
+                .group(Kind::Managed, "node")
+                .entry("EC2_LINUX")
+                .iam(Observed::Unreadable(denied()))
+        }),
+        ("", |s| {
+            s.healthy()
+                .file(Kind::Managed, "eks/node")
+                .seen
+                .auto_mode
+                .as_mut()
+                .unwrap()
+                .details = Listing::Unreadable(denied())
+        }),
+        ("", |s| {
+            s.file(Kind::SelfManaged, "node").seen.self_managed = Listing::Unreadable(denied())
+        }),
+        ("", |s| {
+            s.mode(Mode::ConfigMap)
+                .file(Kind::SelfManaged, "eks/node")
+                .seen
+                .aws_auth = Listing::Unreadable(denied())
         }),
         ("aws-auth-invalid", |s| {
             s.group(Kind::Managed, "eks/node").seen.aws_auth = Listing::Whole(AwsAuth::Invalid(String::new()))
@@ -246,5 +352,8 @@ fn what_was_not_read_is_no_finding() {
 fn a_new_entry_keeps_a_type_that_serves() {
     let mut scene = Scene::new(Mode::Api, arn("eks/node"));
     scene.healthy().entry("EC2_WINDOWS");
-    assert_eq!(decide(&scene.request, &scene.seen).unwrap().items[0].entry_type, "EC2_WINDOWS");
+    assert_eq!(
+        decide(&scene.request, &scene.seen).unwrap().items[0].entry_type,
+        "EC2_WINDOWS"
+    );
 }

@@ -30,7 +30,9 @@ pub async fn fargate(link: &Link) -> Listing<Vec<LiveGroup>> {
 
 fn still_there(kind: Kind, names: &[String], described: Vec<Observed<EksGroup>>) -> Vec<LiveGroup> {
     let groups = names.iter().zip(described);
-    groups.filter_map(|(name, group)| Some(LiveGroup::new(kind, name, Listing::unless_absent(group)?))).collect()
+    groups
+        .filter_map(|(name, group)| Some(LiveGroup::new(kind, name, Listing::unless_absent(group)?)))
+        .collect()
 }
 
 /// The self-managed groups, which only their stacks show, and the selected managed groups' templates by name.
@@ -46,13 +48,21 @@ pub async fn from_stacks(
         match &stack.purpose {
             Purpose::NodeGroup { name, managed: false } => groups.push(self_managed(aws, name, stack)),
             Purpose::NodeGroup { name, managed: true } if request.selects(name) => {
-                templates.push(async { (name.clone(), aws.template(stack).await.map(|it| StackTemplate::parse(&it))) });
+                templates.push(async {
+                    (
+                        name.clone(),
+                        aws.template(stack).await.map(|it| StackTemplate::parse(&it)),
+                    )
+                });
             }
             _ => {}
         }
     }
     let (groups, templates) = join!(join_all(groups), join_all(templates));
-    (stacks.map(|_| groups.into_iter().flatten().collect()), templates.into_iter().collect())
+    (
+        stacks.map(|_| groups.into_iter().flatten().collect()),
+        templates.into_iter().collect(),
+    )
 }
 
 async fn self_managed(aws: &AccountReader, name: &str, stack: &Stack) -> Option<LiveGroup> {

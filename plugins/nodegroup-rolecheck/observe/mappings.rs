@@ -15,7 +15,10 @@ pub async fn entries(live: &Live) -> Listing<Vec<Entry>> {
     let (aws, eks) = (&live.link.connection.aws, &live.link.eks);
     let roles = aws.access_entry_roles(eks).await;
     let described = roles.seen().filter(|arn| may_be_for_nodes(arn)).map(|arn| async move {
-        Some(Entry { arn: arn.clone(), details: Listing::unless_absent(aws.access_entry(eks, arn).await)? })
+        Some(Entry {
+            arn: arn.clone(),
+            details: Listing::unless_absent(aws.access_entry(eks, arn).await)?,
+        })
     });
     let entries = join_all(described).await;
     roles.map(|_| entries.into_iter().flatten().collect())

@@ -45,7 +45,10 @@ async fn read_cluster(
         mappings::entries(live),
         mappings::aws_auth(live),
     );
-    let auto_mode = cluster.auto_mode_role.clone().map(|role| Listing::Whole(EksGroup::new(role)));
+    let auto_mode = cluster
+        .auto_mode_role
+        .clone()
+        .map(|role| Listing::Whole(EksGroup::new(role)));
     Ok(Observation {
         managed: managed.required()?,
         self_managed,
@@ -64,7 +67,13 @@ pub async fn original(link: &Link, name: &str) -> Result<Original> {
     let (names, group) = join!(aws.node_group_names(&link.eks), aws.node_group(&link.eks, name));
     let names_taken = names.required()?.seen().cloned().collect();
     let group = group.read()?;
-    let roles = aws.roles_named(group.iter().map(|group| &group.role), &Listing::NotRead).await;
+    let roles = aws
+        .roles_named(group.iter().map(|group| &group.role), &Listing::NotRead)
+        .await;
     let role = roles.into_values().next().unwrap_or(Observed::Absent).read()?;
-    Ok(Original { names_taken, group, role })
+    Ok(Original {
+        names_taken,
+        group,
+        role,
+    })
 }

@@ -14,8 +14,11 @@ pub(super) fn rows(item: &Item) -> Vec<Vec<String>> {
         _ => "node group",
     };
     let [file_mark, template_mark, group_mark] = path_marks(item, [&seen.file, &seen.template, &seen.node_group]);
-    let file_mark =
-        file_mark.or(mark(item, |it| matches!(it, Fault::WillBeStripped { .. }), "eksctl will drop this path"));
+    let file_mark = file_mark.or(mark(
+        item,
+        |it| matches!(it, Fault::WillBeStripped { .. }),
+        "eksctl will drop this path",
+    ));
     let entry_mark = mark(item, |it| matches!(it, Fault::EntryStale { .. }), "older than the role").or(mark(
         item,
         |it| matches!(it, Fault::EntryType { .. }),
@@ -41,12 +44,19 @@ pub(super) fn rows(item: &Item) -> Vec<Vec<String>> {
 }
 
 fn mark(item: &Item, is_it: impl Fn(&Fault) -> bool, text: &'static str) -> Option<&'static str> {
-    item.findings.iter().any(|finding| is_it(&finding.fault)).then_some(text)
+    item.findings
+        .iter()
+        .any(|finding| is_it(&finding.fault))
+        .then_some(text)
 }
 
 /// For the layers that an ARN passes through, in order. Only the first without the path is marked as losing it.
 fn path_marks(item: &Item, layers: [&Option<RoleArn>; 3]) -> [Option<&'static str>; 3] {
-    let mut loss = mark(item, |it| matches!(it, Fault::PathStripped { .. }), "the path is lost here");
+    let mut loss = mark(
+        item,
+        |it| matches!(it, Fault::PathStripped { .. }),
+        "the path is lost here",
+    );
     layers.map(|arn| {
         let arn = arn.as_ref()?;
         let is_mismatched = |it: &Fault| matches!(it, Fault::PathMismatch { written, .. } if written == arn);

@@ -46,10 +46,26 @@ fn as_text<S: serde::Serializer>(location: &Option<&Location>, serializer: S) ->
 }
 
 pub fn report(settings: &Settings, place: &Place, observation: &Observation, check: &Check) -> Result<()> {
-    let rows = check.items.iter().map(|item| row(&Adviser { settings, place, observation, item })).collect();
+    let rows = check
+        .items
+        .iter()
+        .map(|item| {
+            row(&Adviser {
+                settings,
+                place,
+                observation,
+                item,
+            })
+        })
+        .collect();
     let mut report = Report::new(rows, ());
     report.table = table(settings, &report.items, check.gaps.is_empty());
-    report.names = check.items.iter().filter(|item| item.fails(settings.fail_on)).map(|it| it.name.clone()).collect();
+    report.names = check
+        .items
+        .iter()
+        .filter(|item| item.fails(settings.fail_on))
+        .map(|it| it.name.clone())
+        .collect();
     if matches!(settings.source, Source::Cluster(_)) {
         let warning =
             |role| format!("{role} is not in the account of these credentials, so IAM was not asked about it");
@@ -64,7 +80,11 @@ pub fn report(settings: &Settings, place: &Place, observation: &Observation, che
         Format::Yaml => report::Format::Yaml,
         Format::Name => report::Format::Name,
         Format::Sarif => {
-            let log = sarif::log(&report.items, &check.gaps, settings.file.as_ref().map(|file| file.name.as_str()));
+            let log = sarif::log(
+                &report.items,
+                &check.gaps,
+                settings.file.as_ref().map(|file| file.name.as_str()),
+            );
             return report.print_without_notes(&report::json(&log)?);
         }
     };
@@ -95,7 +115,14 @@ fn row<'a>(adviser: &Adviser<'a>) -> Row<'a> {
         location: finding.location.as_ref(),
     });
     let role_arn = item.seen.iam.as_ref();
-    Row { kind: item.kind, name: &item.name, role_arn, seen: &item.seen, findings: findings.collect(), item }
+    Row {
+        kind: item.kind,
+        name: &item.name,
+        role_arn,
+        seen: &item.seen,
+        findings: findings.collect(),
+        item,
+    }
 }
 
 /// A line for each item. Under a faulty one come its layers and findings, unless an earlier one has said them.
@@ -104,7 +131,12 @@ fn table(settings: &Settings, rows: &[Row<'_>], all_was_read: bool) -> Table {
     let mut table = Table::new(&["KIND", "NAME", "ROLE", "STATUS", "FINDINGS"]);
     let mut said: Vec<Note> = Vec::new();
     for row in rows {
-        let notes: Vec<_> = row.findings.iter().map(note).filter(|note| !said.contains(note)).collect();
+        let notes: Vec<_> = row
+            .findings
+            .iter()
+            .map(note)
+            .filter(|note| !said.contains(note))
+            .collect();
         said.extend(notes.clone());
         let line = table.add(cells(row, is_wide, all_was_read));
         if is_wide || !notes.is_empty() {
@@ -116,8 +148,19 @@ fn table(settings: &Settings, rows: &[Row<'_>], all_was_read: bool) -> Table {
 }
 
 fn cells(row: &Row<'_>, is_wide: bool, all_was_read: bool) -> Vec<String> {
-    let Seen { iam, node_group, file, access_entry, aws_auth, .. } = row.seen;
-    let role = match [iam, node_group, file, access_entry, aws_auth].into_iter().flatten().next() {
+    let Seen {
+        iam,
+        node_group,
+        file,
+        access_entry,
+        aws_auth,
+        ..
+    } = row.seen;
+    let role = match [iam, node_group, file, access_entry, aws_auth]
+        .into_iter()
+        .flatten()
+        .next()
+    {
         Some(arn) if is_wide => arn.to_string(),
         Some(arn) => format!("{}{}", arn.path(), arn.name()),
         None => String::new(),
@@ -133,8 +176,16 @@ fn cells(row: &Row<'_>, is_wide: bool, all_was_read: bool) -> Vec<String> {
 }
 
 fn note(finding: &Worded<'_>) -> Note {
-    let place = finding.location.map(|location| format!("{location}: ")).unwrap_or_default();
-    let message = format!("{place}{} {}: {}", code(&finding.severity), finding.code, finding.message);
+    let place = finding
+        .location
+        .map(|location| format!("{location}: "))
+        .unwrap_or_default();
+    let message = format!(
+        "{place}{} {}: {}",
+        code(&finding.severity),
+        finding.code,
+        finding.message
+    );
     Note::new(message).remedy(finding.remedy.clone())
 }
 
@@ -145,5 +196,9 @@ fn summary(observation: &Observation, check: &Check) -> String {
         (0, 0) => "no finding".to_owned(),
         (errors, warnings) => format!("{}, {}", count(errors, "error"), count(warnings, "warning")),
     };
-    format!("{} checked for authentication mode {}: {found}.", check.items.len(), observation.mode.as_str())
+    format!(
+        "{} checked for authentication mode {}: {found}.",
+        check.items.len(),
+        observation.mode.as_str()
+    )
 }

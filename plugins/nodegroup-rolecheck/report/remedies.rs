@@ -49,9 +49,10 @@ impl Adviser<'_> {
             Fault::AwsAuthWouldHavePath { written } if self.place.destination.has_region() => {
                 say("Once the cluster exists, add the row that works:").offer(self.add_node_row(written))
             }
-            Fault::AwsAuthWouldHavePath { written } => {
-                say(format!("Once the cluster exists, add a row for {}", written.without_path()))
-            }
+            Fault::AwsAuthWouldHavePath { written } => say(format!(
+                "Once the cluster exists, add a row for {}",
+                written.without_path()
+            )),
             Fault::AwsAuthInvalid(_) => {
                 say("Lines are counted from the start of mapRoles:").offer(self.edit_aws_auth())
             }
@@ -72,20 +73,27 @@ impl Adviser<'_> {
     }
 
     fn create_by_hand(&self, role: &RoleArn) -> Remedy {
-        say("Give the group a role whose path is /. Or take it out of the file, and create it with")
-            .comment(format!("aws eks create-nodegroup, which keeps the path of {}", self.full(role)))
+        say("Give the group a role whose path is /. Or take it out of the file, and create it with").comment(format!(
+            "aws eks create-nodegroup, which keeps the path of {}",
+            self.full(role)
+        ))
     }
 
     fn replace(&self, iam: &RoleArn) -> Remedy {
         match self.item.kind {
             Kind::Managed => self.replace_managed(iam),
-            Kind::Fargate => say(format!("Create a copy of this profile with {iam}, then delete this one."))
-                .and(self.name_sharers())
-                .offer(self.describe()),
-            Kind::AutoMode => say(format!("Move the nodes to a NodeClass with {iam}, and give that an EC2 entry.")),
-            _ => {
-                say(format!("Create a new group with {iam}, then drain and delete this one.")).and(self.name_sharers())
-            }
+            Kind::Fargate => say(format!(
+                "Create a copy of this profile with {iam}, then delete this one."
+            ))
+            .and(self.name_sharers())
+            .offer(self.describe()),
+            Kind::AutoMode => say(format!(
+                "Move the nodes to a NodeClass with {iam}, and give that an EC2 entry."
+            )),
+            _ => say(format!(
+                "Create a new group with {iam}, then drain and delete this one."
+            ))
+            .and(self.name_sharers()),
         }
     }
 
@@ -93,8 +101,19 @@ impl Adviser<'_> {
     /// Each step needs the one before, so that a group is never drained unless its successor came up.
     fn replace_managed(&self, iam: &RoleArn) -> Remedy {
         let (observation, destination, name) = (self.observation, &self.place.destination, &self.item.name);
-        let live = observation.managed.find(|group| group.name == *name).present().and_then(|it| it.details.whole());
-        let new = new_name(name, &observation.managed.seen().map(|group| group.name.clone()).collect::<Vec<_>>());
+        let live = observation
+            .managed
+            .find(|group| group.name == *name)
+            .present()
+            .and_then(|it| it.details.whole());
+        let new = new_name(
+            name,
+            &observation
+                .managed
+                .seen()
+                .map(|group| group.name.clone())
+                .collect::<Vec<_>>(),
+        );
         let input = format!("{new}.json");
         let template = observation.templates.get(name);
         let may_have_stack = !observation.self_managed.is_whole() || template.is_some();
@@ -106,15 +125,28 @@ impl Adviser<'_> {
         let mut remedy =
             say("The role of a group cannot be changed, and eksctl would drop the path again. Replace the group.")
                 .and(self.name_sharers());
-        let mut create = destination.aws("eks create-nodegroup").option("--cli-input-json", format!("file://{input}"));
+        let mut create = destination
+            .aws("eks create-nodegroup")
+            .option("--cli-input-json", format!("file://{input}"));
         if launch_template_dies {
             let copy = format!("{}-{new}", self.place.cluster);
             remedy = remedy.and(self.copy_launch_template(&copy));
             create = create.option("--launch-template", format!("name={copy},version=1"));
         }
-        let file = self.settings.file.as_ref().map(|file| &file.name).filter(|name| *name != "-");
-        let print = destination.plugin("nodegroup rolecheck").options("-f", file).option("--print-replacement", name);
-        remedy = remedy.comment("Create the new group:").then(print.output_to(input)).then(create);
+        let file = self
+            .settings
+            .file
+            .as_ref()
+            .map(|file| &file.name)
+            .filter(|name| *name != "-");
+        let print = destination
+            .plugin("nodegroup rolecheck")
+            .options("-f", file)
+            .option("--print-replacement", name);
+        remedy = remedy
+            .comment("Create the new group:")
+            .then(print.output_to(input))
+            .then(create);
 
         if !self.place.has_context {
             return remedy.comment(format!(
@@ -123,8 +155,11 @@ impl Adviser<'_> {
             ));
         }
 
-        let on_nodes_of =
-            |verbs, group| destination.kubectl(verbs).option("-l", format!("eks.amazonaws.com/nodegroup={group}"));
+        let on_nodes_of = |verbs, group| {
+            destination
+                .kubectl(verbs)
+                .option("-l", format!("eks.amazonaws.com/nodegroup={group}"))
+        };
         remedy = remedy
             .comment("Once it is up, drain and delete the old one:")
             .then(self.eks("eks wait nodegroup-active").option("--nodegroup-name", &new));
@@ -133,7 +168,9 @@ impl Adviser<'_> {
         }
         remedy = remedy.then(on_nodes_of("drain", name).flag("--ignore-daemonsets --delete-emptydir-data"));
         remedy = remedy.then(if may_have_stack {
-            self.eksctl("delete nodegroup").option("--name", name).flag("--drain=false --wait")
+            self.eksctl("delete nodegroup")
+                .option("--name", name)
+                .flag("--drain=false --wait")
         } else {
             self.eks("eks delete-nodegroup").option("--nodegroup-name", name)
         });
@@ -149,15 +186,20 @@ impl Adviser<'_> {
 
     fn copy_launch_template(&self, copy: &str) -> Remedy {
         let destination = &self.place.destination;
-        let field =
-            |name| self.describe().option("--query", format!("nodegroup.launchTemplate.{name}")).flag("--output text");
+        let field = |name| {
+            self.describe()
+                .option("--query", format!("nodegroup.launchTemplate.{name}"))
+                .flag("--output text")
+        };
         let data = destination
             .aws("ec2 describe-launch-template-versions")
             .option_from("--launch-template-id", "id")
             .option_from("--versions", "version")
             .option("--query", "LaunchTemplateVersions[0].LaunchTemplateData")
             .flag("--output json");
-        let create = destination.aws("ec2 create-launch-template").option("--launch-template-name", copy);
+        let create = destination
+            .aws("ec2 create-launch-template")
+            .option("--launch-template-name", copy);
         say("Copy its launch template, which is deleted with the old stack:")
             .capture("id", field("id"))
             .capture("version", field("version"))
@@ -174,14 +216,20 @@ impl Adviser<'_> {
 
     fn describe(&self) -> Command {
         match self.item.kind {
-            Kind::Fargate => self.eks("eks describe-fargate-profile").option("--fargate-profile-name", &self.item.name),
-            _ => self.eks("eks describe-nodegroup").option("--nodegroup-name", &self.item.name),
+            Kind::Fargate => self
+                .eks("eks describe-fargate-profile")
+                .option("--fargate-profile-name", &self.item.name),
+            _ => self
+                .eks("eks describe-nodegroup")
+                .option("--nodegroup-name", &self.item.name),
         }
     }
 
     fn create_entry(&self, role: &RoleArn) -> Command {
         let create = self.eks("eks create-access-entry");
-        create.option("--principal-arn", self.full(role)).option("--type", &self.item.entry_type)
+        create
+            .option("--principal-arn", self.full(role))
+            .option("--type", &self.item.entry_type)
     }
 
     fn delete_entry(&self, role: &RoleArn) -> Command {
@@ -194,13 +242,25 @@ impl Adviser<'_> {
             "EC2_WINDOWS" => ("{{EC2PrivateDNSName}}", Some("eks:kube-proxy-windows")),
             _ => ("{{EC2PrivateDNSName}}", None),
         };
-        let groups = ["system:bootstrappers", "system:nodes"].into_iter().chain(extra).map(str::to_owned).collect();
-        self.add_row(&Row { arn: role.clone(), username: Some(format!("system:node:{user}")), groups })
+        let groups = ["system:bootstrappers", "system:nodes"]
+            .into_iter()
+            .chain(extra)
+            .map(str::to_owned)
+            .collect();
+        self.add_row(&Row {
+            arn: role.clone(),
+            username: Some(format!("system:node:{user}")),
+            groups,
+        })
     }
 
     fn add_row(&self, row: &Row) -> Command {
-        let create = self.eksctl("create iamidentitymapping").option("--arn", row.arn.without_path());
-        create.options("--username", &row.username).options("--group", &row.groups)
+        let create = self
+            .eksctl("create iamidentitymapping")
+            .option("--arn", row.arn.without_path());
+        create
+            .options("--username", &row.username)
+            .options("--group", &row.groups)
     }
 
     fn edit_aws_auth(&self) -> Command {
@@ -210,15 +270,24 @@ impl Adviser<'_> {
     /// IAM's ARN. Without IAM's word, the file's is the likeliest to have the path.
     fn full(&self, role: &RoleArn) -> RoleArn {
         let seen = &self.item.seen;
-        let filed = seen.file.as_ref().filter(|filed| filed.has_path() && filed.same_role(role));
+        let filed = seen
+            .file
+            .as_ref()
+            .filter(|filed| filed.has_path() && filed.same_role(role));
         seen.iam.as_ref().or(filed).unwrap_or(role).clone()
     }
 
     fn eks(&self, verbs: &'static str) -> Command {
-        self.place.destination.aws(verbs).option("--cluster-name", &self.place.cluster)
+        self.place
+            .destination
+            .aws(verbs)
+            .option("--cluster-name", &self.place.cluster)
     }
 
     fn eksctl(&self, verbs: &'static str) -> Command {
-        self.place.destination.eksctl(verbs).option("--cluster", &self.place.cluster)
+        self.place
+            .destination
+            .eksctl(verbs)
+            .option("--cluster", &self.place.cluster)
     }
 }

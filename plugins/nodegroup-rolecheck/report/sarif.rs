@@ -13,8 +13,14 @@ const NOT_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remo
 
 /// Code scanning refuses a result without a file, so findings about the live cluster go to the top of `file`.
 pub(super) fn log(rows: &[Row<'_>], gaps: &[Failure], file: Option<&str>) -> Value {
-    let top = file.map(|file| Location { file: file.to_owned(), line: 1 });
-    let findings = || rows.iter().flat_map(|row| row.findings.iter().map(move |finding| (row, finding)));
+    let top = file.map(|file| Location {
+        file: file.to_owned(),
+        line: 1,
+    });
+    let findings = || {
+        rows.iter()
+            .flat_map(|row| row.findings.iter().map(move |finding| (row, finding)))
+    };
     let results = findings().map(|(row, finding)| {
         let mut location = json!({"logicalLocations": [{"name": row.name}]});
         if let Some(place) = finding.location.or(top.as_ref()) {
@@ -31,7 +37,9 @@ pub(super) fn log(rows: &[Row<'_>], gaps: &[Failure], file: Option<&str>) -> Val
         })
     });
     let codes: BTreeSet<_> = findings().map(|(_, finding)| finding.code).collect();
-    let notices = gaps.iter().map(|gap| json!({"level": "error", "message": {"text": gap.to_string()}}));
+    let notices = gaps
+        .iter()
+        .map(|gap| json!({"level": "error", "message": {"text": gap.to_string()}}));
     json!({
         "version": "2.1.0",
         "runs": [{

@@ -61,7 +61,10 @@ impl Cluster {
             Daemon::start(&etcd, &words(etcd_flags), &[]),
             Daemon::start(&apiserver, &words(flags), &[("tokens.csv", &tokens)]),
         ];
-        let (url, certificate) = (format!("https://127.0.0.1:{port}"), daemons[1].folder.join("apiserver.crt"));
+        let (url, certificate) = (
+            format!("https://127.0.0.1:{port}"),
+            daemons[1].folder.join("apiserver.crt"),
+        );
         let cluster = Self {
             url,
             certificate,
@@ -72,9 +75,13 @@ impl Cluster {
             daemons,
         };
         cluster.daemons[1].await_ready(|| {
-            ["/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system"]
-                .iter()
-                .all(|path| cluster.send("GET", path, &Value::Null).0 == 200)
+            [
+                "/readyz",
+                "/api/v1/namespaces/default",
+                "/api/v1/namespaces/kube-system",
+            ]
+            .iter()
+            .all(|path| cluster.send("GET", path, &Value::Null).0 == 200)
         });
         cluster
     }
@@ -103,10 +110,23 @@ impl Cluster {
 
     /// As an administrator, past the tap.
     pub fn send(&self, method: &str, path: &str, body: &Value) -> (u16, Value) {
-        let media_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
-        let headers = [("authorization", &*format!("Bearer {ADMIN}")), ("content-type", media_type)];
-        let body = if body.is_null() { String::new() } else { body.to_string() };
-        let (status, text) = self.client.send(method, &format!("{}{path}", self.url), &headers, &body);
+        let media_type = if method == "PATCH" {
+            "application/merge-patch+json"
+        } else {
+            "application/json"
+        };
+        let headers = [
+            ("authorization", &*format!("Bearer {ADMIN}")),
+            ("content-type", media_type),
+        ];
+        let body = if body.is_null() {
+            String::new()
+        } else {
+            body.to_string()
+        };
+        let (status, text) = self
+            .client
+            .send(method, &format!("{}{path}", self.url), &headers, &body);
         (status, serde_json::from_str(&text).unwrap_or(Value::String(text)))
     }
 
@@ -122,9 +142,16 @@ impl Cluster {
         let remove = |from: &str, to: &str| {
             let key = |key: &str| BASE64_STANDARD.encode(format!("/registry/{key}"));
             let range = json!({"key": key(from), "range_end": key(to)}).to_string();
-            assert_eq!(self.client.send("POST", &format!("{}/v3/kv/deleterange", self.etcd_url), &[], &range).0, 200);
+            assert_eq!(
+                self.client
+                    .send("POST", &format!("{}/v3/kv/deleterange", self.etcd_url), &[], &range)
+                    .0,
+                200
+            );
         };
-        WIPED.iter().for_each(|kind| remove(&format!("{kind}/"), &format!("{kind}0")));
+        WIPED
+            .iter()
+            .for_each(|kind| remove(&format!("{kind}/"), &format!("{kind}0")));
         remove("namespaces/", "namespaces/default");
         remove("namespaces/default\0", "namespaces/kube-");
         remove("namespaces/kube.", "namespaces0");
@@ -132,7 +159,10 @@ impl Cluster {
         remove("configmaps/kube.", "configmaps0");
         self.remove_definitions();
         for name in ["aws-auth", "pod-identity-webhook"] {
-            remove(&format!("configmaps/kube-system/{name}"), &format!("configmaps/kube-system/{name}\0"));
+            remove(
+                &format!("configmaps/kube-system/{name}"),
+                &format!("configmaps/kube-system/{name}\0"),
+            );
         }
     }
 

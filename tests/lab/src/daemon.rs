@@ -20,18 +20,38 @@ pub struct Daemon {
 impl Daemon {
     /// Runs in a new folder, which has `files` in it and goes with the server.
     pub fn start(program: &Path, args: &[String], files: &[(&str, &str)]) -> Self {
-        let folder = tempfile::Builder::new().prefix("kubectl-eks-lab-").tempdir().unwrap().keep();
+        let folder = tempfile::Builder::new()
+            .prefix("kubectl-eks-lab-")
+            .tempdir()
+            .unwrap()
+            .keep();
         for (name, content) in files {
             std::fs::write(folder.join(name), content).unwrap();
         }
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", WATCHER, "sh"]).arg(program).args(args).current_dir(&folder);
-        command.env_clear().env("HOME", &folder).env("PATH", "/usr/bin:/bin").env("AWS_EC2_METADATA_DISABLED", "true");
+        command
+            .args(["-c", WATCHER, "sh"])
+            .arg(program)
+            .args(args)
+            .current_dir(&folder);
+        command
+            .env_clear()
+            .env("HOME", &folder)
+            .env("PATH", "/usr/bin:/bin")
+            .env("AWS_EC2_METADATA_DISABLED", "true");
         // etcd 3.4 will not start on Arm without this.
         command.envs((std::env::consts::ARCH == "aarch64").then_some(("ETCD_UNSUPPORTED_ARCH", "arm64")));
         // Its own process group keeps Ctrl-C from ending the watcher before it has cleaned up.
-        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
-        Self { name: program.display().to_string(), _watcher: command.spawn().unwrap(), folder }
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0);
+        Self {
+            name: program.display().to_string(),
+            _watcher: command.spawn().unwrap(),
+            folder,
+        }
     }
 
     pub fn await_ready(&self, ready: impl Fn() -> bool) {

@@ -66,16 +66,22 @@ impl Tap {
     ) -> Reply {
         let mut calls = lock(&self.calls);
         let earlier_alike = calls.iter().filter(|earlier| *earlier == action).count();
-        let call =
-            Call { action: action.to_owned(), parameters: parameters.clone(), earlier: calls.len(), earlier_alike };
+        let call = Call {
+            action: action.to_owned(),
+            parameters: parameters.clone(),
+            earlier: calls.len(),
+            earlier_alike,
+        };
         calls.push(action.to_owned());
         drop(calls);
         let hook = lock(&self.hook).clone();
         match hook.and_then(|hook| hook(&call)) {
             None => answer(),
-            Some(Fault::Deny) => {
-                refuse(403, "AccessDenied", &format!("operator is not authorized to perform: {action}"))
-            }
+            Some(Fault::Deny) => refuse(
+                403,
+                "AccessDenied",
+                &format!("operator is not authorized to perform: {action}"),
+            ),
             Some(Fault::Refuse(status, code, message)) => refuse(status, code, &message),
             Some(Fault::Reply(status, body)) => Reply::new(status, body),
             Some(Fault::Cut) => Reply::Cut,
@@ -84,7 +90,11 @@ impl Tap {
                 Reply::Cut
             }
             Some(Fault::Edit(edit)) => match answer() {
-                Reply::Send { status, headers, body } => Reply::Send { status, headers, body: edit(&body).into() },
+                Reply::Send { status, headers, body } => Reply::Send {
+                    status,
+                    headers,
+                    body: edit(&body).into(),
+                },
                 lost => lost,
             },
             Some(Fault::Hang) => Reply::Hang,

@@ -15,7 +15,10 @@ pub struct Request {
 
 impl Request {
     pub fn header(&self, name: &str) -> &str {
-        self.headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map_or("", |(_, value)| value)
+        self.headers
+            .iter()
+            .find(|(key, _)| key.eq_ignore_ascii_case(name))
+            .map_or("", |(_, value)| value)
     }
 
     pub fn path(&self) -> &str {
@@ -33,14 +36,22 @@ pub fn form(text: &str) -> BTreeMap<String, String> {
 
 #[derive(Clone)]
 pub enum Reply {
-    Send { status: u16, headers: String, body: Arc<str> },
+    Send {
+        status: u16,
+        headers: String,
+        body: Arc<str>,
+    },
     Cut,
     Hang,
 }
 
 impl Reply {
     pub fn new(status: u16, body: impl Into<Arc<str>>) -> Self {
-        Self::Send { status, headers: String::new(), body: body.into() }
+        Self::Send {
+            status,
+            headers: String::new(),
+            body: body.into(),
+        }
     }
 }
 
@@ -64,8 +75,11 @@ fn converse(mut stream: TcpStream, handler: &dyn Fn(&Request) -> Reply) -> io::R
         match handler(&read_request(&mut stream)?) {
             Reply::Send { status, headers, body } => {
                 stream.write_all(
-                    format!("HTTP/1.1 {status} Lab\r\n{headers}content-length: {}\r\n\r\n{body}", body.len())
-                        .as_bytes(),
+                    format!(
+                        "HTTP/1.1 {status} Lab\r\n{headers}content-length: {}\r\n\r\n{body}",
+                        body.len()
+                    )
+                    .as_bytes(),
                 )?;
             }
             Reply::Cut => return Ok(()),
@@ -83,7 +97,9 @@ fn read_request(stream: &mut TcpStream) -> io::Result<Request> {
         }
         let mut headers = [httparse::EMPTY_HEADER; 64];
         let mut head = httparse::Request::new(&mut headers);
-        let httparse::Status::Complete(start) = head.parse(&buffer).map_err(io::Error::other)? else { continue };
+        let httparse::Status::Complete(start) = head.parse(&buffer).map_err(io::Error::other)? else {
+            continue;
+        };
         let request = Request {
             method: head.method.unwrap_or_default().to_owned(),
             target: head.path.unwrap_or_default().to_owned(),
@@ -110,14 +126,22 @@ impl Client {
             .unversioned_rustls_crypto_provider(provider)
             .disable_verification(true)
             .build();
-        Self(ureq::Agent::config_builder().proxy(None).http_status_as_error(false).tls_config(tls).build().into())
+        Self(
+            ureq::Agent::config_builder()
+                .proxy(None)
+                .http_status_as_error(false)
+                .tls_config(tls)
+                .build()
+                .into(),
+        )
     }
 
     /// The status and the body. The status is 0 if there was no reply.
     pub fn send(&self, method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> (u16, String) {
-        let request = headers
-            .iter()
-            .fold(ureq::http::Request::builder().method(method).uri(url), |it, (name, value)| it.header(*name, *value));
+        let request = headers.iter().fold(
+            ureq::http::Request::builder().method(method).uri(url),
+            |it, (name, value)| it.header(*name, *value),
+        );
         let reply = if method == "GET" {
             self.0.run(request.body(()).unwrap())
         } else {
@@ -126,7 +150,12 @@ impl Client {
         match reply {
             Ok(mut reply) => (
                 reply.status().as_u16(),
-                reply.body_mut().with_config().limit(u64::MAX).read_to_string().unwrap_or_default(),
+                reply
+                    .body_mut()
+                    .with_config()
+                    .limit(u64::MAX)
+                    .read_to_string()
+                    .unwrap_or_default(),
             ),
             Err(error) => (0, error.to_string()),
         }

@@ -22,13 +22,20 @@ pub use self::world::*;
 /// Property tests take the same cases on every run, and leave no files.
 pub fn seeded(cases: u32) -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(0x1125A);
-    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
 }
 
 /// Ends the process with one message, past the test harness's capture, where a panic would repeat it for each test.
 fn give_up(message: &str) -> ! {
-    let _ =
-        std::io::Write::write_all(&mut std::io::stderr(), format!("\nThe lab cannot start: {message}\n").as_bytes());
+    let _ = std::io::Write::write_all(
+        &mut std::io::stderr(),
+        format!("\nThe lab cannot start: {message}\n").as_bytes(),
+    );
     std::process::exit(2)
 }
 

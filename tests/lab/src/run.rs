@@ -33,7 +33,13 @@ impl Running<'_> {
     /// The shell and kubectl both hand their process over, so this reaches the plugin.
     pub fn signal(&self, name: &str) {
         let kill = format!("kill -{name} {}", self.child.id());
-        assert!(std::process::Command::new("/bin/sh").args(["-c", &kill]).status().unwrap().success());
+        assert!(
+            std::process::Command::new("/bin/sh")
+                .args(["-c", &kill])
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     pub fn finish(self) -> Run {
@@ -60,16 +66,33 @@ impl Run {
     /// These fields of each item, joined by spaces, with `-` for null.
     pub fn items(&self, fields: &[&str]) -> Vec<String> {
         let text = |value: &Value| {
-            value
-                .as_str()
-                .map_or_else(|| if value.is_null() { "-".to_owned() } else { value.to_string() }, str::to_owned)
+            value.as_str().map_or_else(
+                || {
+                    if value.is_null() {
+                        "-".to_owned()
+                    } else {
+                        value.to_string()
+                    }
+                },
+                str::to_owned,
+            )
         };
-        let line = |item: &Value| fields.iter().map(|field| text(&item[field])).collect::<Vec<_>>().join(" ");
+        let line = |item: &Value| {
+            fields
+                .iter()
+                .map(|field| text(&item[field]))
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
         self.json()["items"].as_array().unwrap().iter().map(line).collect()
     }
 
     pub fn aws_writes(&self) -> Vec<&str> {
-        self.aws_calls.iter().map(String::as_str).filter(|call| !crate::aws::is_read(call)).collect()
+        self.aws_calls
+            .iter()
+            .map(String::as_str)
+            .filter(|call| !crate::aws::is_read(call))
+            .collect()
     }
 
     pub fn kube_writes(&self) -> Vec<&str> {
@@ -84,7 +107,13 @@ impl Run {
 /// The transcript, without what differs from run to run.
 impl fmt::Display for Run {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let part = |name: &str, text: &str| if text.is_empty() { String::new() } else { format!("--- {name}\n{text}") };
+        let part = |name: &str, text: &str| {
+            if text.is_empty() {
+                String::new()
+            } else {
+                format!("--- {name}\n{text}")
+            }
+        };
         let text = format!(
             "$ {}\n{}{}--- exit {}\n",
             self.command,
@@ -92,11 +121,13 @@ impl fmt::Display for Run {
             part("stderr", &self.stderr),
             self.status
         );
-        let varying = [(r"127\.0\.0\.1:\d+", "127.0.0.1:PORT"), (r"AROA\w+", "ROLEID"), (r" \(os error \d+\)", "")];
-        f.write_str(
-            &varying.iter().fold(text, |text, (pattern, fixed)| {
-                Regex::new(pattern).unwrap().replace_all(&text, *fixed).into_owned()
-            }),
-        )
+        let varying = [
+            (r"127\.0\.0\.1:\d+", "127.0.0.1:PORT"),
+            (r"AROA\w+", "ROLEID"),
+            (r" \(os error \d+\)", ""),
+        ];
+        f.write_str(&varying.iter().fold(text, |text, (pattern, fixed)| {
+            Regex::new(pattern).unwrap().replace_all(&text, *fixed).into_owned()
+        }))
     }
 }

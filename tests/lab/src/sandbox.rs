@@ -29,7 +29,10 @@ impl Sandbox {
             ("HOME", home),
             ("AWS_EC2_METADATA_DISABLED", "true".to_owned()),
         ];
-        let sandbox = Self { env: env.map(|(name, value)| (name.to_owned(), value)).into(), folder };
+        let sandbox = Self {
+            env: env.map(|(name, value)| (name.to_owned(), value)).into(),
+            folder,
+        };
         let [.., kubectl] = tools::kubernetes();
         sandbox.link(&kubectl);
         sandbox
@@ -55,7 +58,11 @@ impl Sandbox {
 
     pub(crate) fn bash(&self) -> Command {
         let mut shell = Command::new("bash");
-        shell.args(["--norc", "--noprofile"]).env_clear().envs(&self.env).current_dir(self.folder());
+        shell
+            .args(["--norc", "--noprofile"])
+            .env_clear()
+            .envs(&self.env)
+            .current_dir(self.folder());
         shell
     }
 
@@ -69,6 +76,12 @@ impl Sandbox {
         shell.args(["-o", "pipefail", "-c", command]);
         shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let (started, child) = (Instant::now(), shell.spawn().unwrap());
-        Running { home: self.folder(), taps, command: command.to_owned(), started, child }
+        Running {
+            home: self.folder(),
+            taps,
+            command: command.to_owned(),
+            started,
+            child,
+        }
     }
 }

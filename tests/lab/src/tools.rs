@@ -15,9 +15,15 @@ pub fn kubernetes() -> [PathBuf; 3] {
     let names = ["etcd", "kube-apiserver", "kubectl"];
     let assets = std::env::var_os("KUBEBUILDER_ASSETS").map(|folder| names.map(|name| Path::new(&folder).join(name)));
     let on_path = names.map(|name| find(name).unwrap_or_default());
-    let complete = assets.into_iter().chain([on_path]).find(|set| set.iter().all(|program| program.is_file()));
+    let complete = assets
+        .into_iter()
+        .chain([on_path])
+        .find(|set| set.iter().all(|program| program.is_file()));
     complete.unwrap_or_else(|| {
-        let folder = conda(&KUBERNETES, "put etcd, kube-apiserver and kubectl on PATH or in KUBEBUILDER_ASSETS");
+        let folder = conda(
+            &KUBERNETES,
+            "put etcd, kube-apiserver and kubectl on PATH or in KUBEBUILDER_ASSETS",
+        );
         names.map(|name| folder.join(name))
     })
 }
@@ -25,8 +31,12 @@ pub fn kubernetes() -> [PathBuf; 3] {
 /// The front corrects moto's replies as text, so one on `PATH` serves only if it is the pinned version.
 pub fn moto() -> PathBuf {
     let python_that = |code: &str| {
-        let runs =
-            |python: &PathBuf| Command::new(python).args(["-c", code]).output().is_ok_and(|it| it.status.success());
+        let runs = |python: &PathBuf| {
+            Command::new(python)
+                .args(["-c", code])
+                .output()
+                .is_ok_and(|it| it.status.success())
+        };
         find("python3").filter(runs)
     };
     let is_pinned = format!("import flask, flask_cors, moto; assert moto.__version__ == '{MOTO_VERSION}'");
@@ -61,7 +71,9 @@ pub fn conda_program(name: &str, package: &str) -> PathBuf {
 }
 
 fn find(name: &str) -> Option<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).find(|program| program.is_file())
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|folder| folder.join(name))
+        .find(|program| program.is_file())
 }
 
 /// The `bin` folder of an environment with these packages.
@@ -72,7 +84,15 @@ fn conda(packages: &[&str], otherwise: &str) -> PathBuf {
             installer.unwrap_or_else(|| give_up(&format!("install micromamba, mamba or conda, or {otherwise}.")));
         announce(folder);
         run(Command::new(installer)
-            .args(["create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge", "-p"])
+            .args([
+                "create",
+                "--yes",
+                "--quiet",
+                "--override-channels",
+                "-c",
+                "conda-forge",
+                "-p",
+            ])
             .arg(folder)
             .args(packages));
     });
@@ -81,8 +101,9 @@ fn conda(packages: &[&str], otherwise: &str) -> PathBuf {
 
 /// A folder in the cache, named for its content and filled by `install` if no run has finished that yet.
 fn once(content: &str, install: impl FnOnce(&Path)) -> PathBuf {
-    let cache =
-        std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    let cache = std::env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(std::env::home_dir()?.join(".cache")));
     let cache = cache.unwrap_or_else(std::env::temp_dir).join("kubectl-eks-lab");
     let name = content.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
     let (folder, ready) = (cache.join(&name), cache.join(format!("{name}.ready")));
@@ -90,7 +111,10 @@ fn once(content: &str, install: impl FnOnce(&Path)) -> PathBuf {
         .and_then(|()| File::create(cache.join(format!("{name}.lock"))))
         .and_then(|file| file.lock().map(|()| file));
     let _lock = locked.unwrap_or_else(|error| {
-        give_up(&format!("{} is not writable ({error}); set XDG_CACHE_HOME.", cache.display()))
+        give_up(&format!(
+            "{} is not writable ({error}); set XDG_CACHE_HOME.",
+            cache.display()
+        ))
     });
     if !ready.exists() || !folder.exists() {
         let _ = fs::remove_dir_all(&folder);
@@ -109,7 +133,10 @@ fn run(command: &mut Command) {
     let program = command.get_program().display().to_string();
     match command.output() {
         Ok(output) if output.status.success() => {}
-        Ok(output) => give_up(&format!("{program} failed:\n{}", String::from_utf8_lossy(&output.stderr))),
+        Ok(output) => give_up(&format!(
+            "{program} failed:\n{}",
+            String::from_utf8_lossy(&output.stderr)
+        )),
         Err(error) => give_up(&format!("{program} cannot be run: {error}")),
     }
 }
@@ -118,7 +145,11 @@ fn run(command: &mut Command) {
 pub fn build_plugins(profile: &str) -> PathBuf {
     let cargo = std::env::var_os("CARGO").unwrap_or("cargo".into());
     // A release is built as `cargo install` builds it. Otherwise the whole workspace is, which shares the SDK with the tests.
-    let scope: &[&str] = if profile == "release" { &["--package", "kubectl-eks-plugins"] } else { &[] };
+    let scope: &[&str] = if profile == "release" {
+        &["--package", "kubectl-eks-plugins"]
+    } else {
+        &[]
+    };
     if !Command::new(cargo)
         .args(["build", "--locked", "--profile", profile])
         .args(scope)
@@ -128,5 +159,9 @@ pub fn build_plugins(profile: &str) -> PathBuf {
         give_up("the plugins do not build.");
     }
     let example = std::env::current_exe().unwrap();
-    example.ancestors().nth(3).unwrap().join(if profile == "dev" { "debug" } else { profile })
+    example
+        .ancestors()
+        .nth(3)
+        .unwrap()
+        .join(if profile == "dev" { "debug" } else { profile })
 }

@@ -7,8 +7,13 @@ use super::Clues;
 impl Clues {
     /// The context's name comes last, since people rename it.
     pub(super) fn find(cluster_entry: &str, context: &str, server: &str, exec: Option<&ExecConfig>) -> Self {
-        let region = server.split_once(".eks.amazonaws.com").and_then(|(host, _)| host.rsplit('.').next());
-        let from_server = Self { region: region.map(str::to_owned), ..Self::default() };
+        let region = server
+            .split_once(".eks.amazonaws.com")
+            .and_then(|(host, _)| host.rsplit('.').next());
+        let from_server = Self {
+            region: region.map(str::to_owned),
+            ..Self::default()
+        };
         let sources = [
             Self::in_name(cluster_entry),
             exec.map(Self::in_exec).unwrap_or_default(),
@@ -29,22 +34,39 @@ impl Clues {
                 (resource.strip_prefix("cluster/"), Some(region), Some(account))
             }
             _ => {
-                let place = name.rsplit('@').next().and_then(|name| name.strip_suffix(".eksctl.io")?.rsplit_once('.'));
+                let place = name
+                    .rsplit('@')
+                    .next()
+                    .and_then(|name| name.strip_suffix(".eksctl.io")?.rsplit_once('.'));
                 (place.map(|place| place.0), place.map(|place| place.1), None)
             }
         };
         let owned = |text: Option<&str>| text.map(str::to_owned);
-        Self { cluster: owned(cluster), region: owned(region), account: owned(account), profile: None }
+        Self {
+            cluster: owned(cluster),
+            region: owned(region),
+            account: owned(account),
+            profile: None,
+        }
     }
 
     fn in_exec(exec: &ExecConfig) -> Self {
         let args = exec.args.as_deref().unwrap_or_default();
         let flag = |name: &str| {
-            let separate = args.windows(2).find(|pair| pair[0] == name).map(|pair| pair[1].as_str());
-            separate.or(args.iter().find_map(|arg| arg.strip_prefix(name)?.strip_prefix('='))).map(str::to_owned)
+            let separate = args
+                .windows(2)
+                .find(|pair| pair[0] == name)
+                .map(|pair| pair[1].as_str());
+            separate
+                .or(args.iter().find_map(|arg| arg.strip_prefix(name)?.strip_prefix('=')))
+                .map(str::to_owned)
         };
         let variable = |name: &str| {
-            let entry = exec.env.iter().flatten().find(|entry| entry.get("name").is_some_and(|it| it == name));
+            let entry = exec
+                .env
+                .iter()
+                .flatten()
+                .find(|entry| entry.get("name").is_some_and(|it| it == name));
             entry?.get("value").filter(|value| !value.is_empty()).cloned()
         };
         // Other clouds' plugins have flags of the same names. kOps can use aws-iam-authenticator
@@ -52,7 +74,9 @@ impl Clues {
         let cluster = if args.iter().any(|arg| arg == "get-token") && args.iter().any(|arg| arg == "eks") {
             flag("--cluster-name")
         } else if args.iter().any(|arg| arg == "token") {
-            flag("-i").or_else(|| flag("--cluster-id")).filter(|id| !id.contains('.'))
+            flag("-i")
+                .or_else(|| flag("--cluster-id"))
+                .filter(|id| !id.contains('.'))
         } else {
             None
         };
@@ -62,7 +86,10 @@ impl Clues {
                 .and_then(|_| flag("--region"))
                 .or_else(|| variable("AWS_REGION"))
                 .or_else(|| variable("AWS_DEFAULT_REGION")),
-            profile: cluster.as_ref().and_then(|_| flag("--profile")).or_else(|| variable("AWS_PROFILE")),
+            profile: cluster
+                .as_ref()
+                .and_then(|_| flag("--profile"))
+                .or_else(|| variable("AWS_PROFILE")),
             cluster,
             account: None,
         }

@@ -15,7 +15,10 @@ const FIX_IT: &str = "fix it, or choose another with --kubeconfig";
 pub(super) fn read(path: &Path) -> Result<raw::Kubeconfig> {
     let mut config = raw::Kubeconfig::default();
     // Our reader has limits, and its errors give the line without quoting it: it may hold a token.
-    for document in Field::documents(&Source::read(path)?)?.iter().filter(|it| !it.node().is_null()) {
+    for document in Field::documents(&Source::read(path)?)?
+        .iter()
+        .filter(|it| !it.node().is_null())
+    {
         let part = serde_json::from_value(to_json(document.node(), "")).map_err(|_| misshapen(document))?;
         config = config.merge(part).map_err(|error| invalid(path, &error))?;
     }
@@ -28,13 +31,25 @@ pub(super) fn read(path: &Path) -> Result<raw::Kubeconfig> {
             cluster.certificate_authority.as_mut()
         })
         .collect();
-    for user in config.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()) {
-        let program =
-            user.exec.as_mut().and_then(|exec| exec.command.as_mut()).filter(|it| it.contains(std::path::is_separator));
+    for user in config
+        .auth_infos
+        .iter_mut()
+        .filter_map(|named| named.auth_info.as_mut())
+    {
+        let program = user
+            .exec
+            .as_mut()
+            .and_then(|exec| exec.command.as_mut())
+            .filter(|it| it.contains(std::path::is_separator));
         files.extend(
-            [user.client_certificate.as_mut(), user.client_key.as_mut(), user.token_file.as_mut(), program]
-                .into_iter()
-                .flatten(),
+            [
+                user.client_certificate.as_mut(),
+                user.client_key.as_mut(),
+                user.token_file.as_mut(),
+                program,
+            ]
+            .into_iter()
+            .flatten(),
         );
     }
     for file in files.into_iter().filter(|file| !file.is_empty()) {
@@ -44,7 +59,12 @@ pub(super) fn read(path: &Path) -> Result<raw::Kubeconfig> {
 }
 
 /// A kubeconfig's values are text, except under these keys and in its extensions, which are passed on as JSON.
-const BOOLEAN_KEYS: [&str; 4] = ["colors", "disable-compression", "insecure-skip-tls-verify", "provideClusterInfo"];
+const BOOLEAN_KEYS: [&str; 4] = [
+    "colors",
+    "disable-compression",
+    "insecure-skip-tls-verify",
+    "provideClusterInfo",
+];
 const EXTENSION_KEY: &str = "extension";
 
 /// `key` is the one that the node stands under, or the extension's if it is inside one.
@@ -55,7 +75,9 @@ fn to_json(node: &Node, key: &str) -> Value {
             let typed = if BOOLEAN_KEYS.contains(&key) {
                 yaml::boolean(text).map(Value::Bool)
             } else {
-                (*plain && key == EXTENSION_KEY).then(|| serde_json::from_str(text).ok()).flatten()
+                (*plain && key == EXTENSION_KEY)
+                    .then(|| serde_json::from_str(text).ok())
+                    .flatten()
             };
             typed.unwrap_or_else(|| Value::String(text.clone()))
         }
@@ -63,7 +85,10 @@ fn to_json(node: &Node, key: &str) -> Value {
         yaml::Value::Map(entries) => {
             let entry = |(name, value): &(Node, Node)| {
                 let name = name.text().unwrap_or_default();
-                (name.to_owned(), to_json(value, if key == EXTENSION_KEY { key } else { name }))
+                (
+                    name.to_owned(),
+                    to_json(value, if key == EXTENSION_KEY { key } else { name }),
+                )
             };
             entries.iter().map(entry).collect()
         }
@@ -78,7 +103,11 @@ fn misshapen(document: &Field) -> Error {
     };
     let message = match document.node().map().unwrap_or_default().iter().find(is_bad) {
         Some((name, _)) => {
-            format!("{} (line {}) is not as kubectl writes it", name.text().unwrap_or("a key"), name.line)
+            format!(
+                "{} (line {}) is not as kubectl writes it",
+                name.text().unwrap_or("a key"),
+                name.line
+            )
         }
         None => "it is not a map".to_owned(),
     };
@@ -88,9 +117,18 @@ fn misshapen(document: &Field) -> Error {
 /// kubectl takes a bare `host:port` too.
 fn server_url(server: &str) -> String {
     let server = server.trim();
-    if server.contains("://") { server.to_owned() } else { format!("https://{server}") }
+    if server.contains("://") {
+        server.to_owned()
+    } else {
+        format!("https://{server}")
+    }
 }
 
 pub(super) fn invalid(path: &Path, error: &raw::KubeconfigError) -> Error {
-    Error::new(format!("{} is not a valid kubeconfig: {}", path.display(), root_cause(error))).hint(FIX_IT)
+    Error::new(format!(
+        "{} is not a valid kubeconfig: {}",
+        path.display(),
+        root_cause(error)
+    ))
+    .hint(FIX_IT)
 }

@@ -46,7 +46,10 @@ impl Kubeconfig {
         let mut paths: Vec<PathBuf> = match (explicit, listed) {
             (Some(path), _) => vec![path.to_owned()],
             (None, Some(list)) => std::env::split_paths(&list).collect(),
-            (None, None) => std::env::home_dir().map(|home| home.join(".kube").join("config")).into_iter().collect(),
+            (None, None) => std::env::home_dir()
+                .map(|home| home.join(".kube").join("config"))
+                .into_iter()
+                .collect(),
         };
         paths.retain(|path| explicit.is_some() || path.try_exists().unwrap_or(true));
         let mut merged = raw::Kubeconfig::default();
@@ -83,7 +86,11 @@ impl Kubeconfig {
         let cluster = self.0.clusters.iter().find(|cluster| cluster.name == context.cluster);
         let server = cluster.and_then(|cluster| cluster.cluster.as_ref()?.server.clone());
         let server = server.ok_or_else(|| broken(format!("the kubeconfig has no server for context {name:?}")))?;
-        let user = self.0.auth_infos.iter().find(|user| Some(&user.name) == context.user.as_ref());
+        let user = self
+            .0
+            .auth_infos
+            .iter()
+            .find(|user| Some(&user.name) == context.user.as_ref());
         let exec = user.and_then(|user| user.auth_info.as_ref()?.exec.as_ref());
         Ok(Some(Context {
             name: name.to_owned(),

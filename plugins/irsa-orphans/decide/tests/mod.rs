@@ -46,13 +46,22 @@ const FAILURES: &[Edit] = &[
     |s| s.cluster().associations = denied(),
     |s| s.cluster().addons = denied(),
     |s| _ = s.home().stacks.insert(REGION.to_owned(), denied()),
-    |s| _ = s.home().role_details.insert(arn().key(), Observed::Unreadable(denial())),
+    |s| {
+        _ = s
+            .home()
+            .role_details
+            .insert(arn().key(), Observed::Unreadable(denial()))
+    },
     |s| s.home().providers = denied(),
     |s| _ = s.home().eks_clusters.insert(REGION.to_owned(), denied()),
     |s| _ = s.seen.proofs.insert(issuer(DEAD), Observed::Unreadable(denial())),
     |s| _ = s.seen.other_stacks.insert(arn().key(), Observed::Unreadable(denial())),
     |s| _ = s.searched(Listing::Unreadable(Failure::new("x", Kind::Unavailable, "no"))),
-    |s| s.seen.unidentified.extend(s.seen.inventory.clusters.pop().map(|_| denial())),
+    |s| {
+        s.seen
+            .unidentified
+            .extend(s.seen.inventory.clusters.pop().map(|_| denial()))
+    },
 ];
 
 #[test]
@@ -63,10 +72,18 @@ fn in_use() {
         assert_eq!(scene.outcome(), "used");
     }
     check(&[
-        ("used", |s| FAILURES[2](s.service_account("app/web", &role_arn("team/web")))),
-        ("trust-broken", |s| _ = s.service_account("app/renamed", &role_arn("team/web"))),
-        ("trust-broken", |s| s.service_account("app/web", "web").home().providers = Listing::Whole(Vec::new())),
-        ("serviceaccount-gone", |s| _ = s.service_account("other/x", "arn:aws:iam::999:role/team/web")),
+        ("used", |s| {
+            FAILURES[2](s.service_account("app/web", &role_arn("team/web")))
+        }),
+        ("trust-broken", |s| {
+            _ = s.service_account("app/renamed", &role_arn("team/web"))
+        }),
+        ("trust-broken", |s| {
+            s.service_account("app/web", "web").home().providers = Listing::Whole(Vec::new())
+        }),
+        ("serviceaccount-gone", |s| {
+            _ = s.service_account("other/x", "arn:aws:iam::999:role/team/web")
+        }),
     ]);
 }
 
@@ -90,12 +107,16 @@ fn scope() {
         ("out of scope", |s| _ = of_no_cluster(s).without_stack()),
         ("used", |s| USES[6](of_no_cluster(s).without_stack())),
         ("used", |s| USES[7](of_no_cluster(s).without_stack())),
-        ("other-principal", |s| _ = of_no_cluster(s).change_stack(|it| it.purpose = Purpose::Addon("ebs".to_owned()))),
+        ("other-principal", |s| {
+            _ = of_no_cluster(s).change_stack(|it| it.purpose = Purpose::Addon("ebs".to_owned()))
+        }),
         ("out of scope", |s| _ = s.exclude("WEB")),
         ("out of scope", |s| _ = s.exclude(&role_arn("team/web"))),
         ("out of scope", |s| _ = s.exclude(&role_arn("web"))),
         ("out of scope", |s| _ = s.without_stack().exclude("App/*")),
-        ("out of scope", |s| _ = s.trust(&[trusts("other/x", PROD)]).exclude("app/web")),
+        ("out of scope", |s| {
+            _ = s.trust(&[trusts("other/x", PROD)]).exclude("app/web")
+        }),
         ("serviceaccount-gone", |s| _ = s.exclude("app")),
     ]);
     assert_eq!(Scene::new().exclude("app,app/*").plan().idle_exclusions, ["app"]);
@@ -106,19 +127,40 @@ fn restorable() {
     check(&[
         ("declared", |s| _ = s.file(&["app/web"])),
         ("declared", |s| _ = s.without_stack().file(&["app/web"])),
-        ("declared", |s| _ = s.trust(&[trusts("app/web", DEAD)]).vouch(DEAD).file(&["app/web"])),
+        ("declared", |s| {
+            _ = s.trust(&[trusts("app/web", DEAD)]).vouch(DEAD).file(&["app/web"])
+        }),
         ("declared", |s| s.file(&[]).roles = vec![arn().without_path()]),
         ("declared", |s| s.as_addon().file(&[]).addons = vec!["ebs".to_owned()]),
         ("declared", |s| _ = s.on_kops("app/web").file(&["app/web"])),
         ("declared", |s| _ = s.on_kops("team-*/app").file(&["team-*/app"])),
-        ("declared", |s| s.without_stack().file(&[]).role_names = vec!["WEB".to_owned()]),
+        ("declared", |s| {
+            s.without_stack().file(&[]).role_names = vec!["WEB".to_owned()]
+        }),
         ("wanted", |s| _ = s.runs_as("app/web")),
-        ("wanted", |s| _ = s.on_kops("app/web").read("twin", KOPS).runs_as("app/web")),
+        ("wanted", |s| {
+            _ = s.on_kops("app/web").read("twin", KOPS).runs_as("app/web")
+        }),
         ("unannotated", |s| _ = s.service_account("app/web", "")),
         ("unannotated", |s| _ = s.service_account("app/web", "${ROLE}")),
-        ("unannotated", |s| _ = s.service_account("app/web", "").trust(&[trusts("app/web", PROD), trusts_ec2()])),
-        ("unannotated", |s| _ = s.on_kops("app/web").service_account("app/web", "").runs_as("app/web").file(&[])),
-        ("unannotated", |s| _ = s.on_kops("kube-system/dns").service_account("kube-system/dns", "").file(&[])),
+        ("unannotated", |s| {
+            _ = s
+                .service_account("app/web", "")
+                .trust(&[trusts("app/web", PROD), trusts_ec2()])
+        }),
+        ("unannotated", |s| {
+            _ = s
+                .on_kops("app/web")
+                .service_account("app/web", "")
+                .runs_as("app/web")
+                .file(&[])
+        }),
+        ("unannotated", |s| {
+            _ = s
+                .on_kops("kube-system/dns")
+                .service_account("kube-system/dns", "")
+                .file(&[])
+        }),
     ]);
 }
 
@@ -129,8 +171,10 @@ fn github() -> Value {
 
 /// Trusts `app/web`, and lets `principal` assume it, under an operator on the caller's ARN.
 fn also<'a>(scene: &'a mut Scene, principal: &str, condition: Option<(&str, &str)>) -> &'a mut Scene {
-    let condition =
-        condition.map_or(json!({}), |(operator, role)| json!({operator: {"aws:PrincipalArn": role_arn(role)}}));
+    let condition = condition.map_or(
+        json!({}),
+        |(operator, role)| json!({operator: {"aws:PrincipalArn": role_arn(role)}}),
+    );
     let statement =
         json!({"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"AWS": principal}, "Condition": condition});
     scene.trust(&[trusts("app/web", PROD), statement])
@@ -144,36 +188,74 @@ fn unknown() {
         assert_eq!((scene.outcome().as_str(), scene.plan().gaps.len()), ("incomplete", 1));
     }
     check(&[
-        ("incomplete", |s| _ = s.successor("app/web").workload("app/web", RoleVariable::Indirect, State::Active)),
+        ("incomplete", |s| {
+            _ = s
+                .successor("app/web")
+                .workload("app/web", RoleVariable::Indirect, State::Active)
+        }),
         ("incomplete", |s| FAILURES[11](s.without_stack().name_it())),
-        ("incomplete", |s| s.of_dead_cluster().vouch(DEAD).home().eks_clusters.clear()),
-        ("other-principal", |s| _ = s.trust(&[trusts("app/web", PROD), trusts_ec2()])),
+        ("incomplete", |s| {
+            s.of_dead_cluster().vouch(DEAD).home().eks_clusters.clear()
+        }),
+        ("other-principal", |s| {
+            _ = s.trust(&[trusts("app/web", PROD), trusts_ec2()])
+        }),
         ("other-principal", |s| _ = s.trust(&[trusts("app/web", PROD), github()])),
         ("other-principal", |s| _ = also(s, &role_arn("other"), None)),
         ("other-principal", |s| _ = also(s, "*", Some(("ArnLike", "team/web*")))),
-        ("other-principal", |s| _ = also(s, "*", Some(("ArnNotLike", "team/web")))),
-        ("other-principal", |s| _ = also(s, "*", Some(("ArnLikeIfExists", "team/web")))),
-        ("out of scope", |s| _ = s.without_stack().trust(&[github()]).vouch("token.actions.githubusercontent.com")),
-        ("unread-cluster", |s| _ = s.trust(&[trusts("app/web", PROD), trusts("app/web", STAGING)])),
-        ("unread-cluster", |s| _ = s.trust(&[trusts("app/web", STAGING)]).vouch(STAGING)),
+        ("other-principal", |s| {
+            _ = also(s, "*", Some(("ArnNotLike", "team/web")))
+        }),
+        ("other-principal", |s| {
+            _ = also(s, "*", Some(("ArnLikeIfExists", "team/web")))
+        }),
+        ("out of scope", |s| {
+            _ = s
+                .without_stack()
+                .trust(&[github()])
+                .vouch("token.actions.githubusercontent.com")
+        }),
+        ("unread-cluster", |s| {
+            _ = s.trust(&[trusts("app/web", PROD), trusts("app/web", STAGING)])
+        }),
+        ("unread-cluster", |s| {
+            _ = s.trust(&[trusts("app/web", STAGING)]).vouch(STAGING)
+        }),
         ("unread-cluster", |s| {
             let dual_stack = STAGING.replace("oidc.eks.us-west-2.amazonaws.com", "oidc-eks.us-west-2.api.aws");
             s.trust(&[trusts("app/web", &dual_stack)]);
         }),
         ("unread-cluster", |s| {
-            _ = s.of_dead_cluster().vouch(DEAD).change_stack(|it| it.cluster = "staging".to_owned())
+            _ = s
+                .of_dead_cluster()
+                .vouch(DEAD)
+                .change_stack(|it| it.cluster = "staging".to_owned())
         }),
-        ("unread-cluster", |s| _ = s.of_dead_cluster().vouch(DEAD).cluster_without_issuer()),
+        ("unread-cluster", |s| {
+            _ = s.of_dead_cluster().vouch(DEAD).cluster_without_issuer()
+        }),
         ("foreign-issuer", |s| _ = s.trust(&[trusts("app/web", DEAD)])),
-        ("foreign-issuer", |s| s.trust(&[trusts("app/web", KOPS)]).home().providers = Listing::Whole(Vec::new())),
-        ("wildcard-trust", |s| _ = s.trust(&[open(Some("app:*"), PROD)]).service_account("app/web", "")),
+        ("foreign-issuer", |s| {
+            s.trust(&[trusts("app/web", KOPS)]).home().providers = Listing::Whole(Vec::new())
+        }),
+        ("wildcard-trust", |s| {
+            _ = s.trust(&[open(Some("app:*"), PROD)]).service_account("app/web", "")
+        }),
         ("wildcard-trust", |s| _ = s.trust(&[open(None, PROD)])),
-        ("wildcard-trust", |s| s.as_addon().cluster().addons = Listing::Whole(vec![Addon::new("ebs", None)])),
+        ("wildcard-trust", |s| {
+            s.as_addon().cluster().addons = Listing::Whole(vec![Addon::new("ebs", None)])
+        }),
         ("wildcard-trust", |s| _ = s.on_kops("team-*/app")),
-        ("wildcard-trust", |s| _ = s.on_kops("team-*/app").service_account("team-a/app", "").file(&[])),
-        ("wildcard-trust", |s| _ = s.on_kops("team-*/app").runs_as("team-a/app").file(&[])),
+        ("wildcard-trust", |s| {
+            _ = s.on_kops("team-*/app").service_account("team-a/app", "").file(&[])
+        }),
+        ("wildcard-trust", |s| {
+            _ = s.on_kops("team-*/app").runs_as("team-a/app").file(&[])
+        }),
         ("unsupported-trust", |s| _ = s.trust(&[trusts("app/*", PROD)])),
-        ("unsupported-trust", |s| _ = s.trust(&[trusts("app/web", PROD), json!("junk")])),
+        ("unsupported-trust", |s| {
+            _ = s.trust(&[trusts("app/web", PROD), json!("junk")])
+        }),
         ("unsupported-trust", |s| _ = s.trust(&[])),
     ]);
 }
@@ -184,37 +266,70 @@ fn orphaned() {
         ("serviceaccount-gone", |_| {}),
         ("serviceaccount-gone", |s| _ = s.trust(&[open(Some("app:web"), PROD)])),
         ("serviceaccount-gone", |s| {
-            s.trust(&[trusts("app/web", PROD), trusts("app/web", STAGING)]).read("staging", STAGING);
+            s.trust(&[trusts("app/web", PROD), trusts("app/web", STAGING)])
+                .read("staging", STAGING);
         }),
         ("serviceaccount-gone", |s| {
             s.workload("app/web", RoleVariable::Unset, State::History);
             s.file(&[]);
         }),
-        ("serviceaccount-gone", |s| _ = s.on_kops("app/web").namespace("app").file(&[])),
+        ("serviceaccount-gone", |s| {
+            _ = s.on_kops("app/web").namespace("app").file(&[])
+        }),
         ("serviceaccount-gone", |s| _ = also(s, &role_arn("team/web"), None)),
-        ("serviceaccount-gone", |s| _ = also(s, "*", Some(("ArnLike", "team/web")))),
-        ("serviceaccount-gone", |s| _ = s.home().stacks.insert("me-south-1".to_owned(), denied())),
-        ("serviceaccount-gone", |s| s.mentioned_in_config_map().request.ignore_mentions = true),
-        ("serviceaccount-gone", |s| _ = s.change_stack(|stack| stack.changed = days_ago(501))),
+        ("serviceaccount-gone", |s| {
+            _ = also(s, "*", Some(("ArnLike", "team/web")))
+        }),
+        ("serviceaccount-gone", |s| {
+            _ = s.home().stacks.insert("me-south-1".to_owned(), denied())
+        }),
+        ("serviceaccount-gone", |s| {
+            s.mentioned_in_config_map().request.ignore_mentions = true
+        }),
+        ("serviceaccount-gone", |s| {
+            _ = s.change_stack(|stack| stack.changed = days_ago(501))
+        }),
         ("superseded", |s| _ = s.successor("app/web").file(&[])),
-        ("not-declared", |s| _ = s.on_kops("app/web").service_account("app/web", "").file(&[])),
-        ("not-declared", |s| _ = s.on_kops("team-*/app").service_account("team-a/other", "").file(&[])),
+        ("not-declared", |s| {
+            _ = s.on_kops("app/web").service_account("app/web", "").file(&[])
+        }),
+        ("not-declared", |s| {
+            _ = s.on_kops("team-*/app").service_account("team-a/other", "").file(&[])
+        }),
         ("addon-gone", |s| _ = s.as_addon().name_it()),
         ("cluster-gone", |s| _ = s.of_dead_cluster().vouch(DEAD)),
-        ("cluster-gone", |s| _ = s.of_dead_cluster().trust(&[trusts("app/web", KOPS)]).vouch(KOPS)),
-        ("cluster-gone", |s| s.of_dead_cluster().home().providers = Listing::Whole(Vec::new())),
         ("cluster-gone", |s| {
-            _ = s.of_dead_cluster().seen.proofs.insert(issuer(DEAD), Observed::Present(Proof::ProviderTag))
+            _ = s.of_dead_cluster().trust(&[trusts("app/web", KOPS)]).vouch(KOPS)
+        }),
+        ("cluster-gone", |s| {
+            s.of_dead_cluster().home().providers = Listing::Whole(Vec::new())
+        }),
+        ("cluster-gone", |s| {
+            _ = s
+                .of_dead_cluster()
+                .seen
+                .proofs
+                .insert(issuer(DEAD), Observed::Present(Proof::ProviderTag))
         }),
     ]);
 }
 
 const HOLDS: &[(&str, Edit)] = &[
-    ("serviceaccount-gone keep-tag", |s| _ = s.details().tags.insert(KEEP_TAG.to_uppercase(), String::new())),
-    ("serviceaccount-gone system", |s| _ = s.trust(&[trusts("kube-system/aws-node", PROD)])),
-    ("serviceaccount-gone recently-used", |s| s.details().last_used = Some(days_ago(89))),
-    ("serviceaccount-gone too-new", |s| s.details().role.created = days_ago(89)),
-    ("serviceaccount-gone foreign-stack", |s| _ = s.without_stack().in_other_stack("cdk")),
+    ("serviceaccount-gone keep-tag", |s| {
+        _ = s.details().tags.insert(KEEP_TAG.to_uppercase(), String::new())
+    }),
+    ("serviceaccount-gone system", |s| {
+        _ = s.trust(&[trusts("kube-system/aws-node", PROD)])
+    }),
+    ("serviceaccount-gone recently-used", |s| {
+        s.details().last_used = Some(days_ago(89))
+    }),
+    ("serviceaccount-gone too-new", |s| {
+        s.details().role.created = days_ago(89)
+    }),
+    ("serviceaccount-gone foreign-stack", |s| {
+        _ = s.without_stack().in_other_stack("cdk")
+    }),
     ("serviceaccount-gone foreign-stack", |s| {
         _ = s.change_stack(|it| it.changed = days_ago(502)).in_other_stack("cdk")
     }),
@@ -222,31 +337,53 @@ const HOLDS: &[(&str, Edit)] = &[
     ("serviceaccount-gone mentioned", |s| {
         s.workload("other/x", RoleVariable::Unset, State::History).mentions = mention_of_the_role();
     }),
-    ("serviceaccount-gone incomplete", |s| s.read("staging", STAGING).cluster().service_accounts = denied()),
+    ("serviceaccount-gone incomplete", |s| {
+        s.read("staging", STAGING).cluster().service_accounts = denied()
+    }),
     ("serviceaccount-gone incomplete", FAILURES[12]),
     ("serviceaccount-gone incomplete", |s| s.seen.searches.0.clear()),
     ("serviceaccount-gone no-owner", |s| _ = s.without_stack()),
-    ("serviceaccount-gone no-owner", |s| _ = s.change_stack(|it| it.changed = days_ago(502)).in_other_stack("stack")),
     ("serviceaccount-gone no-owner", |s| {
-        _ = s.on_kops("app/web").details().tags.remove("service-account.kops.k8s.io/name")
+        _ = s.change_stack(|it| it.changed = days_ago(502)).in_other_stack("stack")
+    }),
+    ("serviceaccount-gone no-owner", |s| {
+        _ = s
+            .on_kops("app/web")
+            .details()
+            .tags
+            .remove("service-account.kops.k8s.io/name")
     }),
     ("serviceaccount-gone unconfirmed", |s| _ = s.namespace("app")),
-    ("serviceaccount-gone unconfirmed", |s| s.namespace("app").file(&[]).cluster = "staging".to_owned()),
-    ("serviceaccount-gone unconfirmed", |s| _ = s.on_kops("kube-system/dns").namespace("kube-system").file(&[])),
     ("serviceaccount-gone unconfirmed", |s| {
-        s.trust(&[trusts("kube-system/vpc-resource-controller", PROD)]).namespace("kube-system").file(&[]);
+        s.namespace("app").file(&[]).cluster = "staging".to_owned()
+    }),
+    ("serviceaccount-gone unconfirmed", |s| {
+        _ = s.on_kops("kube-system/dns").namespace("kube-system").file(&[])
+    }),
+    ("serviceaccount-gone unconfirmed", |s| {
+        s.trust(&[trusts("kube-system/vpc-resource-controller", PROD)])
+            .namespace("kube-system")
+            .file(&[]);
     }),
     ("superseded unconfirmed", |s| _ = s.successor("app/web")),
     ("superseded unconfirmed", |s| _ = s.successor("app/other").file(&[])),
-    ("superseded unconfirmed", |s| _ = s.service_account("app/web", "CHANGEME").file(&[])),
-    ("superseded unconfirmed", |s| _ = s.service_account("app/web", "arn:aws:iam::999:role/far").file(&[])),
+    ("superseded unconfirmed", |s| {
+        _ = s.service_account("app/web", "CHANGEME").file(&[])
+    }),
+    ("superseded unconfirmed", |s| {
+        _ = s.service_account("app/web", "arn:aws:iam::999:role/far").file(&[])
+    }),
     ("superseded unconfirmed", |s| {
         s.successor("app/web").cluster().associations = association("app/web", "other");
         s.file(&[]);
     }),
     ("addon-gone unconfirmed", |s| _ = s.as_addon().file(&[])),
-    ("cluster-gone unconfirmed", |s| _ = s.trust(&[trusts("app/web", DEAD)]).vouch(DEAD)),
-    ("cluster-gone unconfirmed", |s| _ = s.trust(&[trusts("app/web", DEAD)]).vouch(DEAD).runs_as("app/web")),
+    ("cluster-gone unconfirmed", |s| {
+        _ = s.trust(&[trusts("app/web", DEAD)]).vouch(DEAD)
+    }),
+    ("cluster-gone unconfirmed", |s| {
+        _ = s.trust(&[trusts("app/web", DEAD)]).vouch(DEAD).runs_as("app/web")
+    }),
 ];
 
 #[test]
@@ -267,7 +404,10 @@ fn naming_a_role_lifts_two_holds_and_no_other() {
 #[test]
 fn a_stack_older_than_its_role_is_never_deleted_with_it() {
     let mut scene = Scene::new();
-    scene.name_it().change_stack(|stack| stack.changed = days_ago(502)).in_other_stack("stack");
+    scene
+        .name_it()
+        .change_stack(|stack| stack.changed = days_ago(502))
+        .in_other_stack("stack");
     let (_, deletable) = scene.plan().recheck(&scene.request, &scene.seen, days_ago(0));
     assert_eq!(deletable[0].stack(), None);
 }
@@ -283,7 +423,10 @@ fn the_search_is_made_only_when_it_decides_and_a_denial_is_no_gap() {
     assert!(wants(|_| {}));
     assert!(!wants(|s| _ = s.namespace("app")) && !wants(|s| s.request.ignore_mentions = true));
     let plan = Scene::new().searched(denied()).plan();
-    assert_eq!((plan.items[0].is_deletable(), plan.gaps.len(), plan.unchecked.len()), (true, 0, 1));
+    assert_eq!(
+        (plan.items[0].is_deletable(), plan.gaps.len(), plan.unchecked.len()),
+        (true, 0, 1)
+    );
 }
 
 #[test]
@@ -299,10 +442,16 @@ fn permission_to_delete_takes_two_readings() {
         edit(&mut later);
         permitted(&orphan, &orphan)[0].voided_by(later.details())
     };
-    assert_eq!(voided(|s| _ = s.details().tags.insert("team".to_owned(), "a".to_owned())), None);
+    assert_eq!(
+        voided(|s| _ = s.details().tags.insert("team".to_owned(), "a".to_owned())),
+        None
+    );
     assert_eq!(voided(|s| s.details().role.id.push('2')), Some(Change::Id));
     assert_eq!(voided(|s| _ = s.trust(&[trusts("app/new", PROD)])), Some(Change::Trust));
-    assert_eq!(voided(|s| s.details().last_used = Some(days_ago(0))), Some(Change::LastUse));
+    assert_eq!(
+        voided(|s| s.details().last_used = Some(days_ago(0))),
+        Some(Change::LastUse)
+    );
     assert_eq!(voided(HOLDS[0].1), Some(Change::KeepTag));
 }
 
@@ -318,7 +467,12 @@ const CIRCUMSTANCES: &[Edit] = &[
     |s| _ = s.change_stack(|stack| stack.changed = days_ago(502)),
     |s| _ = s.without_stack(),
     |s| _ = s.vouch(DEAD),
-    |s| _ = s.seen.proofs.insert(issuer(DEAD), Observed::Present(Proof::ProviderTag)),
+    |s| {
+        _ = s
+            .seen
+            .proofs
+            .insert(issuer(DEAD), Observed::Present(Proof::ProviderTag))
+    },
     |s| s.home().providers = Listing::Whole(Vec::new()),
     |s| _ = s.name_it(),
     |s| _ = s.file(&[]),
@@ -336,11 +490,15 @@ const CIRCUMSTANCES: &[Edit] = &[
 ];
 
 fn scenes() -> impl Strategy<Value = Scene> {
-    (subsequence(CIRCUMSTANCES, 0..7), prop::option::weighted(0.3, select(USES))).prop_map(|(edits, usage)| {
-        let mut scene = Scene::new();
-        edits.into_iter().chain(usage).for_each(|edit| edit(&mut scene));
-        scene
-    })
+    (
+        subsequence(CIRCUMSTANCES, 0..7),
+        prop::option::weighted(0.3, select(USES)),
+    )
+        .prop_map(|(edits, usage)| {
+            let mut scene = Scene::new();
+            edits.into_iter().chain(usage).for_each(|edit| edit(&mut scene));
+            scene
+        })
 }
 
 proptest! {

@@ -30,7 +30,10 @@ pub fn days_ago(days: i64) -> Timestamp {
 
 pub fn name(text: &str) -> ServiceAccountName {
     let (namespace, name) = text.split_once('/').unwrap();
-    ServiceAccountName { namespace: namespace.to_owned(), name: name.to_owned() }
+    ServiceAccountName {
+        namespace: namespace.to_owned(),
+        name: name.to_owned(),
+    }
 }
 
 pub fn arn() -> RoleArn {
@@ -50,7 +53,9 @@ pub fn denied<T>() -> Listing<T> {
 }
 
 pub fn whole<T>(listing: &mut Listing<T>) -> &mut T {
-    let Listing::Whole(value) = listing else { panic!("it was made unreadable") };
+    let Listing::Whole(value) = listing else {
+        panic!("it was made unreadable")
+    };
     value
 }
 
@@ -91,7 +96,10 @@ fn live_cluster(name: &str, at: &str) -> EksCluster {
 impl Scene {
     pub fn new() -> Self {
         let mut home = AwsAccount::new(arn().account());
-        let providers = [PROD, STAGING, KOPS, lab::DEAD].map(|at| Provider { arn: at.to_owned(), issuer: issuer(at) });
+        let providers = [PROD, STAGING, KOPS, lab::DEAD].map(|at| Provider {
+            arn: at.to_owned(),
+            issuer: issuer(at),
+        });
         home.providers = Listing::Whole(providers.into());
         home.roles = Listing::Whole(BTreeMap::new());
         let stack = common::aws::stacks::Stack {
@@ -103,16 +111,27 @@ impl Scene {
             purpose: Purpose::ServiceAccount("app/web".to_owned()),
             outputs: [("Role1".to_owned(), arn().to_string())].into(),
         };
-        home.stacks.insert(REGION.to_owned(), Listing::Whole(vec![Stack::new(stack, days_ago(500))]));
+        home.stacks.insert(
+            REGION.to_owned(),
+            Listing::Whole(vec![Stack::new(stack, days_ago(500))]),
+        );
         let live = vec![live_cluster("prod", PROD), live_cluster("staging", STAGING)];
         home.eks_clusters.insert(REGION.to_owned(), Listing::Whole(live));
-        home.role_details.insert(arn().key(), Observed::Present(RoleDetails::new(role(arn(), &[]))));
+        home.role_details
+            .insert(arn().key(), Observed::Present(RoleDetails::new(role(arn(), &[]))));
 
         let mut seen = Observation::new(Inventory::new(home, Vec::new()));
         seen.proofs.insert(issuer(lab::DEAD), Observed::Absent);
         seen.other_stacks.insert(arn().key(), Observed::Absent);
         let unused_for = Duration::from_secs(90 * 86_400);
-        let mut scene = Self { request: Request { all_clusters: true, unused_for, ..Request::default() }, seen };
+        let mut scene = Self {
+            request: Request {
+                all_clusters: true,
+                unused_for,
+                ..Request::default()
+            },
+            seen,
+        };
         scene.read("prod", PROD).trust(&[trusts("app/web", PROD)]);
         scene
     }
@@ -164,11 +183,13 @@ impl Scene {
 
     /// The role is of the deleted cluster `old`, and trusts only that.
     pub fn of_dead_cluster(&mut self) -> &mut Self {
-        self.trust(&[trusts("app/web", lab::DEAD)]).change_stack(|stack| stack.cluster = "old".to_owned())
+        self.trust(&[trusts("app/web", lab::DEAD)])
+            .change_stack(|stack| stack.cluster = "old".to_owned())
     }
 
     pub fn as_addon(&mut self) -> &mut Self {
-        self.trust(&[open(None, PROD)]).change_stack(|stack| stack.purpose = Purpose::Addon("ebs".to_owned()))
+        self.trust(&[open(None, PROD)])
+            .change_stack(|stack| stack.purpose = Purpose::Addon("ebs".to_owned()))
     }
 
     pub fn cluster_without_issuer(&mut self) -> &mut Self {
@@ -196,7 +217,10 @@ impl Scene {
 
     pub fn searched(&mut self, found: Listing<Vec<Mentioner>>) -> &mut Self {
         let context = self.cluster().identity.context.clone();
-        self.seen.searches.0.insert(context, vec![SearchedKind::new("configmaps", found)]);
+        self.seen
+            .searches
+            .0
+            .insert(context, vec![SearchedKind::new("configmaps", found)]);
         self
     }
 
@@ -211,7 +235,10 @@ impl Scene {
         let ServiceAccountName { namespace, name } = name(service_account);
         let tags = [
             ("kubernetes.io/cluster/k8s.example.com", "owned"),
-            ("service-account.kops.k8s.io/namespace", &namespace.replace('*', "wildcard")),
+            (
+                "service-account.kops.k8s.io/namespace",
+                &namespace.replace('*', "wildcard"),
+            ),
             ("service-account.kops.k8s.io/name", &name),
         ];
         self.details().tags = tags.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
@@ -233,7 +260,12 @@ impl Scene {
 
     pub fn workload(&mut self, service_account: &str, role: RoleVariable, state: State) -> &mut Workload {
         let mut workload = Workload::new("Job", "x", name(service_account));
-        workload.containers = [Container { name: "app".to_owned(), role, skipped: false }].into();
+        workload.containers = [Container {
+            name: "app".to_owned(),
+            role,
+            skipped: false,
+        }]
+        .into();
         workload.state = state;
         self.namespace(workload.namespace());
         whole(self.cluster().workloads.get_mut(&PODS).unwrap()).push_mut(workload)
@@ -283,7 +315,10 @@ impl Scene {
         let Some(item) = self.plan().items.into_iter().find(|item| item.arn == arn()) else {
             return "out of scope".to_owned();
         };
-        assert_eq!(item.is_deletable(), item.reason.verdict() == Verdict::Orphaned && item.hold.is_none());
+        assert_eq!(
+            item.is_deletable(),
+            item.reason.verdict() == Verdict::Orphaned && item.hold.is_none()
+        );
         assert!(!item.evidence.is_empty());
         format!("{} {}", code(&item.reason), code(&item.hold)).trim().to_owned()
     }

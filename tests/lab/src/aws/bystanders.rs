@@ -26,7 +26,11 @@ pub(super) fn page(parameters: &Parameters, count: usize, ask_moto: impl FnOnce(
     let real = xml(&real, "Roles").concat();
     let added: String = (start..end).map(member).collect();
     let more = end < count;
-    let marker = if more { format!("<Marker>{MARKER}{end}</Marker>") } else { String::new() };
+    let marker = if more {
+        format!("<Marker>{MARKER}{end}</Marker>")
+    } else {
+        String::new()
+    };
     format!(
         "<ListRolesResponse><ListRolesResult><Roles>{real}{added}</Roles><IsTruncated>{more}</IsTruncated>{marker}\
          </ListRolesResult></ListRolesResponse>"

@@ -8,9 +8,27 @@ use crate::http::{Reply, Request};
 
 /// The URL's segment, then the name and key of the listing, then those of the description.
 const COLLECTIONS: [[&str; 5]; 5] = [
-    ["node-groups", "ListNodegroups", "nodegroups", "DescribeNodegroup", "nodegroup"],
-    ["fargate-profiles", "ListFargateProfiles", "fargateProfileNames", "DescribeFargateProfile", "fargateProfile"],
-    ["access-entries", "ListAccessEntries", "accessEntries", "DescribeAccessEntry", "accessEntry"],
+    [
+        "node-groups",
+        "ListNodegroups",
+        "nodegroups",
+        "DescribeNodegroup",
+        "nodegroup",
+    ],
+    [
+        "fargate-profiles",
+        "ListFargateProfiles",
+        "fargateProfileNames",
+        "DescribeFargateProfile",
+        "fargateProfile",
+    ],
+    [
+        "access-entries",
+        "ListAccessEntries",
+        "accessEntries",
+        "DescribeAccessEntry",
+        "accessEntry",
+    ],
     ["addons", "ListAddons", "addons", "DescribeAddon", "addon"],
     [
         "pod-identity-associations",
@@ -36,10 +54,11 @@ pub struct EksCluster {
 }
 
 fn segments(request: &Request) -> Vec<String> {
-    let decoded = request
-        .path()
-        .split('/')
-        .map(|segment| percent_encoding::percent_decode_str(segment).decode_utf8_lossy().into_owned());
+    let decoded = request.path().split('/').map(|segment| {
+        percent_encoding::percent_decode_str(segment)
+            .decode_utf8_lossy()
+            .into_owned()
+    });
     decoded.skip(2).collect()
 }
 
@@ -69,16 +88,27 @@ pub(super) fn error(status: u16, code: &str, message: &str) -> Reply {
 impl Eks {
     pub(super) fn answer(&self, region: &str, request: &Request) -> Reply {
         let segments = segments(request);
-        let missing =
-            |name: &str| error(404, "ResourceNotFoundException", &format!("No resource found for name: {name}."));
+        let missing = |name: &str| {
+            error(
+                404,
+                "ResourceNotFoundException",
+                &format!("No resource found for name: {name}."),
+            )
+        };
         let Some(name) = segments.first() else {
             return self.page(
                 request,
                 "clusters",
-                self.clusters.keys().filter(|key| key.0 == region).map(|key| json!(key.1)).collect(),
+                self.clusters
+                    .keys()
+                    .filter(|key| key.0 == region)
+                    .map(|key| json!(key.1))
+                    .collect(),
             );
         };
-        let Some(cluster) = self.clusters.get(&(region.to_owned(), name.clone())) else { return missing(name) };
+        let Some(cluster) = self.clusters.get(&(region.to_owned(), name.clone())) else {
+            return missing(name);
+        };
         let Some(segment) = segments.get(1) else {
             return Reply::new(200, json!({"cluster": cluster.description}).to_string());
         };
@@ -86,11 +116,18 @@ impl Eks {
             return error(400, "InvalidRequestException", "The lab does not have this call.");
         };
         if segment == "access-entries" && cluster.description["accessConfig"]["authenticationMode"] == "CONFIG_MAP" {
-            return error(400, "InvalidRequestException", "The authentication mode has no access entries.");
+            return error(
+                400,
+                "InvalidRequestException",
+                "The authentication mode has no access entries.",
+            );
         }
         if let Some(member) = segments.get(2) {
             let found = cluster.members.get(&(segment, member.clone()));
-            return found.map_or_else(|| missing(member), |found| Reply::new(200, json!({key: found}).to_string()));
+            return found.map_or_else(
+                || missing(member),
+                |found| Reply::new(200, json!({key: found}).to_string()),
+            );
         }
         let listed = cluster.members.iter().filter(|((within, _), _)| *within == segment).map(|((_, name), member)| match key {
             "association" => json!({"associationId": name, "namespace": member["namespace"], "serviceAccount": member["serviceAccount"]}),
@@ -100,7 +137,11 @@ impl Eks {
     }
 
     fn page(&self, request: &Request, key: &str, items: Vec<Value>) -> Reply {
-        let start = request.query().get("nextToken").and_then(|token| token.parse().ok()).unwrap_or(0);
+        let start = request
+            .query()
+            .get("nextToken")
+            .and_then(|token| token.parse().ok())
+            .unwrap_or(0);
         let end = items.len().min(start + if self.full_pages { 100 } else { 1 });
         Reply::new(
             200,

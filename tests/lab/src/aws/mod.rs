@@ -51,7 +51,11 @@ impl Aws {
             moto: Mutex::new(Moto::start()),
         });
         let serving = front.clone();
-        Self { url: http::serve(move |request| serving.handle(request)), front, client: Client::new() }
+        Self {
+            url: http::serve(move |request| serving.handle(request)),
+            front,
+            client: Client::new(),
+        }
     }
 
     pub(crate) fn wipe(&self) {
@@ -90,7 +94,8 @@ impl Aws {
     }
 
     pub fn call(&self, action: &str, parameters: &[(&str, &str)]) -> String {
-        self.try_call(crate::REGION, action, parameters).unwrap_or_else(|reply| panic!("{action}: {reply}"))
+        self.try_call(crate::REGION, action, parameters)
+            .unwrap_or_else(|reply| panic!("{action}: {reply}"))
     }
 
     /// The same through the front, as a client would make it.
@@ -104,14 +109,27 @@ impl Aws {
 impl Front {
     fn handle(&self, request: &Request) -> Reply {
         let scope: Vec<_> = request.header("authorization").split('/').collect();
-        let [_, _, region, service, ..] = scope[..] else { return Reply::new(400, "unsigned") };
+        let [_, _, region, service, ..] = scope[..] else {
+            return Reply::new(400, "unsigned");
+        };
         let is_eks = service == "eks";
-        let parameters = if is_eks { request.query() } else { http::form(&request.body) };
-        let operation =
-            if is_eks { eks::operation(request) } else { parameters.get("Action").cloned().unwrap_or_default() };
+        let parameters = if is_eks {
+            request.query()
+        } else {
+            http::form(&request.body)
+        };
+        let operation = if is_eks {
+            eks::operation(request)
+        } else {
+            parameters.get("Action").cloned().unwrap_or_default()
+        };
         let refuse = |status, code: &str, message: &str| {
             let (status, body) = moto::error(status, code, message);
-            if is_eks { eks::error(status, code, message) } else { Reply::new(status, body) }
+            if is_eks {
+                eks::error(status, code, message)
+            } else {
+                Reply::new(status, body)
+            }
         };
         let answer = || {
             let key = format!("{region} {}", request.body);
@@ -159,5 +177,7 @@ impl Behaviour {
 /// For an operation, with or without its service.
 pub fn is_read(action: &str) -> bool {
     let operation = action.rsplit(':').next().unwrap_or_default();
-    ["Get", "List", "Describe"].iter().any(|verb| operation.starts_with(verb))
+    ["Get", "List", "Describe"]
+        .iter()
+        .any(|verb| operation.starts_with(verb))
 }

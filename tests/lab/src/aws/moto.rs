@@ -52,13 +52,22 @@ pub(super) struct Moto {
 /// The text of each `<tag>` in a reply.
 pub fn xml<'a>(body: &'a str, tag: &str) -> Vec<&'a str> {
     let close = format!("</{tag}>");
-    body.split(&format!("<{tag}>")).skip(1).filter_map(|rest| Some(rest.split_once(&close)?.0)).collect()
+    body.split(&format!("<{tag}>"))
+        .skip(1)
+        .filter_map(|rest| Some(rest.split_once(&close)?.0))
+        .collect()
 }
 
 /// Rewrites the text of the first `<tag>`.
 fn set(body: &str, tag: &str, change: impl FnOnce(&str) -> String) -> String {
-    let Some(old) = xml(body, tag).first().copied() else { return body.to_owned() };
-    body.replacen(&format!("<{tag}>{old}</{tag}>"), &format!("<{tag}>{}</{tag}>", change(old)), 1)
+    let Some(old) = xml(body, tag).first().copied() else {
+        return body.to_owned();
+    };
+    body.replacen(
+        &format!("<{tag}>{old}</{tag}>"),
+        &format!("<{tag}>{}</{tag}>", change(old)),
+        1,
+    )
 }
 
 /// Rewrites each part of a reply that starts with `<tag>`.
@@ -91,23 +100,55 @@ pub(super) fn post<'a>(
     parameters: impl Iterator<Item = (&'a str, &'a str)>,
 ) -> (u16, String) {
     let scope = format!("AWS4-HMAC-SHA256 Credential=lab/20240101/{region}/{service}/aws4_request");
-    let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish();
-    client.send("POST", url, &[("authorization", &scope), ("content-type", "application/x-www-form-urlencoded")], &body)
+    let body = form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(parameters)
+        .finish();
+    client.send(
+        "POST",
+        url,
+        &[
+            ("authorization", &scope),
+            ("content-type", "application/x-www-form-urlencoded"),
+        ],
+        &body,
+    )
 }
 
 impl Moto {
     pub(super) fn start() -> Self {
         let port = free_port().to_string();
-        let daemon = Daemon::start(&tools::moto(), &["-H", "127.0.0.1", "-p", &port].map(str::to_owned), &[]);
+        let daemon = Daemon::start(
+            &tools::moto(),
+            &["-H", "127.0.0.1", "-p", &port].map(str::to_owned),
+            &[],
+        );
         let (url, client) = (format!("http://127.0.0.1:{port}/"), Client::new());
         daemon.await_ready(|| {
-            post(&client, &url, crate::REGION, "cloudformation", [("Action", "ListStacks")].into_iter()).0 == 200
+            post(
+                &client,
+                &url,
+                crate::REGION,
+                "cloudformation",
+                [("Action", "ListStacks")].into_iter(),
+            )
+            .0 == 200
         });
-        Self { overlay: Overlay::default(), stacks: Vec::new(), url, client, _daemon: daemon }
+        Self {
+            overlay: Overlay::default(),
+            stacks: Vec::new(),
+            url,
+            client,
+            _daemon: daemon,
+        }
     }
 
     pub(super) fn wipe(&mut self) {
-        assert_eq!(self.client.send("POST", &format!("{}moto-api/reset", self.url), &[], "").0, 200);
+        assert_eq!(
+            self.client
+                .send("POST", &format!("{}moto-api/reset", self.url), &[], "")
+                .0,
+            200
+        );
         (self.overlay, self.stacks) = Default::default();
     }
 
@@ -134,7 +175,10 @@ impl Moto {
                 return done("");
             }
             ("GetTemplate", Some(index)) => {
-                return done(&format!("<TemplateBody>{}</TemplateBody>", escape(&self.stacks[index].template)));
+                return done(&format!(
+                    "<TemplateBody>{}</TemplateBody>",
+                    escape(&self.stacks[index].template)
+                ));
             }
             ("DescribeStackResources", None) => {
                 let role = parameters.remove("PhysicalResourceId").unwrap_or_default();
@@ -147,24 +191,27 @@ impl Moto {
                     None => return error(400, "ValidationError", &format!("Stack for {role} does not exist")),
                 };
             }
-            ("ListRoles", _) => {
-                parameters.extend(self.overlay.roles_a_page.map(|most| ("MaxItems".to_owned(), most.to_string())))
-            }
+            ("ListRoles", _) => parameters.extend(
+                self.overlay
+                    .roles_a_page
+                    .map(|most| ("MaxItems".to_owned(), most.to_string())),
+            ),
             _ => {}
         }
         let (status, body) = match (operation, self.overlay.bystanders) {
-            ("ListRoles", count @ 1..) => {
-                (200, bystanders::page(&parameters, count, || self.forward(region, service, &parameters).1))
-            }
+            ("ListRoles", count @ 1..) => (
+                200,
+                bystanders::page(&parameters, count, || self.forward(region, service, &parameters).1),
+            ),
             _ => self.forward(region, service, &parameters),
         };
         let failed =
             stack.is_some_and(|index| self.overlay.status.get(&self.stacks[index].name) == Some(&"DELETE_FAILED"));
         let body = match operation {
             "ListRoles" | "GetRole" => each(&body, "RoleName", |role| self.correct_role(role)),
-            "DescribeStacks" => {
-                each(&body, "StackId", |stack| self.correct_stack(stack, parameters.contains_key("StackName")))
-            }
+            "DescribeStacks" => each(&body, "StackId", |stack| {
+                self.correct_stack(stack, parameters.contains_key("StackName"))
+            }),
             "DescribeStackResources" if failed => {
                 let reason = format!(
                     "DELETE_FAILED</ResourceStatus><ResourceStatusReason>{STILL_ATTACHED}</ResourceStatusReason>"
@@ -193,16 +240,21 @@ impl Moto {
     fn correct_role(&self, role: &str) -> String {
         let name = xml(role, "RoleName")[0];
         let role = set(role, "CreateDate", |_| {
-            self.overlay.created.get(name).map_or(LONG_AGO.to_owned(), ToString::to_string)
+            self.overlay
+                .created
+                .get(name)
+                .map_or(LONG_AGO.to_owned(), ToString::to_string)
         });
         // AWS percent-encodes the policy in listings too.
-        let role = set(&role, "AssumeRolePolicyDocument", |policy| match policy.starts_with('{') {
-            true => utf8_percent_encode(
-                &policy.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&"),
-                NON_ALPHANUMERIC,
-            )
-            .to_string(),
-            false => policy.to_owned(),
+        let role = set(&role, "AssumeRolePolicyDocument", |policy| {
+            match policy.starts_with('{') {
+                true => utf8_percent_encode(
+                    &policy.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&"),
+                    NON_ALPHANUMERIC,
+                )
+                .to_string(),
+                false => policy.to_owned(),
+            }
         });
         match self.overlay.last_used.get(name) {
             Some(time) => role.replace(
@@ -215,7 +267,9 @@ impl Moto {
 
     fn correct_stack(&mut self, text: &str, named: bool) -> String {
         let id = xml(text, "StackId")[0];
-        let Some(stack) = self.stacks.iter_mut().find(|stack| stack.id == id) else { return text.to_owned() };
+        let Some(stack) = self.stacks.iter_mut().find(|stack| stack.id == id) else {
+            return text.to_owned();
+        };
         let status = match &mut stack.lingering {
             None => self.overlay.status.get(&stack.name).copied(),
             Some(0) => None,
@@ -225,38 +279,80 @@ impl Moto {
             }
         };
         let text = set(text, "StackStatus", |real| status.unwrap_or(real).to_owned());
-        let created = self.overlay.created.get(&stack.name).map_or(LONG_AGO.to_owned(), ToString::to_string);
+        let created = self
+            .overlay
+            .created
+            .get(&stack.name)
+            .map_or(LONG_AGO.to_owned(), ToString::to_string);
         let text = set(&text, "CreationTime", |_| created);
         // The nameless form does not tell reliably.
-        set(&text, "EnableTerminationProtection", |_| (named && stack.protected).to_string())
+        set(&text, "EnableTerminationProtection", |_| {
+            (named && stack.protected).to_string()
+        })
     }
 
     fn create_stack(&mut self, region: &str, mut parameters: Parameters) -> (u16, String) {
         let template = parameters["TemplateBody"].clone();
         // moto cannot read eksctl's form of GetAtt.
-        parameters.insert("TemplateBody".to_owned(), template.replace(r#""Role1.Arn""#, r#"["Role1", "Arn"]"#));
+        parameters.insert(
+            "TemplateBody".to_owned(),
+            template.replace(r#""Role1.Arn""#, r#"["Role1", "Arn"]"#),
+        );
         let (status, body) = self.forward(region, "cloudformation", &parameters);
-        let Some(id) = xml(&body, "StackId").first().map(ToString::to_string) else { return (status, body) };
+        let Some(id) = xml(&body, "StackId").first().map(ToString::to_string) else {
+            return (status, body);
+        };
         let properties = role_properties(&template);
         let role = properties["RoleName"].as_str().map(str::to_owned).or_else(|| {
-            let resources =
-                self.ask(region, "cloudformation", &[("Action", "DescribeStackResources"), ("StackName", &id)]);
-            properties.is_object().then(|| xml(&resources, "PhysicalResourceId")[0].to_owned())
+            let resources = self.ask(
+                region,
+                "cloudformation",
+                &[("Action", "DescribeStackResources"), ("StackName", &id)],
+            );
+            properties
+                .is_object()
+                .then(|| xml(&resources, "PhysicalResourceId")[0].to_owned())
         });
         for (role, policy) in role.iter().cycle().zip(managed_policies(&template)) {
-            self.ask(region, "iam", &[("Action", "AttachRolePolicy"), ("RoleName", role), ("PolicyArn", &policy)]);
+            self.ask(
+                region,
+                "iam",
+                &[
+                    ("Action", "AttachRolePolicy"),
+                    ("RoleName", role),
+                    ("PolicyArn", &policy),
+                ],
+            );
         }
         let (name, protected) = (
             parameters["StackName"].clone(),
-            parameters.get("EnableTerminationProtection").is_some_and(|it| it == "true"),
+            parameters
+                .get("EnableTerminationProtection")
+                .is_some_and(|it| it == "true"),
         );
-        self.stacks.push(Stack { region: region.to_owned(), name, id, template, role, protected, lingering: None });
+        self.stacks.push(Stack {
+            region: region.to_owned(),
+            name,
+            id,
+            template,
+            role,
+            protected,
+            lingering: None,
+        });
         (status, body)
     }
 
     /// `Some` is a refusal.
     fn delete_stack(&mut self, index: usize) -> Option<(u16, String)> {
-        let Stack { region, name, id, template, role, protected, lingering } = &self.stacks[index];
+        let Stack {
+            region,
+            name,
+            id,
+            template,
+            role,
+            protected,
+            lingering,
+        } = &self.stacks[index];
         if *protected {
             return Some(error(
                 400,
@@ -269,10 +365,22 @@ impl Moto {
         }
         if let Some(role) = role {
             for policy in managed_policies(template) {
-                self.ask(region, "iam", &[("Action", "DetachRolePolicy"), ("RoleName", role), ("PolicyArn", &policy)]);
+                self.ask(
+                    region,
+                    "iam",
+                    &[
+                        ("Action", "DetachRolePolicy"),
+                        ("RoleName", role),
+                        ("PolicyArn", &policy),
+                    ],
+                );
             }
             if !xml(
-                &self.ask(region, "iam", &[("Action", "ListAttachedRolePolicies"), ("RoleName", role)]),
+                &self.ask(
+                    region,
+                    "iam",
+                    &[("Action", "ListAttachedRolePolicies"), ("RoleName", role)],
+                ),
                 "PolicyArn",
             )
             .is_empty()
@@ -281,7 +389,11 @@ impl Moto {
                 return None;
             }
         }
-        self.ask(region, "cloudformation", &[("Action", "DeleteStack"), ("StackName", id)]);
+        self.ask(
+            region,
+            "cloudformation",
+            &[("Action", "DeleteStack"), ("StackName", id)],
+        );
         self.overlay.status.remove(name);
         self.stacks[index].lingering = Some(self.overlay.slow_deletions);
         None

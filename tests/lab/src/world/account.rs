@@ -55,15 +55,24 @@ impl World {
             "identity": {"oidc": {"issuer": format!("https://{issuer}")}},
             "accessConfig": {"authenticationMode": "API_AND_CONFIG_MAP"},
         });
-        self.aws
-            .eks()
-            .clusters
-            .insert((REGION.to_owned(), name.to_owned()), EksCluster { description, members: Default::default() });
+        self.aws.eks().clusters.insert(
+            (REGION.to_owned(), name.to_owned()),
+            EksCluster {
+                description,
+                members: Default::default(),
+            },
+        );
         self.provider(issuer, &[]);
     }
 
     fn change_prod(&self, change: impl FnOnce(&mut EksCluster)) {
-        change(self.aws.eks().clusters.get_mut(&(REGION.to_owned(), "prod".to_owned())).unwrap());
+        change(
+            self.aws
+                .eks()
+                .clusters
+                .get_mut(&(REGION.to_owned(), "prod".to_owned()))
+                .unwrap(),
+        );
     }
 
     /// Sets a field of `prod`'s description.
@@ -90,7 +99,11 @@ impl World {
     }
 
     pub fn access_entry(&self, role: &str, kind: &str) {
-        self.member("access-entries", role, json!({"principalArn": role, "type": kind, "createdAt": 1_720_000_000}));
+        self.member(
+            "access-entries",
+            role,
+            json!({"principalArn": role, "type": kind, "createdAt": 1_720_000_000}),
+        );
     }
 
     /// A managed group and its eksctl stack. `more` adds to its description.
@@ -99,7 +112,10 @@ impl World {
             "nodegroupName": name, "nodeRole": role, "status": "ACTIVE", "amiType": "AL2023_x86_64_STANDARD", "capacityType": "ON_DEMAND",
             "subnets": ["subnet-a", "subnet-b"], "instanceTypes": ["m7i.large"], "scalingConfig": {"minSize": 1, "maxSize": 4, "desiredSize": 2},
         });
-        group.as_object_mut().unwrap().extend(more.as_object().cloned().unwrap_or_default());
+        group
+            .as_object_mut()
+            .unwrap()
+            .extend(more.as_object().cloned().unwrap_or_default());
         let mut resources =
             json!({"ManagedNodeGroup": {"Type": "AWS::EKS::Nodegroup", "Properties": {"NodeRole": role}}});
         if group["launchTemplate"].is_object() {
@@ -131,8 +147,12 @@ impl World {
     /// A role made by hand, with an inline and an attached policy. Returns its ARN.
     pub fn role(&self, path_and_name: &str, statements: &[Value], tags: &[(&str, &str)]) -> String {
         let name = self.bare_role(path_and_name, statements, tags);
-        self.aws.call("iam:PutRolePolicy", &[("RoleName", name), ("PolicyName", "inline"), ("PolicyDocument", GRANT)]);
-        self.aws.call("iam:AttachRolePolicy", &[("RoleName", name), ("PolicyArn", POLICY)]);
+        self.aws.call(
+            "iam:PutRolePolicy",
+            &[("RoleName", name), ("PolicyName", "inline"), ("PolicyDocument", GRANT)],
+        );
+        self.aws
+            .call("iam:AttachRolePolicy", &[("RoleName", name), ("PolicyArn", POLICY)]);
         role_arn(path_and_name)
     }
 
@@ -156,29 +176,50 @@ impl World {
     }
 
     pub fn stack_from(&self, account: &str, template: &Value) -> String {
-        let tags = [("alpha.eksctl.io/cluster-name", "prod"), ("alpha.eksctl.io/iamserviceaccount-name", account)];
+        let tags = [
+            ("alpha.eksctl.io/cluster-name", "prod"),
+            ("alpha.eksctl.io/iamserviceaccount-name", account),
+        ];
         self.any_stack(REGION, &stack_name(account), template, &tags);
         let described = || {
-            xml(&self.aws.call("cloudformation:DescribeStacks", &[("StackName", &stack_name(account))]), "OutputValue")
-                .concat()
+            xml(
+                &self
+                    .aws
+                    .call("cloudformation:DescribeStacks", &[("StackName", &stack_name(account))]),
+                "OutputValue",
+            )
+            .concat()
         };
-        template["Resources"]["Role1"]["Properties"]["RoleName"].as_str().map_or_else(described, role_arn)
+        template["Resources"]["Role1"]["Properties"]["RoleName"]
+            .as_str()
+            .map_or_else(described, role_arn)
     }
 
     pub fn any_stack(&self, region: &str, name: &str, template: &Value, tags: &[(&str, &str)]) {
-        let parameters =
-            [("StackName", name), ("TemplateBody", &template.to_string()), ("EnableTerminationProtection", "true")];
+        let parameters = [
+            ("StackName", name),
+            ("TemplateBody", &template.to_string()),
+            ("EnableTerminationProtection", "true"),
+        ];
         self.call_with_tags(region, "cloudformation:CreateStack", &parameters, tags);
     }
 
     fn call_with_tags(&self, region: &str, action: &str, parameters: &[(&str, &str)], tags: &[(&str, &str)]) {
         let numbered = (1..).zip(tags).flat_map(|(n, (key, value))| {
-            [(format!("Tags.member.{n}.Key"), *key), (format!("Tags.member.{n}.Value"), *value)]
+            [
+                (format!("Tags.member.{n}.Key"), *key),
+                (format!("Tags.member.{n}.Value"), *value),
+            ]
         });
         let numbered: Vec<_> = numbered.collect();
-        let all: Vec<_> =
-            parameters.iter().copied().chain(numbered.iter().map(|(key, value)| (key.as_str(), *value))).collect();
-        self.aws.try_call(region, action, &all).unwrap_or_else(|reply| panic!("{action}: {reply}"));
+        let all: Vec<_> = parameters
+            .iter()
+            .copied()
+            .chain(numbered.iter().map(|(key, value)| (key.as_str(), *value)))
+            .collect();
+        self.aws
+            .try_call(region, action, &all)
+            .unwrap_or_else(|reply| panic!("{action}: {reply}"));
     }
 
     /// All that makes a role what it is, but for its ID. `None` if it is gone.
@@ -192,7 +233,9 @@ impl World {
         let listed = |action: &str| self.aws.call(action, &[("RoleName", name)]);
         let inline = listed("iam:ListRolePolicies");
         let inline = xml(&inline, "member").into_iter().map(|policy| {
-            let reply = self.aws.call("iam:GetRolePolicy", &[("RoleName", name), ("PolicyName", policy)]);
+            let reply = self
+                .aws
+                .call("iam:GetRolePolicy", &[("RoleName", name), ("PolicyName", policy)]);
             (policy, document(xml(&reply, "PolicyDocument")[0]))
         });
         let attached = listed("iam:ListAttachedRolePolicies");
@@ -206,8 +249,14 @@ impl World {
 
     /// Whether the stack of `namespace/name` has termination protection. `None` if it is gone.
     pub fn stack_protection(&self, account: &str) -> Option<bool> {
-        let reply =
-            self.aws.try_call(REGION, "cloudformation:DescribeStacks", &[("StackName", &stack_name(account))]).ok()?;
+        let reply = self
+            .aws
+            .try_call(
+                REGION,
+                "cloudformation:DescribeStacks",
+                &[("StackName", &stack_name(account))],
+            )
+            .ok()?;
         Some(xml(&reply, "EnableTerminationProtection") == ["true"])
     }
 }

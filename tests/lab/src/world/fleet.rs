@@ -40,7 +40,10 @@ impl Fleet {
         let settings = (0..40).map(
             |n| json!({"name": format!("SETTING_NUMBER_{n}"), "value": "a value of the usual length in such a place"}),
         );
-        pod["spec"]["containers"][0]["env"].as_array_mut().unwrap().extend(settings);
+        pod["spec"]["containers"][0]["env"]
+            .as_array_mut()
+            .unwrap()
+            .extend(settings);
         pod
     }
 }
@@ -54,9 +57,15 @@ impl World {
             scope.spawn(|| {
                 let served = fleet.stacks - Fleet::LOST;
                 (0..Fleet::NAMESPACES).for_each(|index| prod.namespace(&format!("team-{index}")));
-                Fleet::each(served, |index| prod.service_account(&Fleet::account(index), Some(&Fleet::role(index))));
+                Fleet::each(served, |index| {
+                    prod.service_account(&Fleet::account(index), Some(&Fleet::role(index)))
+                });
                 Fleet::each(fleet.pods, |n| {
-                    drop(prod.create("pods", &format!("{}-{n}", Fleet::account(n % served)), Fleet::pod(n % served)))
+                    drop(prod.create(
+                        "pods",
+                        &format!("{}-{n}", Fleet::account(n % served)),
+                        Fleet::pod(n % served),
+                    ))
                 });
             });
             for index in 0..fleet.stacks {

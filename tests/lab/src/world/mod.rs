@@ -59,11 +59,26 @@ impl World {
             (servers.empty_account(), prod.join().unwrap())
         });
         let mut sandbox = Sandbox::within(prod.folder(), plugins);
-        let env = [("AWS_ENDPOINT_URL", &*aws.url), ("AWS_ACCESS_KEY_ID", "lab"), ("AWS_SECRET_ACCESS_KEY", "lab")];
-        sandbox.env.extend(env.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        let env = [
+            ("AWS_ENDPOINT_URL", &*aws.url),
+            ("AWS_ACCESS_KEY_ID", "lab"),
+            ("AWS_SECRET_ACCESS_KEY", "lab"),
+        ];
+        sandbox
+            .env
+            .extend(env.map(|(name, value)| (name.to_owned(), value.to_owned())));
         let kubeconfig = json!({"apiVersion": "v1", "kind": "Config", "current-context": "prod", "clusters": [], "users": [], "contexts": []});
-        let mut world = Self { aws, prod, kubeconfig, sandbox, servers };
-        aws.call("iam:CreatePolicy", &[("PolicyName", "read-bucket"), ("PolicyDocument", GRANT)]);
+        let mut world = Self {
+            aws,
+            prod,
+            kubeconfig,
+            sandbox,
+            servers,
+        };
+        aws.call(
+            "iam:CreatePolicy",
+            &[("PolicyName", "read-bucket"), ("PolicyDocument", GRANT)],
+        );
         world.eks_cluster("prod", PROD, prod.front());
         world.context("prod", &cluster_arn("prod"), prod.front());
         world
@@ -78,7 +93,10 @@ impl World {
         let entries = [
             ("clusters", json!({"name": cluster, "cluster": {"server": server}})),
             ("users", json!({"name": name, "user": {"token": ADMIN}})),
-            ("contexts", json!({"name": name, "context": {"cluster": cluster, "user": name}})),
+            (
+                "contexts",
+                json!({"name": name, "context": {"cluster": cluster, "user": name}}),
+            ),
         ];
         for (list, entry) in entries {
             self.kubeconfig[list].as_array_mut().unwrap().push(entry);
@@ -125,7 +143,9 @@ impl World {
         self.file("on-terminal.sh", format!("stty cols {columns} rows 50\n{command}"));
         let spawn = "import pty; pty.spawn(['bash', 'on-terminal.sh'])";
         let python = crate::tools::python();
-        self.run(&format!("NO_COLOR=1 {} -c \"{spawn}\"", python.display())).stdout.replace('\r', "")
+        self.run(&format!("NO_COLOR=1 {} -c \"{spawn}\"", python.display()))
+            .stdout
+            .replace('\r', "")
     }
 
     pub fn run(&self, command: &str) -> Run {

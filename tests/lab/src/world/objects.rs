@@ -27,7 +27,11 @@ impl Cluster {
     pub fn create(&self, resource: &str, object: &str, mut body: Value) -> Value {
         let (namespace, name) = object.split_once('/').unwrap();
         body["metadata"]["name"] = json!(name);
-        if self.send("GET", &format!("/api/v1/namespaces/{namespace}"), &Value::Null).0 == 404 {
+        if self
+            .send("GET", &format!("/api/v1/namespaces/{namespace}"), &Value::Null)
+            .0
+            == 404
+        {
             self.namespace(namespace);
         }
         self.must("POST", &collection(resource, namespace), &body)
@@ -63,12 +67,17 @@ impl Cluster {
     }
 
     pub fn role_of(&self, account: &str) -> Option<String> {
-        self.get("serviceaccounts", account)["metadata"]["annotations"][ROLE_ANNOTATION].as_str().map(str::to_owned)
+        self.get("serviceaccounts", account)["metadata"]["annotations"][ROLE_ANNOTATION]
+            .as_str()
+            .map(str::to_owned)
     }
 
     /// A pod, or a template for pods, that runs as `account` with `role` in `AWS_ROLE_ARN`.
     pub fn pod_template(account: &str, role: Option<&str>) -> Value {
-        let env: Vec<_> = role.iter().map(|role| json!({"name": "AWS_ROLE_ARN", "value": role})).collect();
+        let env: Vec<_> = role
+            .iter()
+            .map(|role| json!({"name": "AWS_ROLE_ARN", "value": role}))
+            .collect();
         let spec = json!({"serviceAccountName": account.split_once('/').unwrap().1, "containers": [{"name": "app", "image": "app", "env": env}]});
         json!({"metadata": {"labels": {"app": "app"}}, "spec": spec})
     }
@@ -77,14 +86,20 @@ impl Cluster {
     pub fn deployment(&self, name: &str, account: &str, injected: Option<&str>) {
         let namespace = account.split_once('/').unwrap().0;
         let owned = |mut object: Value, owner: &Value| {
-            let Value::Object(metadata) = &owner["metadata"] else { panic!("{owner}") };
+            let Value::Object(metadata) = &owner["metadata"] else {
+                panic!("{owner}")
+            };
             let reference = json!({"apiVersion": "apps/v1", "kind": owner["kind"], "name": metadata["name"], "uid": metadata["uid"], "controller": true});
             object["metadata"]["ownerReferences"] = json!([reference]);
             object
         };
         let controller = json!({"spec": {"selector": {"matchLabels": {"app": "app"}}, "template": Self::pod_template(account, None)}});
         let deployment = self.create("deployments", &format!("{namespace}/{name}"), controller.clone());
-        let replica_set = self.create("replicasets", &format!("{namespace}/{name}-1"), owned(controller, &deployment));
+        let replica_set = self.create(
+            "replicasets",
+            &format!("{namespace}/{name}-1"),
+            owned(controller, &deployment),
+        );
         self.create(
             "pods",
             &format!("{namespace}/{name}-1-a"),
@@ -99,7 +114,11 @@ impl Cluster {
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
         let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema});
         let definition = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
-        self.send("POST", DEFINITIONS, &json!({"metadata": {"name": resource}, "spec": definition}));
+        self.send(
+            "POST",
+            DEFINITIONS,
+            &json!({"metadata": {"name": resource}, "spec": definition}),
+        );
         self.namespace(namespace);
         let path = format!("/apis/{group}/v1/namespaces/{namespace}/{plural}");
         let body = json!({"apiVersion": format!("{group}/v1"), "kind": kind, "metadata": {"name": name}, "spec": spec});
@@ -113,6 +132,10 @@ impl Cluster {
     }
 
     pub fn aws_auth(&self, map_roles: &str) {
-        self.create("configmaps", "kube-system/aws-auth", json!({"data": {"mapRoles": map_roles}}));
+        self.create(
+            "configmaps",
+            "kube-system/aws-auth",
+            json!({"data": {"mapRoles": map_roles}}),
+        );
     }
 }

@@ -10,7 +10,10 @@ use crate::lock;
 /// A set takes a gigabyte of memory and several seconds to start, so more would not pay.
 const MOST_SETS: usize = 4;
 
-static POOL: Mutex<Pool> = Mutex::new(Pool { free: Vec::new(), started: 0 });
+static POOL: Mutex<Pool> = Mutex::new(Pool {
+    free: Vec::new(),
+    started: 0,
+});
 static RETURNED: Condvar = Condvar::new();
 
 struct Pool {
@@ -31,7 +34,9 @@ pub(super) struct Loan(&'static Servers);
 impl Loan {
     pub(super) fn take() -> Self {
         let all_lent = |pool: &mut Pool| pool.free.is_empty() && pool.started == MOST_SETS;
-        let mut pool = RETURNED.wait_while(lock(&POOL), all_lent).unwrap_or_else(PoisonError::into_inner);
+        let mut pool = RETURNED
+            .wait_while(lock(&POOL), all_lent)
+            .unwrap_or_else(PoisonError::into_inner);
         Self(pool.free.pop().unwrap_or_else(|| {
             pool.started += 1;
             Box::leak(Box::default())
@@ -46,7 +51,9 @@ impl Loan {
 
     pub(super) fn empty_cluster(&self, issuer: &'static str) -> &'static Cluster {
         let mut clusters = lock(&self.0.clusters);
-        let cluster = *clusters.entry(issuer).or_insert_with(|| Box::leak(Box::new(Cluster::start(issuer))));
+        let cluster = *clusters
+            .entry(issuer)
+            .or_insert_with(|| Box::leak(Box::new(Cluster::start(issuer))));
         cluster.wipe();
         cluster
     }
