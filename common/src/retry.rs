@@ -3,6 +3,7 @@
 //! The AWS SDK's own adaptive mode charges five tokens for a retry, which makes a throttled run
 //! several times slower than the limit asks for. So its retries are off, and all calls pass here.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -25,6 +26,16 @@ const DOUBTFUL_AFTER: u32 = 3;
 pub(crate) enum Effect {
     Reads,
     Writes,
+}
+
+tokio::task_local! {
+    static REPLY_WAS_LOST: Cell<bool>;
+}
+
+/// Also tells whether any attempt within `calls` went unanswered. The last attempt's failure does not show that.
+pub(crate) async fn noting_lost_replies<T>(calls: impl Future<Output = T>) -> (T, bool) {
+    let noting = async { (calls.await, REPLY_WAS_LOST.with(Cell::get)) };
+    REPLY_WAS_LOST.scope(Cell::new(false), noting).await
 }
 
 /// The way to one service. Throttling slows everything that goes through it.
@@ -139,6 +150,7 @@ impl Gate {
                 throttled += 1;
                 throttled < THROTTLED_ATTEMPTS
             } else {
+                let _ = REPLY_WAS_LOST.try_with(|was_lost| was_lost.set(true));
                 unavailable += 1;
                 spent += started.elapsed() + pause;
                 unavailable < UNAVAILABLE_ATTEMPTS && spent < self.time_limit

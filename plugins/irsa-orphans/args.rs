@@ -8,6 +8,29 @@ use common::issuer::Issuer;
 use common::report::Format;
 
 pub const UNUSED_FOR: &str = "90d";
+pub const MAX_DELETIONS: usize = 25;
+
+/// A saved plan has its own record of these.
+const SET_BY_PLAN: [&str; 7] = [
+    "roles",
+    "all_clusters",
+    "issuer_gone",
+    "ignore_mentions",
+    "unused_for",
+    "include",
+    "exclude",
+];
+const NOT_FOR_UNDO: [&str; 9] = [
+    "delete",
+    "plan",
+    "save_plan",
+    "roles",
+    "config_file",
+    "all_clusters",
+    "all_contexts",
+    "include",
+    "exclude",
+];
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,15 +44,19 @@ Examples:
   kubectl irsa orphans --delete
   kubectl irsa orphans --delete --approve
 
-  # Bring a role back
-  kubectl irsa orphans --undo BACKUP.json --approve
+  # Have the plan reviewed, then delete only what is in it and still holds
+  kubectl irsa orphans --delete --save-plan plan.json
+  kubectl irsa orphans --plan plan.json --approve
+
+  # Bring a role back, from its newest backup
+  kubectl irsa orphans --undo shop-checkout --approve
 
 Exit status: 0 nothing to do, 1 something to do, 2 could not run or a write failed, 3 a read failed.";
 
 /// Find IAM roles for ServiceAccounts that nothing needs, and delete them safely
 #[derive(Debug, clap::Parser)]
 #[command(name = "kubectl irsa orphans", bin_name = "kubectl irsa orphans", version, after_help = EXAMPLES, args_override_self = true)]
-#[command(group = clap::ArgGroup::new("writes").args(["delete", "undo"]))]
+#[command(group = clap::ArgGroup::new("writes").args(["delete", "plan", "undo"]).multiple(true))]
 pub struct Args {
     /// Only these roles; naming one lifts its no-owner and unconfirmed holds
     #[arg(value_name = "ROLE")]
@@ -39,11 +66,23 @@ pub struct Args {
     #[arg(long)]
     pub delete: bool,
 
-    /// Plan to bring a role back from its backup
-    #[arg(long, value_name = "BACKUP", conflicts_with_all = ["roles", "config_file", "all_clusters", "all_contexts", "include", "exclude"])]
-    pub undo: Option<PathBuf>,
+    /// With --delete: also write the plan to a file, for review
+    #[arg(long, value_name = "FILE", requires = "delete", conflicts_with_all = ["approve", "plan"])]
+    pub save_plan: Option<PathBuf>,
 
-    /// Carry out --delete or --undo
+    /// Plan the deletion of the roles in a saved plan, as far as each would still be deleted today
+    #[arg(long, value_name = "FILE", conflicts_with_all = SET_BY_PLAN)]
+    pub plan: Option<PathBuf>,
+
+    /// Plan to bring roles back; each is a backup file, - for stdin, or a role's name for its newest backup
+    #[arg(long, value_name = "BACKUP", num_args = 1.., conflicts_with_all = NOT_FOR_UNDO)]
+    pub undo: Vec<PathBuf>,
+
+    /// With --undo: vouch that the role with this unique ID was made by an earlier undo, whose note is lost
+    #[arg(long, value_name = "ROLE_ID", requires = "undo")]
+    pub finish: Option<String>,
+
+    /// Carry out --delete, --plan or --undo
     #[arg(long, requires = "writes")]
     pub approve: bool,
 
@@ -67,9 +106,9 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = UNUSED_FOR, value_parser = common::duration::parse)]
     pub unused_for: Duration,
 
-    /// Refuse to delete more roles than this
-    #[arg(long, value_name = "COUNT", default_value_t = 25)]
-    pub max_deletions: usize,
+    /// Refuse to delete more roles than this [default: 25, or what a saved plan has]
+    #[arg(long, value_name = "COUNT")]
+    pub max_deletions: Option<usize>,
 
     /// Where backups go [default: kubectl-irsa/backups in the user's state directory]
     #[arg(long, value_name = "DIR")]

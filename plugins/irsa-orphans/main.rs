@@ -1,6 +1,5 @@
 //! `kubectl irsa orphans`: finds roles for ServiceAccounts that nothing needs, and deletes them safely.
 
-#[expect(clippy::disallowed_methods, reason = "it makes the writes")]
 mod apply;
 mod args;
 mod backup;
@@ -9,14 +8,14 @@ mod decide;
 mod declared;
 mod observe;
 mod report;
+mod saved_plan;
 mod settings;
-mod template;
-#[expect(clippy::disallowed_methods, reason = "it makes the writes")]
 mod undo;
 
 use std::process::ExitCode;
 
 use common::error::Result;
+use common::inventory::Gaps;
 use common::run::Outcome;
 use jiff::Timestamp;
 
@@ -28,8 +27,8 @@ fn main() -> ExitCode {
 }
 
 async fn run(args: args::Args) -> Result<Outcome> {
-    if let Some(backup) = &args.undo {
-        return undo::run(&args, backup).await;
+    if !args.undo.is_empty() {
+        return undo::run(&args).await;
     }
     let settings = Settings::resolve(args)?;
     let request = &settings.request;
@@ -45,12 +44,22 @@ async fn run(args: args::Args) -> Result<Outcome> {
     if settings.mode == Mode::Apply && permission == Permission::Granted {
         observe::read_clusters_again(&settings, &fleet, &mut observation).await;
         let (rechecked, deletable) = plan.recheck(request, &observation, Timestamp::now());
-        deletions = apply::delete(&settings, &fleet, deletable).await;
+        deletions = apply::delete(&fleet.aws, &settings.backups, deletable).await;
         plan = rechecked;
     }
-    report::report(&settings, &fleet, &plan, &deletions)?;
+    let mut saved = None;
+    if let Some(path) = &settings.args.save_plan
+        && !matches!(permission, Permission::TooMany(_))
+    {
+        let definitions = observe::definitions(&fleet.aws, &plan).await;
+        plan.gaps.extend(definitions.gaps());
+        let file = report::plan_file(&settings, &fleet, &plan, &definitions);
+        file.save(path)?;
+        saved = Some(file.items.len());
+    }
+    report::report(&settings, &fleet, &plan, &deletions, saved)?;
     match permission {
         Permission::TooMany(planned) if settings.mode != Mode::Report => Err(report::too_many(&settings, planned)),
-        _ => Ok(plan.outcome(|item| deletions.get(&item.arn.key()).map(apply::Deletion::fate))),
+        _ => Ok(plan.outcome(|role| deletions.get(&role.key()).map(apply::fate))),
     }
 }

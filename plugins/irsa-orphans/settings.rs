@@ -1,16 +1,19 @@
-//! Arguments, checked once and resolved against the config files and the kubeconfig.
+//! Arguments, checked once and resolved against a saved plan, the config files and the kubeconfig.
 
 use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use common::arn::RoleArn;
 use common::connect::{Context, Given, Kubeconfig, no_context};
 use common::error::{Error, Result};
 use common::filter::{Exclusions, Filter};
+use common::write::{Store, stored};
 
-use crate::args::Args;
-use crate::backup::Store;
-use crate::decide::Request;
+use crate::args::{Args, MAX_DELETIONS};
+use crate::decide::{Request, Review};
 use crate::declared;
+use crate::saved_plan::{PIPE, RecordedCluster, SavedPlan};
 
 pub struct Settings {
     pub mode: Mode,
@@ -20,15 +23,17 @@ pub struct Settings {
     pub contexts: Contexts,
     /// The cluster that a lone context must be, and the region, as flags or a lone file give them.
     pub given: Given,
+    /// From `--plan`. What it records is in `args` too, as if it had been typed.
+    pub saved_plan: Option<SavedPlan>,
     pub args: Args,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     Report,
-    /// `--delete`.
+    /// `--delete` or `--plan`.
     Plan,
-    /// `--delete --approve`.
+    /// Either, with `--approve`.
     Apply,
 }
 
@@ -44,7 +49,14 @@ pub struct Contexts {
 }
 
 impl Settings {
-    pub fn resolve(args: Args) -> Result<Self> {
+    pub fn resolve(mut args: Args) -> Result<Self> {
+        if let Some(path) = &args.save_plan {
+            SavedPlan::check_destination(path)?;
+        }
+        let saved_plan = args.plan.as_deref().map(stored::load::<SavedPlan>).transpose()?;
+        if let Some(plan) = &saved_plan {
+            take_from_plan(&mut args, plan)?;
+        }
         let flags = &args.flags;
         let (mut files, mut configs) = (Vec::new(), Vec::new());
         for path in &args.config_file {
@@ -52,15 +64,19 @@ impl Settings {
             files.extend(declared);
             configs.extend(its_configs);
         }
-        let contexts = choose_contexts(&args)?;
+        let recorded = saved_plan.as_ref().map(|plan| plan.scope.clusters.as_slice());
+        let contexts = choose_contexts(&args, recorded)?;
 
         // A lone file says which cluster a lone context must be. Among several, each goes by its name.
         let lone_config = configs
             .first()
             .filter(|_| configs.len() == 1 && contexts.chosen.len() <= 1);
         let mut given = Given::new(flags, lone_config)?;
-        if args.all_clusters {
+        if args.all_clusters || saved_plan.is_some() {
             given.cluster = flags.cluster.clone();
+        }
+        if let Some(plan) = &saved_plan {
+            given.region = flags.region.clone().or(Some(plan.scope.region.clone()));
         }
         let name_of = |role: &String| RoleArn::parse(role).map_or(role.clone(), |arn| arn.name().to_owned());
         let request = Request {
@@ -73,31 +89,75 @@ impl Settings {
             issuers_gone: args.issuer_gone.clone(),
             unused_for: args.unused_for,
             ignore_mentions: args.ignore_mentions,
+            review: saved_plan.as_ref().map(|plan| Review {
+                roles: plan.items.clone(),
+                clusters: plan.scope.clusters.clone(),
+            }),
         };
-        let mode = match (args.delete, args.approve) {
-            (false, _) => Mode::Report,
-            (true, false) => Mode::Plan,
-            (true, true) => Mode::Apply,
+        let mode = if args.approve {
+            Mode::Apply
+        } else if args.delete || saved_plan.is_some() {
+            Mode::Plan
+        } else {
+            Mode::Report
         };
-        let backups = Store::new(args.backup_dir.clone());
         Ok(Self {
             mode,
             request,
-            max_deletions: args.max_deletions,
-            backups,
+            max_deletions: args.max_deletions.unwrap_or(MAX_DELETIONS),
+            backups: Store::new(args.backup_dir.as_deref()),
             contexts,
             given,
+            saved_plan,
             args,
         })
     }
 
     /// The run is about one cluster, so a context that leads elsewhere is a mistake.
+    /// A saved plan has its own rule: a cluster of the plan that is not found skips every role.
     pub fn is_about_one_cluster(&self) -> bool {
-        self.contexts.chosen.len() == 1 && !self.request.all_clusters
+        self.contexts.chosen.len() == 1 && !self.request.all_clusters && self.saved_plan.is_none()
     }
 }
 
-fn choose_contexts(args: &Args) -> Result<Contexts> {
+/// The profile, the kubeconfig and the backup folder never come from the file.
+fn take_from_plan(args: &mut Args, plan: &SavedPlan) -> Result<()> {
+    let (scope, vouched) = (&plan.scope, &plan.scope.vouched);
+    args.roles = vouched.names.clone();
+    args.issuer_gone = vouched.issuers_gone.clone();
+    args.ignore_mentions = vouched.ignore_mentions;
+    args.unused_for = Duration::from_secs(vouched.unused_for_seconds);
+    args.max_deletions.get_or_insert(vouched.max_deletions);
+    args.all_clusters = scope.all_clusters;
+    args.all_contexts |= scope.all_contexts && args.context.is_empty();
+    if args.config_file.is_empty() && !plan.items.is_empty() {
+        if let Some(lost) = scope.config_files.iter().find(|path| !can_be_read_again(path)) {
+            let what = if lost == Path::new(PIPE) {
+                "from a pipe".to_owned()
+            } else {
+                format!("{}, which is not here", lost.display())
+            };
+            return Err(Error::new(format!("the plan was made with a config file {what}"))
+                .hint("pass today's copy of each of its config files with -f"));
+        }
+        args.config_file = scope.config_files.clone();
+    }
+    Ok(())
+}
+
+fn can_be_read_again(path: &Path) -> bool {
+    path != Path::new(PIPE) && path.is_file() && !path.starts_with("/dev")
+}
+
+/// How a saved plan names a config file.
+pub fn recorded_path(path: &Path) -> PathBuf {
+    let absolute = std::path::absolute(path)
+        .ok()
+        .filter(|it| can_be_read_again(path) && it.to_str().is_some());
+    absolute.unwrap_or(PIPE.into())
+}
+
+fn choose_contexts(args: &Args, recorded: Option<&[RecordedCluster]>) -> Result<Contexts> {
     let flags = &args.flags;
     let kubeconfig = match flags.kubeconfig.as_deref() {
         Some(path) if args.all_clusters && matches!(path.try_exists(), Ok(false)) => Kubeconfig::default(),
@@ -115,11 +175,17 @@ fn choose_contexts(args: &Args) -> Result<Contexts> {
             Err(error) => broken.push(error),
         }
     }
+    if args.context.is_empty() {
+        let of_plan = recorded.into_iter().flatten();
+        contexts.chosen = of_plan
+            .filter_map(|cluster| context_of(cluster, &contexts.known))
+            .collect();
+    }
     if args.all_contexts {
         contexts.chosen.extend(current.ok().flatten());
         contexts.chosen.extend(contexts.known.clone());
         contexts.broken = broken;
-    } else if args.context.is_empty() {
+    } else if args.context.is_empty() && contexts.chosen.is_empty() {
         contexts.chosen.extend(current?);
     }
     for name in &args.context {
@@ -128,7 +194,7 @@ fn choose_contexts(args: &Args) -> Result<Contexts> {
     let mut seen = HashSet::new();
     contexts.chosen.retain(|context| seen.insert(context.name.clone()));
 
-    if contexts.chosen.is_empty() && !args.all_clusters {
+    if contexts.chosen.is_empty() && !args.all_clusters && recorded.is_none() {
         return Err(no_context().hint("or add --all-clusters, which needs no kubeconfig"));
     }
     if contexts.chosen.len() > 1 && flags.cluster.is_some() {
@@ -138,4 +204,12 @@ fn choose_contexts(args: &Args) -> Result<Contexts> {
         );
     }
     Ok(contexts)
+}
+
+/// A colleague's kubeconfig may have another name for the same cluster. Its issuer is checked later.
+fn context_of(cluster: &RecordedCluster, known: &[Context]) -> Option<Context> {
+    let by_name = known.iter().find(|context| context.name == cluster.context);
+    let leads_there =
+        |it: &&Context| it.clues.cluster.as_ref() == Some(&cluster.name) && it.clues.region == cluster.region;
+    by_name.or_else(|| known.iter().find(leads_there)).cloned()
 }

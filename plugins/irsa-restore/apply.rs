@@ -8,7 +8,7 @@ use common::observed::{Failure, Kind, Read};
 use common::read::ClusterReader;
 use common::report::Progress;
 use common::service_account::ServiceAccountName;
-use common::write::ClusterWriter;
+use common::write::{ClusterWriter, Sent, WriteFailure};
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use serde_json::json;
@@ -57,7 +57,7 @@ impl Repairer<'_> {
             .create(NAMESPACES, None, &json!({"metadata": {"name": name}}))
             .await
         {
-            Err(failure) if failure.kind != Kind::Conflict => Err(failure),
+            Err(failed) if failed.failure.kind != Kind::Conflict => Err(failed.failure),
             _ => Ok(()),
         }
     }
@@ -85,9 +85,18 @@ impl Repairer<'_> {
         let mut attempts = 0;
         while let Some(write) = &judgement.write {
             attempts += 1;
-            let Err(failure) = self.send(name, write).await else {
+            let Err(WriteFailure {
+                failure,
+                may_have_landed,
+                ..
+            }) = self.send(name, write).await
+            else {
                 return Ok(Written::Done);
             };
+            // The retry of a write that has landed is refused, so only the object can tell.
+            if may_have_landed && self.is_repaired(item).await? {
+                return Ok(Written::Done);
+            }
             let is_patch = matches!(write, Write::Patch { .. });
             match failure.kind {
                 _ if attempts == ATTEMPTS => return Err(failure),
@@ -106,7 +115,12 @@ impl Repairer<'_> {
         Ok(Written::No)
     }
 
-    async fn send(&self, name: &ServiceAccountName, write: &Write) -> Read<()> {
+    async fn is_repaired(&self, item: &Item) -> Read<bool> {
+        let live = self.reader.service_account(&item.wanted.name).await.read()?;
+        Ok(judge(self.request, self.observation, &item.wanted, live.as_ref()).has_its_role(&Written::No))
+    }
+
+    async fn send(&self, name: &ServiceAccountName, write: &Write) -> Sent<()> {
         let sent = match write {
             Write::Create { metadata, .. } => {
                 let mut object = json!({"metadata": metadata});
@@ -144,7 +158,7 @@ impl Repairer<'_> {
                 .writer
                 .patch(kind, &item.wanted.name.namespace, &restart.name, &patch)
                 .await;
-            results.insert(restart.reference.clone(), rolled.map(drop));
+            results.insert(restart.reference.clone(), rolled.map(drop).map_err(Failure::from));
         }
         results
     }

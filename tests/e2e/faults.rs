@@ -56,12 +56,23 @@ fn a_write_whose_answer_is_lost_is_not_made_twice() {
     w.prod
         .tap
         .before(|call| (call.action == "create serviceaccounts" && call.earlier_alike == 0).then_some(Fault::CutAfter));
+    let repair = run(&w, "kubectl irsa restore --approve -o json");
+    assert_eq!((repair.status, w.prod.role_of("default/web")), (0, Some(role)));
+    assert_eq!(repair.items(&["status", "result"]), ["missing applied"]);
+
+    w.stack("default/api");
+    w.prod.service_account("default/api", None);
+    w.prod
+        .tap
+        .before(|call| match (call.action.as_str(), call.earlier_alike) {
+            ("patch serviceaccounts", 0) => Some(Fault::CutAfter),
+            ("patch serviceaccounts", _) => Some(Fault::Deny),
+            _ => None,
+        });
+    let repair = run(&w, "kubectl irsa restore --name api --approve -o json");
     assert_eq!(
-        (
-            run(&w, "kubectl irsa restore --approve").status,
-            w.prod.role_of("default/web")
-        ),
-        (0, Some(role))
+        (repair.status, repair.items(&["result"])),
+        (0, vec!["applied".to_owned()])
     );
 }
 

@@ -7,12 +7,15 @@ mod evidence;
 mod faults;
 mod install;
 mod manual;
+mod mishaps;
 mod orphans;
 mod output;
 mod partial_replies;
 mod restore;
 mod rights;
 mod rolecheck;
+mod saved_plans;
+mod undo;
 
 use std::path::Path;
 

@@ -19,7 +19,7 @@ fn policies_for(command: &str) -> Vec<&'static str> {
         ("restore-read", has("restore")),
         ("restore-write", has("restore") && has("--approve")),
         ("orphans-read", has("orphans")),
-        ("orphans-delete", has("--delete") && has("--approve")),
+        ("orphans-delete", (has("--delete") || has("--plan")) && has("--approve")),
         ("orphans-undo", has("--undo")),
         ("rolecheck-read", has("rolecheck")),
     ];
@@ -104,7 +104,13 @@ pub fn check(run: &Run) {
 /// Catches a call on a path that no test takes, and a right that no code needs.
 #[test]
 fn the_policies_list_every_action_of_the_plugins_and_no_others() {
-    let called: BTreeSet<_> = Action::ALL.iter().map(ToString::to_string).collect();
+    // CloudFormation calls this one with the user's rights.
+    let on_our_behalf = ["iam:UntagRole".to_owned()];
+    let called: BTreeSet<_> = Action::ALL
+        .iter()
+        .map(ToString::to_string)
+        .chain(on_our_behalf)
+        .collect();
     assert_eq!(
         called,
         aws_actions(&policies_for("restore orphans rolecheck --delete --undo --approve"))
@@ -180,7 +186,7 @@ fn each_command_works_with_exactly_its_rights() {
             "kubectl irsa restore --exclude 'gone/*' --create-namespace --restart --approve",
             0,
         ),
-        ("kubectl irsa orphans", 1),
+        ("kubectl irsa orphans --delete --save-plan plan.json", 1),
         (
             "kubectl irsa orphans --delete --approve --backup-dir . gone-web by-hand",
             0,

@@ -63,6 +63,7 @@ actions! {
     iam UpdateAssumeRolePolicy Writes [];
     iam UpdateRole Writes [];
 
+    cloudformation DescribeStackEvents Reads ["StackEvents/*/StackId"];
     cloudformation DescribeStackResources Reads ["StackResources/*/ResourceType"];
     cloudformation DescribeStacks Reads [
         "Stacks/*/StackId", "Stacks/*/StackName", "Stacks/*/StackStatus", "Stacks/*/CreationTime"

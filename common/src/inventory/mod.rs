@@ -2,6 +2,7 @@
 
 mod account;
 mod cluster;
+mod definition;
 mod gaps;
 mod listing;
 mod mention;
@@ -11,6 +12,7 @@ mod workload;
 
 pub use self::account::{AwsAccount, RoleDetails, StackResource};
 pub use self::cluster::{Addon, Association, Cluster, ClusterIdentity, EksName, Namespace, ServiceAccount};
+pub use self::definition::{Pair, PolicyId, Resource, RoleDefinition, StackDefinition, StackState};
 pub use self::gaps::{Failures, Gaps, Optional};
 pub use self::listing::{Listing, Lookup};
 pub use self::mention::{Mention, Mentioner, SearchedKind};
@@ -77,4 +79,4 @@ without_gaps!(
     WebhookMap,
     Workload
 );
-without_gaps!(AccessEntry, EksGroup);
+without_gaps!(AccessEntry, EksGroup, RoleDefinition);

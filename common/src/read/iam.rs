@@ -44,8 +44,12 @@ impl AccountReader {
     pub async fn role_details(&self, name: &str) -> Observed<RoleDetails> {
         self.0.describe_role(name).await.and_then(|role| {
             // It is empty for a role that was never used. Without it, nothing is known about use.
-            role.role_last_used().ok_or_else(|| Action::GetRole.incomplete())?;
-            role_details(&role)
+            let used = role.role_last_used().ok_or_else(|| Action::GetRole.incomplete())?;
+            Ok(RoleDetails {
+                role: Role::from_sdk(Action::GetRole.as_str(), &role)?,
+                tags: tags(role.tags()),
+                last_used: used.last_used_date().map(timestamp),
+            })
         })
     }
 
@@ -73,17 +77,6 @@ impl AccountReader {
         role.and_then(|role| RoleArn::parse(role.arn()))
             .ok_or_else(|| ACTION.incomplete())
     }
-}
-
-pub fn role_details(role: &aws_sdk_iam::types::Role) -> Read<RoleDetails> {
-    Ok(RoleDetails {
-        role: Role::from_sdk(Action::GetRole.as_str(), role)?,
-        tags: tags(role.tags()),
-        last_used: role
-            .role_last_used()
-            .and_then(|used| used.last_used_date())
-            .map(timestamp),
-    })
 }
 
 fn tags(tags: &[aws_sdk_iam::types::Tag]) -> BTreeMap<String, String> {

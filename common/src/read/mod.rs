@@ -3,9 +3,11 @@
 //! A method that is not `async` starts its listing at once, on another thread.
 
 mod cluster;
+mod definition;
 mod eks;
 mod iam;
 mod nodes;
+mod one_stack;
 mod search;
 mod stacks;
 
@@ -13,7 +15,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 pub use self::cluster::ClusterReader;
-pub use self::iam::role_details;
+
 use crate::arn::Account;
 use crate::aws::Aws;
 use crate::inventory::Listing;
@@ -54,10 +56,5 @@ impl AccountReader {
 
     pub async fn account(&self) -> Read<Account> {
         self.0.account().await
-    }
-
-    /// For the code that writes to AWS.
-    pub fn client(&self) -> &Aws {
-        &self.0
     }
 }

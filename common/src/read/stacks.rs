@@ -14,11 +14,6 @@ impl AccountReader {
         self.0.list_stacks(region, convert).map(Listing::from)
     }
 
-    /// The template as it was submitted.
-    pub async fn template(&self, stack: &Stack) -> Observed<String> {
-        self.0.template(&stack.region, &stack.id).await
-    }
-
     /// The stack of a region that has this role. CloudFormation leaves no mark on the role itself.
     pub async fn stack_of_role(&self, region: &str, role: &str) -> Observed<StackResource> {
         let reply = self

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::Command;
+use crate::error::Error;
 use crate::output::text::{clean, wrap};
 
 /// Pasted as printed, it must end the fault and remove nothing that works. Where no command can do
@@ -68,6 +69,16 @@ impl Remedy {
     pub fn and(mut self, more: Self) -> Self {
         self.0.extend(more.0);
         self
+    }
+
+    /// For a fault that ends the run.
+    pub fn as_hints_of(&self, error: Error) -> Error {
+        self.lines(None)
+            .iter()
+            .fold(error, |error, line| match line.strip_prefix("# ") {
+                Some(prose) => error.hint(prose),
+                None => error.command(line),
+            })
     }
 
     fn with(mut self, line: Line) -> Self {

@@ -2,6 +2,7 @@
 
 mod condition;
 mod explain;
+mod meaning;
 mod parse;
 mod pod_identity;
 
@@ -13,6 +14,7 @@ use crate::issuer::Issuer;
 use crate::service_account::{SUBJECT_PREFIX, ServiceAccountName};
 
 pub use self::explain::Refusal;
+pub use self::meaning::is_same_policy;
 pub use self::parse::decode_document;
 pub(crate) use self::pod_identity::Session;
 

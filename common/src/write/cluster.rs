@@ -3,9 +3,10 @@
 use kube::api::{Patch, PatchParams, PostParams};
 use serde_json::Value;
 
+use super::{Sent, send};
 use crate::inventory::Collection;
 use crate::kubernetes::Kube;
-use crate::observed::Read;
+
 use crate::read::ClusterReader;
 
 pub struct ClusterWriter {
@@ -22,26 +23,24 @@ impl ClusterWriter {
     }
 
     /// Gives the object as it now stands.
-    pub async fn create(&self, of: Collection, namespace: Option<&str>, object: &Value) -> Read<Value> {
+    pub async fn create(&self, of: Collection, namespace: Option<&str>, object: &Value) -> Sent<Value> {
         let parameters = PostParams {
             field_manager: Some(self.field_manager.to_owned()),
             ..PostParams::default()
         };
         let request = kube::core::Request::new(of.path(namespace)).create(&parameters, object.to_string().into_bytes());
-        self.kube
-            .exchange(&format!("create {}", of.plural), request, Some(of.kind))
-            .await
+        let action = format!("create {}", of.plural);
+        send(self.kube.exchange(&action, request, Some(of.kind))).await
     }
 
     /// A merge patch, because server-side apply would drop our fields on a later run that has fewer.
-    pub async fn patch(&self, of: Collection, namespace: &str, name: &str, patch: &Value) -> Read<Value> {
+    pub async fn patch(&self, of: Collection, namespace: &str, name: &str, patch: &Value) -> Sent<Value> {
         let parameters = PatchParams {
             field_manager: Some(self.field_manager.to_owned()),
             ..PatchParams::default()
         };
         let request = kube::core::Request::new(of.path(Some(namespace))).patch(name, &parameters, &Patch::Merge(patch));
-        self.kube
-            .exchange(&format!("patch {}", of.plural), request, Some(of.kind))
-            .await
+        let action = format!("patch {}", of.plural);
+        send(self.kube.exchange(&action, request, Some(of.kind))).await
     }
 }

@@ -1,5 +1,49 @@
-//! Every change that a plugin makes.
+//! Every change that a plugin makes, and the files that make a change safe: backups and reviewed plans.
 
+mod account;
 mod cluster;
+mod guarded;
+mod interrupt;
+mod plan;
+mod store;
+pub mod stored;
 
+use std::fmt;
+
+pub use self::account::{AccountWriter, Removal};
 pub use self::cluster::ClusterWriter;
+pub use self::guarded::{Cause, Ending, Found, GuardedWrite, Left, Stop, Written, carry_out};
+pub use self::plan::{Departure, PlanScope, PlannedRole, SavedPlan};
+pub use self::store::{Backup, BackupFile, Store, file_stem};
+use crate::observed::{Failure, Read};
+use crate::retry::noting_lost_replies;
+
+pub type Sent<T> = Result<T, WriteFailure>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct WriteFailure {
+    pub failure: Failure,
+    /// An attempt went unanswered, so the write may have taken effect, even if a later attempt was refused.
+    pub may_have_landed: bool,
+}
+
+impl fmt::Display for WriteFailure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.failure.fmt(f)
+    }
+}
+
+impl From<WriteFailure> for Failure {
+    fn from(failed: WriteFailure) -> Self {
+        failed.failure
+    }
+}
+
+async fn send<T>(write: impl Future<Output = Read<T>>) -> Sent<T> {
+    let (result, may_have_landed) = noting_lost_replies(write).await;
+    result.map_err(|failure| WriteFailure {
+        failure,
+        may_have_landed,
+    })
+}

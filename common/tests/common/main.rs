@@ -4,4 +4,5 @@ mod chain;
 mod config;
 mod parsers;
 mod placement;
+mod template;
 mod trust;

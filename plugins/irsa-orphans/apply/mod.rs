@@ -1,158 +1,184 @@
-//! Deleting. Each role is read again, backed up, and only then touched.
+//! Deleting, as a guarded write.
 
-mod interrupt;
-pub mod role;
-pub mod stack;
+mod check;
+mod dismantle;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::Path;
 
 use common::arn::RoleKey;
-use common::aws::Aws;
-use common::observed::{Failure, Kind};
-use common::output::terminal::Progress;
-use futures::{StreamExt, stream};
-use jiff::Timestamp;
+use common::error::Error;
+use common::inventory::{Phase, StackStatus};
+use common::observed::{Failure, Observed, Read};
+use common::read::AccountReader;
+use common::write::{self, AccountWriter, Backup as _, Ending, Found, GuardedWrite, Left, Stop, Store, Written};
 
-use self::interrupt::Interrupt;
-use crate::backup::{self, Backup};
-use crate::connect::Fleet;
-use crate::decide::{Change, Deletable, Fate};
-use crate::settings::Settings;
+use self::dismantle::Dismantling;
+use crate::backup::{Backup, DeletionNote, Parts};
+use crate::decide::{Deletable, Fate, Skip, parts_present};
 
-const ROLES_IN_HAND: usize = 10;
-
-pub type Deletions = HashMap<RoleKey, Deletion>;
+pub type Deletions = HashMap<RoleKey, Written<Deletion>>;
 
 pub struct Deletion {
-    pub result: Result<(), Stop>,
-    pub backup: Option<PathBuf>,
+    deletable: Deletable,
+    store: Store,
 }
 
-impl Deletion {
-    pub fn fate(&self) -> Fate {
-        match &self.result {
-            Ok(()) => Fate::Deleted,
-            Err(Stop::Skipped(Skip::AlreadyGone)) => Fate::AlreadyGone,
-            Err(Stop::Skipped(_)) => Fate::Skipped,
-            Err(Stop::Failed(_)) => Fate::Failed,
-        }
-    }
-}
-
-/// Why a role was not deleted.
-#[derive(Debug)]
-pub enum Stop {
-    Skipped(Skip),
-    Failed(Fault),
+pub struct Before {
+    /// The role as it was read, and what an unfinished deletion had taken from it.
+    backup: Backup,
+    /// The parts that it had when it was read.
+    present: Parts,
+    stack_status: Option<StackStatus>,
+    progress: dismantle::Progress,
 }
 
 #[derive(Debug)]
-pub enum Skip {
-    Interrupted,
-    AlreadyGone,
-    Changed(Change),
-    InInstanceProfile(String),
-    StackGone,
-    StackBusy(String),
-    StackHolds(String),
-    StackRetainsRole,
-    StackNotUnderstood,
+pub struct Fault {
+    pub why: Why,
+    /// The first failure of the roll-back.
+    pub in_putting_back: Option<Failure>,
 }
 
 #[derive(Debug)]
-pub enum Fault {
-    /// Nothing was changed, or all was put back.
-    Whole(Failure),
-    NoBackup(common::error::Error),
-    /// What failed, and then what failed in putting things back.
-    HalfDone(Failure, Failure),
-    /// The failed resources' own reasons.
+pub enum Why {
+    Call(Failure),
+    NoNote(Error),
+    /// With CloudFormation's reasons.
     StackFailed(String),
-    /// CloudFormation has the request, but its end was not seen.
-    Unfinished(Option<Failure>),
+    /// CloudFormation has the request, or may have, but its end was not seen.
+    EndUnseen(Option<Failure>),
 }
 
-impl From<Failure> for Stop {
-    fn from(failure: Failure) -> Self {
-        Self::Failed(Fault::Whole(failure))
+#[derive(Debug)]
+pub struct Damage {
+    pub is_role_gone: bool,
+    pub lacks: Parts,
+    pub stack: StackLeft,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum StackLeft {
+    /// Also for a role that has none.
+    Unchanged,
+    Changed(StackStatus),
+    Gone,
+}
+
+pub async fn delete(aws: &AccountReader, store: &Store, roles: Vec<Deletable>) -> Deletions {
+    let keys: Vec<_> = roles.iter().map(|it| it.role().arn.key()).collect();
+    let deletions: Vec<_> = roles
+        .into_iter()
+        .map(|deletable| Deletion {
+            deletable,
+            store: store.clone(),
+        })
+        .collect();
+    keys.into_iter()
+        .zip(write::carry_out(aws, store, "Deleting", &deletions).await)
+        .collect()
+}
+
+pub fn fate(written: &Written<Deletion>) -> Fate {
+    match &written.ending {
+        Ending::Done => Fate::Deleted,
+        Ending::Skipped(Skip::AlreadyGone) => Fate::AlreadyGone,
+        Ending::Skipped(_) | Ending::Interrupted => Fate::Skipped,
+        Ending::Unreadable(_) | Ending::NoBackup(_) | Ending::Failed(..) => Fate::Failed,
     }
 }
 
-impl From<Skip> for Stop {
-    fn from(skip: Skip) -> Self {
-        Self::Skipped(skip)
-    }
-}
+impl GuardedWrite for Deletion {
+    type Before = Before;
+    type Backup = Backup;
+    type Skip = Skip;
+    type Fault = Fault;
+    type Damage = Damage;
 
-pub async fn delete(settings: &Settings, fleet: &Fleet, roles: Vec<Deletable>) -> Deletions {
-    let interrupt = &Interrupt::listen();
-    let (total, mut deletions) = (roles.len(), Deletions::new());
-    let progress = Progress::start(&format!("Deleting: 0 of {total} done"));
-    let work = stream::iter(roles).map(|leave| async move {
-        let mut backup = None;
-        let result = delete_one(settings, fleet.aws.client(), &leave, interrupt, &mut backup).await;
-        (leave.role().arn.key(), Deletion { result, backup })
-    });
-    let mut work = work.buffer_unordered(ROLES_IN_HAND);
-    while let Some((key, deletion)) = work.next().await {
-        deletions.insert(key, deletion);
-        progress.set(&format!("Deleting: {} of {total} done", deletions.len()));
+    async fn read_again(&self, aws: &AccountReader) -> Result<Before, Stop<Skip>> {
+        check::read_again(aws, &self.store, &self.deletable).await
     }
-    deletions
-}
 
-async fn delete_one(
-    settings: &Settings,
-    aws: &Aws,
-    leave: &Deletable,
-    interrupt: &Interrupt,
-    saved: &mut Option<PathBuf>,
-) -> Result<(), Stop> {
-    interrupt.check()?;
-    let backup = read_again(aws, leave).await?;
-    interrupt.check()?;
-    *saved = Some(
-        settings
-            .backups
-            .save(&backup)
-            .map_err(|error| Stop::Failed(Fault::NoBackup(error)))?,
-    );
-    match &backup.stack {
-        Some(saved) => stack::delete(aws, leave, saved, interrupt).await,
-        None => role::delete(aws, leave, &backup.role).await,
+    fn backup(&self, before: &Before) -> Backup {
+        before.backup.clone()
     }
-    .map_err(Stop::Failed)
-}
 
-async fn read_again(aws: &Aws, leave: &Deletable) -> Result<Backup, Stop> {
-    let name = leave.role().arn.name();
-    let stack = match leave.stack() {
-        Some(stack) => Some(stack::read(aws, stack, name).await?),
-        None => None,
-    };
-    if let Some(profile) = role::instance_profile(aws, name)
+    async fn write(&self, aws: &AccountWriter, before: &mut Before, backup: &Path) -> Result<(), Fault> {
+        before.progress.backup = backup.to_owned();
+        Dismantling {
+            aws,
+            store: &self.store,
+            before,
+        }
+        .delete()
         .await
-        .read()?
-        .ok_or(Skip::AlreadyGone)?
-    {
-        return Err(Skip::InInstanceProfile(profile).into());
     }
-    let (details, role) = role::read(aws, name).await.read()?.ok_or(Skip::AlreadyGone)?;
-    if let Some(change) = leave.voided_by(&details) {
-        return Err(Skip::Changed(change).into());
+
+    async fn read_back(&self, aws: &AccountReader, before: &Before) -> Read<Found<Damage>> {
+        let Backup {
+            role, stack, region, ..
+        } = &before.backup;
+        let state = match stack {
+            Some(stack) => aws.stack_state(region, &stack.id).await.read()?,
+            None => None,
+        };
+        let is_standing = aws
+            .role_details(role.arn.name())
+            .await
+            .read()?
+            .is_some_and(|now| now.role.id == role.id);
+        let policies = if is_standing {
+            aws.role_policies(role.arn.name()).await
+        } else {
+            Observed::Absent
+        };
+        let stack_left = match &state {
+            None if stack.is_some() => StackLeft::Gone,
+            Some(now) if now.status.phase() == Phase::Deleting || Some(&now.status) != before.stack_status.as_ref() => {
+                StackLeft::Changed(now.status.clone())
+            }
+            _ => StackLeft::Unchanged,
+        };
+        let damage = match policies.read()? {
+            None if state.is_none() => return Ok(Found::AsItShouldBe),
+            None => Damage {
+                is_role_gone: true,
+                lacks: Parts::default(),
+                stack: stack_left,
+            },
+            Some(policies) => {
+                // A read may trail a removal, so what is known to be taken counts whatever it says.
+                let present = parts_present(policies, state.as_ref()).without(&before.progress.surely_taken);
+                Damage {
+                    is_role_gone: false,
+                    lacks: before.progress.may_lack.without(&present),
+                    stack: stack_left,
+                }
+            }
+        };
+        let is_as_it_was = !damage.is_role_gone && damage.lacks.is_empty() && damage.stack == StackLeft::Unchanged;
+        Ok(if is_as_it_was {
+            Found::AsItWas
+        } else {
+            Found::Damaged(damage)
+        })
     }
-    let region = leave.stack().map_or(aws.region(), |stack| &stack.region).to_owned();
-    Ok(Backup {
-        schema_version: backup::VERSION,
-        saved_at: Timestamp::now(),
-        region,
-        role,
-        stack,
-    })
+
+    fn conclude(&self, before: Before, ending: &Ending<Self>) {
+        let stem = before.backup.stem();
+        let may_lack = match ending {
+            Ending::Done => return DeletionNote::remove(&self.store, &stem),
+            Ending::Failed(_, Left::AsItWas) => Parts::default(),
+            Ending::Failed(_, Left::Damaged(damage)) if !damage.is_still_going() => damage.lacks.clone(),
+            _ => before.progress.may_lack,
+        };
+        // If this fails, the note that stays lists too much, which errs on the side of reporting.
+        let _ = DeletionNote::write(&self.store, &stem, &before.progress.backup, may_lack);
+    }
 }
 
-/// Whether a write may have taken effect although it failed.
-pub fn may_have_landed(failure: &Failure) -> bool {
-    matches!(failure.kind, Kind::Unavailable | Kind::Timeout)
+impl Damage {
+    pub fn is_still_going(&self) -> bool {
+        matches!(&self.stack, StackLeft::Changed(status) if status.phase() == Phase::Deleting)
+    }
 }

@@ -1,114 +1,130 @@
-//! The format of a role backup, which `docs/backups.md` describes.
-//!
-//! Every later release must open what this one writes. A change to the format takes a new
-//! `VERSION`, a way to read the old one, and a new file in `tests/fixtures`.
+//! A role's backup, and the notes on how far its deletion or its undo got. `docs/backups.md` has the formats.
 
-mod store;
+mod deletion_note;
 #[cfg(test)]
 mod tests;
+mod undo_note;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
-
-use common::arn::RoleArn;
-use common::error::{Error, Result};
-use common::input::Source;
+use common::inventory::{RoleDefinition, StackDefinition};
+use common::template::{Placement, Template};
+use common::write::stored::{self, Stored};
+use common::write::{self, Store, file_stem};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::store::Store;
-use crate::template::Template;
+pub use self::deletion_note::{DeletionNote, History, Parts};
+pub use self::undo_note::{Stage, UndoNote};
 
-pub const VERSION: u64 = 1;
+const EXTENSION: &str = "json";
+pub const NOTE_EXTENSIONS: [&str; 2] = [deletion_note::EXTENSION, undo_note::EXTENSION];
 
-// `Option::deserialize` makes a field required though it may be null, so that a lost boundary or
-// stack is seen as damage.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Backup {
-    pub schema_version: u64,
     pub saved_at: Timestamp,
     /// The stack's region, or else the one that the deletion ran in.
     pub region: String,
-    pub role: SavedRole,
+    pub role: RoleDefinition,
+    /// Required though it may be null, so that a lost stack is seen as damage.
     #[serde(deserialize_with = "Option::deserialize")]
-    pub stack: Option<SavedStack>,
+    pub stack: Option<StackDefinition>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct SavedRole {
-    pub arn: RoleArn,
-    pub id: String,
-    pub trust_policy: String,
-    #[serde(deserialize_with = "Option::deserialize")]
-    pub description: Option<String>,
-    #[serde(deserialize_with = "Option::deserialize")]
-    pub max_session_duration: Option<i32>,
-    #[serde(deserialize_with = "Option::deserialize")]
-    pub permissions_boundary: Option<String>,
-    pub tags: Vec<Pair>,
-    pub inline_policies: BTreeMap<String, String>,
-    pub attached_policies: BTreeSet<String>,
+impl Stored for Backup {
+    const KIND: Option<&'static str> = None;
+    const VERSION: u64 = 2;
+    const NAME: &'static str = "a role backup";
+    const HINT_IF_DAMAGED: &'static str = "use the file that --delete wrote, unedited";
+
+    fn migrate(document: &mut Value, version: u64) {
+        if version == 1
+            && let Some(role) = document.get_mut("role").and_then(Value::as_object_mut)
+        {
+            role.entry("maxSigninSessionDuration").or_insert(Value::Null);
+        }
+    }
+
+    fn damage(&self) -> Option<String> {
+        let is_json = |policy: &String| serde_json::from_str::<Value>(policy).is_ok_and(|it| it.is_object());
+        let mut policies = self.role.inline_policies.values().chain([&self.role.trust_policy]);
+        if !policies.all(is_json) {
+            Some("a policy in it is not JSON".to_owned())
+        } else if self.stack.is_some() && self.template().is_none() {
+            Some("its stack's template has no role".to_owned())
+        } else {
+            None
+        }
+    }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct SavedStack {
-    pub name: String,
-    pub id: String,
-    pub template: String,
-    pub tags: Vec<Pair>,
-    pub parameters: Vec<Pair>,
-    pub termination_protection: bool,
-    #[serde(deserialize_with = "Option::deserialize")]
-    pub service_role: Option<String>,
-}
+impl write::Backup for Backup {
+    const EXTENSION: &'static str = EXTENSION;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Pair {
-    pub key: String,
-    pub value: String,
+    fn stem(&self) -> String {
+        file_stem(self.role.arn.name(), &self.role.id)
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        // Without the time and place of saving, and with tags in order, which AWS does not keep.
+        let content = |backup: &Self| {
+            let Self {
+                mut role, mut stack, ..
+            } = backup.clone();
+            role.tags.sort();
+            stack.iter_mut().for_each(|stack| stack.tags.sort());
+            (role, stack)
+        };
+        content(self) == content(other)
+    }
 }
 
 impl Backup {
-    pub fn load(path: &Path) -> Result<Self> {
-        let Source { name, text } = Source::read(path)?;
-        let damaged = |why: &dyn std::fmt::Display| {
-            Error::new(format!("{name} is damaged, or is not a role backup: {why}"))
-                .hint("use the file that --delete wrote, unedited")
+    /// Every backup of a role of this name that opens, in any account, the newest first.
+    pub fn all_named(store: &Store, name: &str) -> Vec<(std::path::PathBuf, Self)> {
+        let is_named = |other: &str| other.eq_ignore_ascii_case(name);
+        let mut files = store.files(EXTENSION);
+        files.retain(|file| file.stem.rsplit_once('.').is_some_and(|(role, _id)| is_named(role)));
+        let opened = files
+            .into_iter()
+            .filter_map(|file| Some((file.path.clone(), stored::load(&file.path).ok()?)));
+        let mut backups: Vec<(_, Self)> = opened.collect();
+        backups.retain(|(_, backup)| is_named(backup.role.arn.name()));
+        backups.sort_by_key(|(_, backup)| std::cmp::Reverse(backup.saved_at));
+        backups
+    }
+
+    /// All that a deletion can take from a role that still stands.
+    pub fn parts(&self) -> Parts {
+        Parts {
+            policies: self.role.policies(),
+            termination_protection: self.stack.as_ref().is_some_and(|stack| stack.termination_protection),
+        }
+    }
+
+    /// Adds what an unfinished deletion took, from the backup that it made.
+    pub fn inherit(&mut self, taken: &Parts, earlier: &Self) {
+        for policy in &taken.policies {
+            self.role.adopt(policy, &earlier.role);
+        }
+        if let Some(stack) = &mut self.stack {
+            stack.termination_protection |= taken.termination_protection;
+        }
+    }
+
+    pub fn template(&self) -> Option<(Template, Placement<'_>)> {
+        let stack = self.stack.as_ref()?;
+        let placement = Placement {
+            stack_name: &stack.name,
+            region: &self.region,
+            role: &self.role.arn,
         };
-        let document: Value = serde_json::from_str(&text).map_err(|error| damaged(&error))?;
-        match document["schemaVersion"].as_u64() {
-            Some(VERSION) => {}
-            Some(newer) if newer > VERSION => {
-                return Err(Error::new(format!(
-                    "{name} has format version {newer}, and this release reads up to {VERSION}"
-                ))
-                .hint("upgrade the plugin to a newer release"));
-            }
-            _ => return Err(damaged(&"it has no known schemaVersion")),
-        }
-        let backup: Self = serde_json::from_value(document).map_err(|error| damaged(&error))?;
-        let is_json = |policy: &String| serde_json::from_str::<Value>(policy).is_ok_and(|it| it.is_object());
-        if !backup
-            .role
-            .inline_policies
-            .values()
-            .chain([&backup.role.trust_policy])
-            .all(is_json)
-        {
-            return Err(damaged(&"a policy in it is not JSON"));
-        }
-        if backup
-            .stack
-            .as_ref()
-            .is_some_and(|stack| Template::parse(&stack.template).is_none())
-        {
-            return Err(damaged(&"its stack's template has no role"));
-        }
-        Ok(backup)
+        Some((Template::parse(&stack.template)?, placement))
+    }
+
+    /// The template that an undo submits.
+    pub fn pinned_template(&self) -> Option<Template> {
+        self.template()
+            .map(|(template, placement)| template.pinned_to(&self.role, placement))
     }
 }

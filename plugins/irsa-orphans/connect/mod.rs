@@ -121,6 +121,9 @@ pub async fn identify(settings: &Settings, clients: Clients) -> Result<Fleet> {
     let _progress = Progress::start("Finding the clusters");
     let Clients { aws, contexts } = clients;
     let account = aws.account().await?;
+    if let Some(plan) = &settings.saved_plan {
+        plan.require_account(&account)?;
+    }
     let identities = join_all(contexts.iter().map(|it| identify_one(settings, &aws, &account, it))).await;
 
     let broken = |error: &Error| Failure::new("read kubeconfig", Kind::Other, &error.message);
@@ -148,7 +151,7 @@ pub async fn identify(settings: &Settings, clients: Clients) -> Result<Fleet> {
         }
     }
     if members.is_empty() {
-        if !settings.request.all_clusters {
+        if !settings.request.all_clusters && settings.saved_plan.is_none() {
             let nothing =
                 Error::new("no context leads to a cluster").hint("--all-clusters finds the roles of deleted clusters");
             return Err(unidentified.pop().map_or(nothing, Error::from));

@@ -5,11 +5,11 @@ use common::chain::Fault;
 use common::inventory::EksName;
 use common::issuer::Issuer;
 use common::service_account::ServiceAccountName;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Proof;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     InUse,
@@ -19,7 +19,7 @@ pub enum Verdict {
 }
 
 /// In order of precedence. Anything that speaks for a role comes before all that speaks against it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reason {
     TrustBroken,

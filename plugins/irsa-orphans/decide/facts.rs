@@ -11,6 +11,7 @@ use common::observed::{Failure, Observed};
 use common::service_account::ServiceAccountName;
 use common::{with_gaps, without_gaps};
 
+use super::{Review, Unfinished};
 use crate::declared::Declared;
 
 pub const KEEP_TAG: &str = "irsa-orphans/keep";
@@ -27,6 +28,8 @@ pub struct Request {
     pub issuers_gone: Vec<Issuer>,
     pub unused_for: Duration,
     pub ignore_mentions: bool,
+    /// From `--plan`.
+    pub review: Option<Review>,
 }
 
 impl Request {
@@ -34,9 +37,10 @@ impl Request {
         self.named.iter().any(|name| name.eq_ignore_ascii_case(role))
     }
 
-    /// By names and `--include`. What `--exclude` spares takes more than a name to tell.
+    /// By a saved plan, or by names and `--include`. What `--exclude` spares takes more than a name to tell.
     pub(super) fn includes(&self, role: &str) -> bool {
-        (self.named.is_empty() || self.names(role)) && self.included.admits(role)
+        let is_reviewed = self.review.as_ref().is_none_or(|review| review.role(role).is_some());
+        is_reviewed && (self.named.is_empty() || self.names(role)) && self.included.admits(role)
     }
 }
 
@@ -54,12 +58,13 @@ with_gaps! {
         pub searches: Optional<BTreeMap<String, Vec<SearchedKind>>>,
         /// The named roles that have a backup. That they are gone is no typing mistake.
         pub backed_up: Vec<RoleArn>,
+        pub unfinished: Optional<Vec<Unfinished>>,
     }
 }
 
 impl Observation {
     pub fn new(inventory: Inventory) -> Self {
-        let (unidentified, proofs, other_stacks, searches, backed_up) = Default::default();
+        let (unidentified, proofs, other_stacks, searches, backed_up, unfinished) = Default::default();
         Self {
             inventory,
             unidentified,
@@ -67,6 +72,7 @@ impl Observation {
             other_stacks,
             searches,
             backed_up,
+            unfinished,
         }
     }
 

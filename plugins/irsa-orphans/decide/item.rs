@@ -13,7 +13,7 @@ use super::case::Case;
 use super::facts::is_kept;
 use super::hold::Orphan;
 use super::scope::Scope;
-use super::{Evidence, Hold, Reason, Verdict};
+use super::{Evidence, Hold, Lapse, Reason, Verdict};
 
 #[derive(Clone, Debug)]
 pub struct Item {
@@ -32,10 +32,29 @@ pub struct Item {
     pub is_idle: bool,
     /// It was to be deleted, but the second reading said otherwise.
     pub was_spared: bool,
+    /// It is in the saved plan, but may not be deleted today.
+    pub lapse: Option<Lapse>,
     pub(super) deletable: Option<Deletable>,
 }
 
 impl Item {
+    /// With nothing known about the role.
+    pub(super) fn bare(arn: RoleArn, reason: Reason) -> Self {
+        Self {
+            arn,
+            reason,
+            evidence: Vec::new(),
+            owner: None,
+            stack: None,
+            stacked_service_account: None,
+            hold: None,
+            details: None,
+            is_idle: false,
+            was_spared: false,
+            lapse: None,
+            deletable: None,
+        }
+    }
     pub fn is_deletable(&self) -> bool {
         self.deletable.is_some()
     }
@@ -118,6 +137,9 @@ pub(super) fn judge_all(scope: &Scope<'_>, now: Timestamp) -> Vec<Item> {
             .collect();
         items.push(item);
     }
+    if let Some(review) = &scope.request.review {
+        review.narrow(scope, &mut items);
+    }
     items.sort_by(|a, b| a.arn.name().cmp(b.arn.name()));
     items
 }
@@ -130,16 +152,11 @@ fn describe(case: &Case<'_>, reason: Reason) -> Item {
         case.stack
     };
     Item {
-        arn: case.role.arn.clone(),
-        reason,
-        evidence: Vec::new(),
         owner: stack.map(|_| Owner::Eksctl).or(case.kops_owner().map(|_| Owner::Kops)),
         stack: stack.map(|stack| stack.name.clone()).or(case.foreign_stack()),
         stacked_service_account: case.stack.and_then(Stack::service_account),
-        hold: None,
         details: case.details.present().cloned(),
         is_idle: case.index.is_idle(&case.role.arn),
-        was_spared: false,
-        deletable: None,
+        ..Item::bare(case.role.arn.clone(), reason)
     }
 }

@@ -9,8 +9,11 @@ mod hold;
 mod index;
 pub mod issuers;
 mod item;
+mod review;
 pub mod scope;
 mod selection;
+mod skip;
+mod stripped;
 #[cfg(test)]
 mod tests;
 
@@ -29,8 +32,11 @@ pub use self::hold::{Doubt, Hold};
 pub use self::index::Mentioned;
 use self::issuers::{Standing, standing};
 pub use self::item::{Change, Deletable, Item, Owner};
+pub use self::review::{Lapse, Review};
 use self::scope::Scope;
 pub use self::selection::BadSelection;
+pub use self::skip::{Skip, stack_obstacle};
+pub use self::stripped::{Stripped, Unfinished, parts_present};
 use crate::declared::Declared;
 
 #[derive(Clone, Debug)]
@@ -45,6 +51,7 @@ pub struct Plan {
     pub idle_exclusions: Vec<String>,
     /// Named roles that an earlier run has deleted.
     pub deleted_before: BTreeSet<String>,
+    pub stripped: Vec<Stripped>,
     pub gaps: Vec<Failure>,
     pub unchecked: Vec<Failure>,
 }
@@ -90,6 +97,7 @@ pub fn decide(request: &Request, observation: &Observation, now: Timestamp) -> R
         deleted_before: deleted_before(&scope),
         dangling: dangling.into_iter().filter(|it| it.is_selected(request)).collect(),
         items,
+        stripped: observation.unfinished.0.iter().filter_map(stripped::judge).collect(),
         gaps: observation.gaps(),
         unchecked: observation.unchecked(),
     })
@@ -129,18 +137,21 @@ impl Plan {
         (plan, deletable)
     }
 
-    pub fn outcome(&self, fate_of: impl Fn(&Item) -> Option<Fate>) -> Outcome {
+    pub fn outcome(&self, fate_of: impl Fn(&RoleArn) -> Option<Fate>) -> Outcome {
+        let is_gone = |role| matches!(fate_of(role), Some(Fate::Deleted | Fate::AlreadyGone));
         Outcome {
-            write_failed: self.items.iter().any(|item| fate_of(item) == Some(Fate::Failed)),
+            write_failed: self.items.iter().any(|item| fate_of(&item.arn) == Some(Fate::Failed)),
             has_gaps: !self.gaps.is_empty(),
-            work_left: !self.dangling.is_empty() || self.items.iter().any(|item| needs_action(item, fate_of(item))),
+            work_left: !self.dangling.is_empty()
+                || self.stripped.iter().any(|it| !is_gone(&it.role))
+                || self.items.iter().any(|item| !is_gone(&item.arn) && needs_action(item)),
         }
     }
 }
 
-fn needs_action(item: &Item, fate: Option<Fate>) -> bool {
-    if matches!(fate, Some(Fate::Deleted | Fate::AlreadyGone)) {
-        return false;
+fn needs_action(item: &Item) -> bool {
+    if item.lapse.is_some() {
+        return true;
     }
     match item.reason {
         Reason::Wanted | Reason::TrustBroken => true,

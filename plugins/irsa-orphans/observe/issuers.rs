@@ -9,7 +9,7 @@ use futures::future::join_all;
 use futures::{StreamExt, stream};
 
 use crate::decide::{Observation, Proof, Request, issuers, scope};
-use crate::template::Template;
+use common::template::Template;
 
 /// The first template usually settles it, so few are fetched ahead.
 const TEMPLATES_AHEAD: usize = 2;
@@ -49,7 +49,7 @@ async fn add_by_templates(aws: &AccountReader, observation: &Observation, proofs
     let mut open: Vec<_> = unproven.map(|(issuer, _)| issuer.clone()).collect();
     let witnesses = issuers::witnesses(observation, &open);
     let mut templates = stream::iter(witnesses)
-        .map(|(stack, issuers)| async move { (stack, issuers, aws.template(stack).await) })
+        .map(|(stack, issuers)| async move { (stack, issuers, aws.template(&stack.region, &stack.id).await) })
         .buffered(TEMPLATES_AHEAD);
     while !open.is_empty()
         && let Some((stack, issuers, text)) = templates.next().await

@@ -3,6 +3,7 @@
 mod clusters;
 mod issuers;
 mod roles;
+mod unfinished;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,6 +16,8 @@ use futures::future::{BoxFuture, join_all};
 use futures::{FutureExt, join};
 use jiff::Timestamp;
 
+pub use self::roles::definitions;
+use crate::backup::Backup;
 use crate::connect::{Clients, Fleet};
 use crate::decide::{self, Observation, scope};
 use crate::settings::Settings;
@@ -48,14 +51,18 @@ pub async fn finish(settings: &Settings, fleet: &Fleet, first: FirstReads) -> Re
     home.providers = first.providers.await;
     let mut observation = Observation::new(Inventory::new(home, clusters));
     observation.unidentified = fleet.unidentified.clone();
-    observation.backed_up = request
-        .named
-        .iter()
-        .flat_map(|name| settings.backups.roles_named(name))
-        .collect();
+    for name in request.named.iter().filter(|_| request.review.is_none()) {
+        let backups = Backup::all_named(&settings.backups, name).into_iter();
+        observation.backed_up.extend(backups.map(|(_, backup)| backup.role.arn));
+    }
 
     // Most suspects show without the stacks, so they are looked at while those pages still come.
-    let (first_stacks, details) = join!(first.stacks, roles::details(aws, request, &observation));
+    let (first_stacks, details, unfinished) = join!(
+        first.stacks,
+        roles::details(aws, request, &observation),
+        unfinished::read(aws, &settings.backups, observation.home()),
+    );
+    observation.unfinished.0 = unfinished;
     observation.inventory.home.role_details = details;
     add_stacks(aws, &mut observation, first_stacks)?;
     // A stack can bring in a role that trusts an issuer in yet another region.

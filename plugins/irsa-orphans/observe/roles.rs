@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use common::arn::RoleKey;
-use common::inventory::{RoleDetails, StackResource};
+use common::inventory::{RoleDefinition, RoleDetails, StackResource};
 use common::observed::Observed;
 use common::read::AccountReader;
 use futures::future::join_all;
 
-use crate::decide::{Observation, Request, scope};
+use crate::decide::{Observation, Plan, Request, scope};
 
 pub async fn details(
     aws: &AccountReader,
@@ -39,4 +39,11 @@ pub async fn other_stacks(
         )
     });
     join_all(found).await.into_iter().collect()
+}
+
+/// The policies of the roles to delete, for those who review a saved plan.
+pub async fn definitions(aws: &AccountReader, plan: &Plan) -> BTreeMap<RoleKey, Observed<RoleDefinition>> {
+    let roles = plan.items.iter().filter(|item| item.is_deletable());
+    let reads = roles.map(|item| async { (item.arn.key(), aws.role_definition(item.arn.name()).await) });
+    join_all(reads).await.into_iter().collect()
 }

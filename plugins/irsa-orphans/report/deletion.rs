@@ -1,47 +1,44 @@
-//! What became of a deletion.
+//! What became of a deletion. Every word about the role is from reading it back.
 
-use common::report::{Command, Remedy};
+use std::path::Path;
 
-use super::Wording;
-use crate::apply::{Deletion, Fault, Skip, Stop};
-use crate::decide::{Change, Item, KEEP_TAG};
+use common::report::{Command, Note, Remedy, count, some_names};
+use common::write::{Cause, Ending, Left, Written};
+
+use super::{Wording, saved_plan};
+use crate::apply::{Damage, Deletion, Fault, StackLeft, Why};
+use crate::backup::Parts;
+use crate::decide::{Change, Item, KEEP_TAG, Skip, Stripped};
 
 impl Wording<'_> {
-    pub(super) fn deletion(&self, item: &Item) -> Option<&Deletion> {
+    pub(super) fn deletion(&self, item: &Item) -> Option<&Written<Deletion>> {
         self.deletions.get(&item.arn.key())
     }
 
     pub(super) fn what_happened(&self, item: &Item) -> Option<String> {
-        let is_deleted = self.deletion(item).is_some_and(|deletion| deletion.result.is_ok());
-        if is_deleted {
-            Some("deleted".to_owned())
-        } else {
-            self.why_not_deleted(item)
+        match self.deletion(item).map(|deletion| &deletion.ending) {
+            Some(Ending::Done) => Some("deleted".to_owned()),
+            _ => self.why_not_deleted(item),
         }
     }
 
     pub(super) fn why_not_deleted(&self, item: &Item) -> Option<String> {
+        if let Some(lapse) = &item.lapse {
+            return Some(format!("skipped: {}", saved_plan::why_lapsed(lapse)));
+        }
         let Some(deletion) = self.deletion(item) else {
             return item
                 .was_spared
                 .then(|| "skipped: a second look at the clusters gave another answer".to_owned());
         };
         let stack = item.stack.as_deref().unwrap_or_default();
-        Some(match deletion.result.as_ref().err()? {
-            Stop::Skipped(skip) => format!("skipped: {}", skipped(skip, stack).0),
-            Stop::Failed(Fault::Whole(failure)) => format!("not deleted, and as it was: {failure}"),
-            Stop::Failed(Fault::NoBackup(error)) => format!("not deleted: {error}"),
-            Stop::Failed(Fault::HalfDone(first, second)) => {
-                format!("half deleted: {first}; and in putting it back, {second}")
-            }
-            Stop::Failed(Fault::StackFailed(why)) => format!("stack {stack} is DELETE_FAILED: {why}"),
-            Stop::Failed(Fault::Unfinished(failure)) => {
-                let why = failure
-                    .as_ref()
-                    .map(|failure| format!(": {failure}"))
-                    .unwrap_or_default();
-                format!("the deletion of stack {stack} was started, but its end was not seen{why}")
-            }
+        Some(match &deletion.ending {
+            Ending::Done => return None,
+            Ending::Skipped(skip) => format!("skipped: {}", skipped(skip, stack).0),
+            Ending::Interrupted => "skipped: the run was interrupted before its turn".to_owned(),
+            Ending::Unreadable(failure) => format!("not deleted, and not touched: {failure}"),
+            Ending::NoBackup(error) => format!("not deleted, and not touched: {error}"),
+            Ending::Failed(cause, left) => failed(cause, left, stack),
         })
     }
 
@@ -50,33 +47,148 @@ impl Wording<'_> {
             return Remedy::new();
         };
         let say = |prose: &str| Remedy::new().comment(prose);
-        let undo = |remedy: Remedy| {
-            items
-                .iter()
-                .filter_map(|item| self.undo(item))
-                .fold(remedy, Remedy::offer)
-        };
-        match &deletion.result {
-            Ok(()) => undo(say("To bring it back:")),
-            Err(Stop::Skipped(skip)) => skipped(skip, "").1.map(say).unwrap_or_default(),
-            Err(Stop::Failed(Fault::Whole(failure))) => failure.hint().as_deref().map(say).unwrap_or_default(),
-            Err(Stop::Failed(Fault::NoBackup(error))) => say(&error.hints.join(" ")),
-            Err(Stop::Failed(Fault::HalfDone(..) | Fault::StackFailed(_))) => undo(say(
-                "Fix that, and run this again to finish. Or make the role whole again:",
-            )),
-            Err(Stop::Failed(Fault::Unfinished(_))) => say("Run this again to see where it stands."),
+        let say_if_any = |hint: Option<String>| hint.as_deref().map(say).unwrap_or_default();
+        let backups = items.iter().filter_map(|item| self.deletion(item)?.backup.as_deref());
+        let undo = self.undo(backups);
+        match &deletion.ending {
+            Ending::Done => say(if items.len() == 1 {
+                "To bring it back:"
+            } else {
+                "To bring them back:"
+            })
+            .offer(undo),
+            Ending::Skipped(skip) => skipped(skip, "").1.map(say).unwrap_or_default(),
+            Ending::Interrupted => say("Run this again to go on."),
+            Ending::Unreadable(failure) => say_if_any(failure.hint()),
+            Ending::NoBackup(error) => say(&error.hints.join(" ")),
+            Ending::Failed(cause, Left::AsItWas) => say_if_any(hint(cause)),
+            Ending::Failed(cause, Left::Damaged(damage)) if damage.lacks.is_empty() || damage.is_still_going() => {
+                say_if_any(hint(cause)).comment("Run this again to see where it stands, or to finish.")
+            }
+            Ending::Failed(cause, _) => say_if_any(hint(cause))
+                .comment("Run this again to finish. Or, to make the role whole again:")
+                .offer(undo),
         }
     }
 
-    fn undo(&self, item: &Item) -> Option<Command> {
-        let backup = self.deletion(item)?.backup.as_ref()?;
-        Some(
-            self.fleet
-                .destination
-                .plugin("irsa orphans")
-                .option("--undo", backup.display())
-                .flag("--approve"),
-        )
+    fn undo<'a>(&self, backups: impl IntoIterator<Item = &'a Path>) -> Command {
+        let command = self.fleet.destination.plugin("irsa orphans").flag("--undo");
+        command.args(backups.into_iter().map(Path::display)).flag("--approve")
+    }
+
+    /// Those that this run has neither deleted nor read back itself.
+    pub(super) fn still_stripped<'a>(&self, stripped: &'a [Stripped]) -> Vec<&'a Stripped> {
+        let is_told_already = |it: &Stripped| {
+            let ending = self.deletions.get(&it.role.key()).map(|deletion| &deletion.ending);
+            matches!(
+                ending,
+                Some(Ending::Done | Ending::Failed(..) | Ending::Skipped(Skip::AlreadyGone))
+            )
+        };
+        stripped.iter().filter(|it| !is_told_already(it)).collect()
+    }
+
+    pub(super) fn about_stripped(&self, stripped: &[&Stripped]) -> Note {
+        let line = |it: &&Stripped| format!("{}: {}", it.role.name(), what_it_lacks(it));
+        let note = match stripped {
+            [only] => Note::new(line(only)),
+            _ => Note::new(format!("{} are half deleted:", count(stripped.len(), "role")))
+                .examples(stripped.iter().map(line)),
+        };
+        note.remedy(self.for_stripped(stripped))
+    }
+
+    pub(super) fn for_stripped(&self, stripped: &[&Stripped]) -> Remedy {
+        Remedy::new()
+            .comment("If that is as you want it, delete the backup and its .deletion notes. To put it back:")
+            .run(self.undo(stripped.iter().map(|it| it.backup.as_path())))
+    }
+}
+
+pub(super) fn what_it_lacks(stripped: &Stripped) -> String {
+    let verb = if stripped.is_certain {
+        "has left"
+    } else {
+        "may have left"
+    };
+    format!(
+        "an unfinished deletion {verb} it without {}",
+        some_names(part_names(&stripped.lacks))
+    )
+}
+
+pub fn part_names(parts: &Parts) -> Vec<String> {
+    let protection = parts
+        .termination_protection
+        .then(|| "its stack's termination protection".to_owned());
+    parts
+        .policies
+        .iter()
+        .map(ToString::to_string)
+        .chain(protection)
+        .collect()
+}
+
+fn failed(cause: &Cause<Fault>, left: &Left<Damage>, stack: &str) -> String {
+    let mut why = match cause {
+        Cause::Fault(fault) => why_it_failed(&fault.why),
+        Cause::NoEffect => "AWS accepted the deletion, but still shows the role".to_owned(),
+        Cause::Abandoned => "the run was interrupted twice".to_owned(),
+    };
+    if let Cause::Fault(Fault {
+        in_putting_back: Some(failure),
+        ..
+    }) = cause
+        && !matches!(left, Left::AsItWas)
+    {
+        why += &format!("; and in putting things back, {failure}");
+    }
+    match left {
+        Left::AsItWas => format!("not deleted, and as it was: {why}"),
+        Left::Damaged(damage) => format!("{}: {why}", what_is_left(damage, stack)),
+        Left::Unknown(None) => format!("it may be half deleted, and was not read back: {why}"),
+        Left::Unknown(Some(failure)) => {
+            format!("it may be half deleted, and could not be read back ({failure}): {why}")
+        }
+    }
+}
+
+fn why_it_failed(why: &Why) -> String {
+    match why {
+        Why::Call(failure) | Why::EndUnseen(Some(failure)) => failure.to_string(),
+        Why::NoNote(error) => error.to_string(),
+        Why::StackFailed(reasons) => reasons.clone(),
+        Why::EndUnseen(None) => "the stack's deletion did not end in ten minutes".to_owned(),
+    }
+}
+
+fn what_is_left(damage: &Damage, stack: &str) -> String {
+    let role = if damage.is_role_gone {
+        "the role is gone".to_owned()
+    } else if damage.lacks.is_empty() {
+        "the role still has all its policies".to_owned()
+    } else {
+        format!("half deleted, and without {}", some_names(part_names(&damage.lacks)))
+    };
+    match &damage.stack {
+        StackLeft::Unchanged if damage.is_role_gone => format!("{role}, but stack {stack} remains"),
+        StackLeft::Unchanged => role,
+        StackLeft::Changed(status) => format!("{role}, and stack {stack} is {status}"),
+        StackLeft::Gone => format!("{role}, and stack {stack} is deleted"),
+    }
+}
+
+fn hint(cause: &Cause<Fault>) -> Option<String> {
+    match cause {
+        Cause::Fault(Fault {
+            why: Why::Call(failure) | Why::EndUnseen(Some(failure)),
+            ..
+        }) => failure.hint(),
+        Cause::Fault(Fault {
+            why: Why::NoNote(error),
+            ..
+        }) => Some(error.hints.join(" ")),
+        _ => None,
     }
 }
 
@@ -84,10 +196,6 @@ impl Wording<'_> {
 fn skipped(skip: &Skip, stack: &str) -> (String, Option<&'static str>) {
     let judge_again = Some("Run this again to judge it as it is now.");
     match skip {
-        Skip::Interrupted => (
-            "the run was interrupted before its turn".to_owned(),
-            Some("Run this again to go on."),
-        ),
         Skip::AlreadyGone => ("somebody else has deleted it".to_owned(), None),
         Skip::Changed(Change::Id) => ("it has just been created again".to_owned(), judge_again),
         Skip::Changed(Change::Trust) => ("its trust policy has just changed".to_owned(), judge_again),

@@ -40,6 +40,9 @@ pub fn too_many(settings: &Settings, planned: usize) -> Error {
 
 /// Flags that protect less than the user may think.
 pub fn warn_before_writing(settings: &Settings, plan: &Plan) {
+    if let Some(saved) = &settings.saved_plan {
+        super::saved_plan::announce_plan(saved);
+    }
     for pattern in &plan.idle_exclusions {
         warn_now(&format!(
             "--exclude {pattern} matches no role's name, ARN or ServiceAccount, so it spares nothing"

@@ -31,7 +31,7 @@ pub(super) fn sentences(item: &Item, detail: Detail) -> Vec<String> {
     }
     if let Some(Hold::Mentioned(places)) = &item.hold {
         sentences.extend(first_few(distinct(places.iter().map(mention)), "objects"));
-    } else if item.reason.verdict() == Verdict::Orphaned {
+    } else if item.reason.verdict() == Verdict::Orphaned && item.details.is_some() {
         sentences.push(format!(
             "nothing that was read names the role, and {}",
             last_use(item, detail)

@@ -5,8 +5,7 @@ mod deletion;
 mod errors;
 mod evidence;
 mod notes;
-#[expect(clippy::disallowed_methods, reason = "undo prints by itself")]
-pub mod undo;
+mod saved_plan;
 
 use common::arn::RoleArn;
 use common::error::Result;
@@ -15,11 +14,13 @@ use common::service_account::ServiceAccountName;
 use jiff::Timestamp;
 use serde::Serialize;
 
+pub use self::deletion::part_names;
 pub use self::errors::{too_many, warn_before_writing};
 use self::evidence::Detail;
-use crate::apply::{Deletion, Deletions};
+pub use self::saved_plan::plan_file;
+use crate::apply::{self, Deletions};
 use crate::connect::Fleet;
-use crate::decide::{Dangling, Fate, Hold, Item, Owner, Plan, Reason, Verdict};
+use crate::decide::{Dangling, Fate, Hold, Item, Owner, Plan, Reason, Stripped, Verdict};
 use crate::settings::{Mode, Settings};
 
 /// All that the wording needs besides the plan.
@@ -27,6 +28,7 @@ struct Wording<'a> {
     settings: &'a Settings,
     fleet: &'a Fleet,
     deletions: &'a Deletions,
+    stripped: Vec<&'a Stripped>,
 }
 
 #[derive(Serialize)]
@@ -62,6 +64,7 @@ enum RowResult {
 #[serde(rename_all = "camelCase")]
 struct Extra<'a> {
     dangling: Vec<DanglingRow<'a>>,
+    stripped: Vec<StrippedRow<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     dead_providers: Option<&'a [String]>,
 }
@@ -76,25 +79,38 @@ struct DanglingRow<'a> {
     remedy: Remedy,
 }
 
-pub fn report(settings: &Settings, fleet: &Fleet, plan: &Plan, deletions: &Deletions) -> Result<()> {
-    let wording = Wording {
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct StrippedRow<'a> {
+    role_name: &'a str,
+    role_arn: &'a RoleArn,
+    backup: String,
+    lacks: Vec<String>,
+    remedy: Remedy,
+}
+
+/// `saved` is the number of roles that `--save-plan` has written.
+pub fn report(
+    settings: &Settings,
+    fleet: &Fleet,
+    plan: &Plan,
+    deletions: &Deletions,
+    saved: Option<usize>,
+) -> Result<()> {
+    let mut wording = Wording {
         settings,
         fleet,
         deletions,
+        stripped: Vec::new(),
     };
+    wording.stripped = wording.still_stripped(&plan.stripped);
     let rows = plan.items.iter().map(|item| wording.row(item)).collect();
-    let dangling = plan
-        .dangling
-        .iter()
-        .map(|dangling| wording.dangling_row(dangling))
-        .collect();
-    let mut report = Report::new(
-        rows,
-        Extra {
-            dangling,
-            dead_providers: plan.dead_providers.as_deref(),
-        },
-    );
+    let extra = Extra {
+        dangling: plan.dangling.iter().map(|it| wording.dangling_row(it)).collect(),
+        stripped: wording.stripped.iter().map(|it| wording.stripped_row(it)).collect(),
+        dead_providers: plan.dead_providers.as_deref(),
+    };
+    let mut report = Report::new(rows, extra);
     let is_gone_or_going =
         |row: &&Row<'_>| row.item.is_deletable() && !matches!(row.result, Some(RowResult::Failed | RowResult::Skipped));
     report.names = report
@@ -105,6 +121,12 @@ pub fn report(settings: &Settings, fleet: &Fleet, plan: &Plan, deletions: &Delet
         .collect();
     report.table = wording.table(&report.items);
     report.notes = wording.notes(plan);
+    if !wording.stripped.is_empty() {
+        report.notes.push(wording.about_stripped(&wording.stripped));
+    }
+    if let (Some(path), Some(roles)) = (&settings.args.save_plan, saved) {
+        report.notes.push(wording.about_saved_plan(path, roles));
+    }
     report.warnings = plan
         .deleted_before
         .iter()
@@ -119,6 +141,11 @@ pub fn report(settings: &Settings, fleet: &Fleet, plan: &Plan, deletions: &Delet
 impl Wording<'_> {
     fn row<'a>(&self, item: &'a Item) -> Row<'a> {
         let deletion = self.deletion(item);
+        let stripped = self.stripped_role(item);
+        let messages = [
+            self.why_not_deleted(item).or(item.hold.as_ref().map(advice::why_held)),
+            stripped.map(deletion::what_it_lacks),
+        ];
         Row {
             role_name: item.arn.name(),
             role_arn: &item.arn,
@@ -129,17 +156,36 @@ impl Wording<'_> {
             hold: item.hold.as_ref(),
             evidence: evidence::sentences(item, Detail::Full),
             last_used: item.details.as_ref().and_then(|details| details.last_used),
-            result: match deletion.map(Deletion::fate) {
+            result: match deletion.map(apply::fate) {
                 Some(Fate::Deleted) => Some(RowResult::Deleted),
                 Some(Fate::Failed) => Some(RowResult::Failed),
                 Some(Fate::Skipped | Fate::AlreadyGone) => Some(RowResult::Skipped),
-                None if item.was_spared => Some(RowResult::Skipped),
+                None if item.was_spared || item.lapse.is_some() => Some(RowResult::Skipped),
                 None => (self.settings.mode != Mode::Report && item.is_deletable()).then_some(RowResult::Planned),
             },
             backup: deletion.and_then(|deletion| Some(deletion.backup.as_ref()?.display().to_string())),
-            message: self.why_not_deleted(item).or(item.hold.as_ref().map(advice::why_held)),
-            remedy: self.remedy(&[item]),
+            message: messages
+                .into_iter()
+                .flatten()
+                .reduce(|first, second| format!("{first}; {second}")),
+            remedy: self
+                .remedy(&[item])
+                .and(stripped.map(|it| self.for_stripped(&[it])).unwrap_or_default()),
             item,
+        }
+    }
+
+    fn stripped_role(&self, item: &Item) -> Option<&Stripped> {
+        self.stripped.iter().copied().find(|it| it.role == item.arn)
+    }
+
+    fn stripped_row<'a>(&self, stripped: &'a Stripped) -> StrippedRow<'a> {
+        StrippedRow {
+            role_name: stripped.role.name(),
+            role_arn: &stripped.role,
+            backup: stripped.backup.display().to_string(),
+            lacks: part_names(&stripped.lacks),
+            remedy: self.for_stripped(&[stripped]),
         }
     }
 
@@ -197,9 +243,10 @@ impl Wording<'_> {
     fn summary(&self, plan: &Plan, rows: &[Row<'_>]) -> String {
         let with_result = |result| rows.iter().filter(|row| row.result == Some(result)).count();
         let left = |is_counted: &dyn Fn(&Row<'_>) -> bool| {
-            rows.iter()
-                .filter(|row| row.result.is_none() && is_counted(row))
-                .count()
+            let untouched = rows
+                .iter()
+                .filter(|row| row.result.is_none() && self.stripped_role(row.item).is_none());
+            untouched.filter(|row| is_counted(row)).count()
         };
         let unheld = left(&|row| row.verdict == Verdict::Orphaned && row.hold.is_none());
         let counts = tally(&[
@@ -207,6 +254,7 @@ impl Wording<'_> {
             (with_result(RowResult::Deleted), "deleted"),
             (with_result(RowResult::Failed), "failed"),
             (with_result(RowResult::Skipped), "skipped"),
+            (self.stripped.len(), "half deleted"),
             (unheld, "orphaned"),
             (left(&|row| row.hold.is_some()), "orphaned but held"),
             (
@@ -233,9 +281,16 @@ impl Wording<'_> {
             (plan.dangling.len(), "annotated but missing"),
         ]);
         let Some(counts) = counts else {
-            return "No role for a ServiceAccount was found.".to_owned();
+            let is_of_plan = self.settings.saved_plan.is_some();
+            return if is_of_plan {
+                "The plan is empty."
+            } else {
+                "No role for a ServiceAccount was found."
+            }
+            .to_owned();
         };
         match self.settings.mode {
+            Mode::Plan if self.settings.args.save_plan.is_some() => format!("{counts} Nothing was changed."),
             Mode::Plan if with_result(RowResult::Planned) > 0 => {
                 format!("{counts} Nothing was changed; add --approve to delete.")
             }

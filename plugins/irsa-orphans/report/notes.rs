@@ -3,7 +3,7 @@
 use common::report::{Format, Note, Remedy, by_cause, count, some_names};
 
 use super::evidence::{self, Detail};
-use super::{Wording, advice};
+use super::{Wording, advice, saved_plan};
 use crate::decide::{Dangling, Evidence, Item, Plan, Reason};
 
 /// What roles must share to be spoken of together.
@@ -21,7 +21,12 @@ impl Wording<'_> {
             .evidence
             .iter()
             .any(|it| matches!(it, Evidence::Annotated { misspelt: Some(_), .. }));
-        item.reason != Reason::Used || is_misspelt || item.was_spared || !self.settings.request.named.is_empty()
+        item.reason != Reason::Used
+            || is_misspelt
+            || item.was_spared
+            || item.lapse.is_some()
+            || self.stripped_role(item).is_some()
+            || !self.settings.request.named.is_empty()
     }
 
     pub(super) fn notes(&self, plan: &Plan) -> Vec<Note> {
@@ -64,7 +69,10 @@ impl Wording<'_> {
     }
 
     pub(super) fn remedy(&self, items: &[&Item]) -> Remedy {
-        self.after_deletion(items).and(self.advice(items))
+        match items.first().and_then(|item| item.lapse.as_ref()) {
+            Some(lapse) => saved_plan::for_lapse(lapse),
+            None => self.after_deletion(items).and(self.advice(items)),
+        }
     }
 
     fn about_dangling(&self, dangling: &[&Dangling]) -> Note {

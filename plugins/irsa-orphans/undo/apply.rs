@@ -2,182 +2,239 @@
 
 use std::time::Duration;
 
-use aws_sdk_cloudformation::types as cloudformation;
-use aws_sdk_iam::types as iam;
-use common::aws::Aws;
-use common::error::{Error, Result};
-use common::observed::{Kind, Read};
-use common::output::terminal::Progress;
-use serde_json::Value;
+use common::inventory::{Phase, RoleDefinition, StackState};
+use common::observed::{Failure, Read};
+use common::read::AccountReader;
+use common::write::{AccountWriter, Backup as _, Sent};
 
-use super::Step;
-use super::marker::{Earlier, Marker};
-use crate::apply::role::{self, Policy};
-use crate::apply::{may_have_landed, stack};
-use crate::backup::{Backup, Pair, SavedRole, SavedStack};
-use crate::template::Template;
+use super::decide::{self, Found, Repair, Step};
+use super::observe::observe;
+use super::settings::Case;
+use crate::backup::{DeletionNote, Parts, Stage};
 
 /// IAM's reads trail its writes.
-const VISIBILITY_PAUSES: [u64; 5] = [0, 500, 1000, 2000, 4000];
+const VISIBILITY_PAUSES_MS: [u64; 5] = [0, 500, 1000, 2000, 4000];
 
-pub async fn apply(aws: &Aws, backup: &Backup, marker: &Marker, step: &Step) -> Result<()> {
-    let _progress = Progress::start("Bringing the role back");
-    let saved = &backup.role;
-    let new_stack = match step {
-        Step::Nothing => return Ok(()),
-        Step::Refill { now, protect } => {
-            role::add_all(
-                aws,
-                saved.arn.name(),
-                saved.policies().filter(|policy| !now.has(*policy)),
-            )
-            .await?;
-            if let Some(stack) = backup.stack.as_ref().filter(|_| *protect) {
-                stack::protect(aws, &backup.region, &stack.id, true).await?;
-            }
-            return Ok(());
-        }
-        Step::Finish(stack) => stack.clone(),
+#[derive(Debug)]
+pub(super) enum Fault {
+    /// Nothing was created.
+    NotCreated(Failure),
+    /// The role or its stack may exist by now.
+    EndUnseen(Option<Failure>),
+    /// With CloudFormation's reasons.
+    StackFailed(Box<StackState>, String),
+    /// The role exists, but these did not go through.
+    Incomplete(Vec<(Repair, Failure)>),
+}
+
+impl From<Failure> for Fault {
+    fn from(failure: Failure) -> Self {
+        Self::EndUnseen(Some(failure))
+    }
+}
+
+struct Undoing<'a> {
+    aws: &'a AccountReader,
+    writer: AccountWriter,
+    case: &'a Case,
+}
+
+pub(super) async fn apply(aws: &AccountReader, case: &Case, found: &Found, step: &Step) -> Result<(), Fault> {
+    let undoing = Undoing {
+        aws,
+        writer: AccountWriter::for_undo(aws),
+        case,
+    };
+    match step {
+        Step::Nothing => Ok(()),
+        Step::Refill(lacks) => undoing.refill(found, lacks).await,
         Step::Create { with_stack } => {
-            marker.write(Some(&Earlier::Began));
-            let created = match backup.stack.as_ref().filter(|_| *with_stack) {
-                Some(stack) => create_stack(aws, stack, saved).await,
-                None => create_role(aws, saved).await.map(|()| None),
+            undoing.create(found, *with_stack).await?;
+            undoing.finish(*with_stack, Age::JustCreated).await
+        }
+        Step::Finish { with_stack } => undoing.finish(*with_stack, Age::OfAnEarlierRun).await,
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Age {
+    JustCreated,
+    /// Somebody may have edited it since.
+    OfAnEarlierRun,
+}
+
+impl Undoing<'_> {
+    async fn refill(&self, found: &Found, lacks: &Parts) -> Result<(), Fault> {
+        let Case {
+            backup, store, path, ..
+        } = self.case;
+        let mut failed = self.repair(decide::refills(lacks, backup)).await;
+        // A write whose reply was lost may have gone through.
+        if !failed.is_empty() {
+            let still_needed = match decide::decide(backup, &observe(self.aws, self.case).await?) {
+                Ok(Step::Nothing) => Vec::new(),
+                Ok(Step::Refill(lacks)) => decide::refills(&lacks, backup),
+                _ => return Err(Fault::EndUnseen(None)),
             };
-            created.inspect_err(|failure| {
-                // "It exists already" can be the answer to a retry of our own call.
-                if !may_have_landed(failure) && failure.kind != Kind::Conflict {
-                    marker.write(None);
-                }
-            })?
+            failed.retain(|(repair, _)| still_needed.contains(repair));
         }
-    };
-    if let Some(id) = new_stack {
-        await_stack(aws, &id).await?;
-    }
-    let now = await_role(aws, saved.arn.name()).await?;
-    marker.write(Some(&Earlier::Created(now.id.clone())));
-    converge(aws, saved, &now).await?;
-    marker.write(Some(&Earlier::Finished(now.id)));
-    Ok(())
-}
-
-/// AWS sets the `aws:` tags itself, and refuses them from others.
-fn settable(tags: &[Pair]) -> impl Iterator<Item = &Pair> {
-    tags.iter().filter(|tag| !tag.key.starts_with("aws:"))
-}
-
-fn role_tags(saved: &SavedRole) -> Option<Vec<iam::Tag>> {
-    let tags: Vec<_> = settable(&saved.tags)
-        .filter_map(|tag| iam::Tag::builder().key(&tag.key).value(&tag.value).build().ok())
-        .collect();
-    (!tags.is_empty()).then_some(tags)
-}
-
-async fn create_role(aws: &Aws, saved: &SavedRole) -> Read<()> {
-    let send = |client: &aws_sdk_iam::Client| {
-        client
-            .create_role()
-            .role_name(saved.arn.name())
-            .path(saved.arn.path())
-            .assume_role_policy_document(&saved.trust_policy)
-            .set_description(saved.description.clone())
-            .set_max_session_duration(saved.max_session_duration)
-            .set_permissions_boundary(saved.permissions_boundary.clone())
-            .set_tags(role_tags(saved))
-            .send()
-    };
-    aws.iam("CreateRole", send).await.map(drop)
-}
-
-/// The new stack's ID.
-async fn create_stack(aws: &Aws, saved: &SavedStack, role: &SavedRole) -> Read<Option<String>> {
-    let template = Template::parse(&saved.template).map(|template| template.pinned_to(role).to_string());
-    let tag = |tag: &Pair| cloudformation::Tag::builder().key(&tag.key).value(&tag.value).build();
-    let parameter = |it: &Pair| {
-        cloudformation::Parameter::builder()
-            .parameter_key(&it.key)
-            .parameter_value(&it.value)
-            .build()
-    };
-    let send = |client: &aws_sdk_cloudformation::Client| {
-        client
-            .create_stack()
-            .stack_name(&saved.name)
-            .set_template_body(template.clone())
-            .set_tags(Some(settable(&saved.tags).map(tag).collect()))
-            .set_parameters((!saved.parameters.is_empty()).then(|| saved.parameters.iter().map(parameter).collect()))
-            .capabilities(cloudformation::Capability::CapabilityNamedIam)
-            .enable_termination_protection(saved.termination_protection)
-            .set_role_arn(saved.service_role.clone())
-            .send()
-    };
-    let reply = aws.cloudformation(aws.region(), "CreateStack", send).await?;
-    Ok(reply.stack_id.or(Some(saved.name.clone())))
-}
-
-async fn await_stack(aws: &Aws, id: &str) -> Result<()> {
-    let seen = stack::wait(aws, aws.region(), id, |status| status != "CREATE_IN_PROGRESS")
-        .await
-        .read()?;
-    let seen = seen.ok_or_else(|| Error::new("the new stack has vanished"))?;
-    match stack::status(&seen) {
-        "CREATE_COMPLETE" => Ok(()),
-        "CREATE_IN_PROGRESS" => Err(Error::new("the new stack is still being created")),
-        status => Err(Error::new(format!(
-            "the new stack is {status}: {}",
-            stack::why_failed(aws, aws.region(), &seen).await
-        ))
-        .hint("delete that stack to try it again; while it stands, the role comes back without a stack")),
-    }
-}
-
-async fn await_role(aws: &Aws, name: &str) -> Result<SavedRole> {
-    for pause in VISIBILITY_PAUSES {
-        tokio::time::sleep(Duration::from_millis(pause)).await;
-        if let Some((_, role)) = role::read(aws, name).await.read()? {
-            return Ok(role);
+        let mut may_lack = found
+            .deletion
+            .as_ref()
+            .map(|note| note.may_lack.without(&backup.parts()))
+            .unwrap_or_default();
+        for (repair, _) in &failed {
+            match repair {
+                Repair::Policy(policy) => may_lack.policies.extend([policy.clone()]),
+                _ => may_lack.termination_protection = true,
+            }
+        }
+        let noted_path = found
+            .deletion
+            .as_ref()
+            .map_or(path.clone(), |note| note.backup.clone().into());
+        // If this fails, a policy that is revoked later is reported as taken, which errs on the side of reporting.
+        let _ = DeletionNote::write(store, &backup.stem(), &noted_path, may_lack);
+        if failed.is_empty() {
+            Ok(())
+        } else {
+            Err(Fault::Incomplete(failed))
         }
     }
-    Err(Error::new(format!("IAM does not show the new role {name} yet")))
-}
 
-/// Makes a new role what the old one was, which may not be what its template says.
-async fn converge(aws: &Aws, saved: &SavedRole, now: &SavedRole) -> Read<()> {
-    let name = saved.arn.name();
-    let same = |a: &str, b: &str| serde_json::from_str::<Value>(a).ok() == serde_json::from_str::<Value>(b).ok();
-    if !same(&saved.trust_policy, &now.trust_policy) {
-        let send = |iam: &aws_sdk_iam::Client| {
-            iam.update_assume_role_policy()
-                .role_name(name)
-                .policy_document(&saved.trust_policy)
-                .send()
+    async fn create(&self, found: &Found, with_stack: bool) -> Result<(), Fault> {
+        let Case { backup, note, .. } = self.case;
+        note.write(&Stage::Began);
+        let answer = match backup
+            .stack
+            .as_ref()
+            .zip(backup.pinned_template())
+            .filter(|_| with_stack)
+        {
+            Some((stack, template)) => self.writer.create_stack(&backup.region, stack, &template).await,
+            None => self.writer.create_role(&backup.role).await,
         };
-        aws.iam("UpdateAssumeRolePolicy", send).await?;
+        let Err(failed) = answer else { return Ok(()) };
+        if !failed.may_have_landed {
+            // An earlier run's role may be what is in the way, so its note must stay.
+            if !found.stages.contains(&Stage::Began) {
+                note.remove();
+            }
+            return Err(Fault::NotCreated(failed.failure));
+        }
+        let mut found = observe(self.aws, self.case).await?;
+        found.stages.push(Stage::Began);
+        match decide::decide(backup, &found) {
+            Ok(Step::Finish { .. }) => Ok(()),
+            _ => Err(failed.failure.into()),
+        }
     }
-    let description = |role: &SavedRole| role.description.clone().unwrap_or_default();
-    if description(saved) != description(now) || saved.max_session_duration != now.max_session_duration {
-        let send = |iam: &aws_sdk_iam::Client| {
-            iam.update_role()
-                .role_name(name)
-                .description(description(saved))
-                .set_max_session_duration(saved.max_session_duration)
-                .send()
+
+    async fn finish(&self, with_stack: bool, age: Age) -> Result<(), Fault> {
+        let Case { backup, note, .. } = self.case;
+        let saved_stack = backup.stack.as_ref().filter(|_| with_stack);
+        let stack = match saved_stack {
+            Some(saved) => Some(self.await_stack(&saved.name).await?),
+            None => None,
         };
-        aws.iam("UpdateRole", send).await?;
+        let now = self.await_role().await?.ok_or(Fault::EndUnseen(None))?;
+        note.write(&Stage::Created(now.id.clone()));
+
+        let as_made = match age {
+            Age::JustCreated => Some(now.clone()),
+            Age::OfAnEarlierRun if with_stack => self.as_the_stack_makes_it(),
+            Age::OfAnEarlierRun => None,
+        };
+        let needed = |now: &RoleDefinition, stack: Option<StackState>| {
+            let was_protected = saved_stack.is_some_and(|saved| saved.termination_protection);
+            let protection = stack
+                .filter(|it| was_protected && !it.is_protected)
+                .map(|it| Repair::Protection(it.id));
+            decide::repairs(&backup.role, now, as_made.as_ref())
+                .into_iter()
+                .chain(protection)
+                .collect::<Vec<_>>()
+        };
+        let mut failed = self.repair(needed(&now, stack)).await;
+        // A write whose reply was lost may have gone through.
+        if !failed.is_empty() {
+            let found = observe(self.aws, self.case).await?;
+            let still_needed = needed(
+                &found.role.ok_or(Fault::EndUnseen(None))?,
+                found.stack.map(|it| it.state),
+            );
+            failed.retain(|(repair, _)| still_needed.contains(repair));
+        }
+        if !failed.is_empty() {
+            return Err(Fault::Incomplete(failed));
+        }
+        note.write(&Stage::Finished(now.id));
+        Ok(())
     }
-    if settable(&saved.tags).any(|tag| !now.tags.contains(tag)) {
-        aws.iam("TagRole", |iam| {
-            iam.tag_role().role_name(name).set_tags(role_tags(saved)).send()
-        })
-        .await?;
+
+    fn as_the_stack_makes_it(&self) -> Option<RoleDefinition> {
+        let backup = &self.case.backup;
+        let (_, placement) = backup.template()?;
+        let mut role = backup.pinned_template()?.role(placement).ok()?;
+        // CloudFormation passes a stack's tags on to its role.
+        role.tags.extend(backup.stack.as_ref()?.tags.clone());
+        Some(role)
     }
-    for surplus in now.policies().filter(|policy| !saved.has(*policy)) {
-        surplus.remove(aws, name).await?;
+
+    async fn await_stack(&self, name: &str) -> Result<StackState, Fault> {
+        let region = &self.case.backup.region;
+        let seen = self
+            .writer
+            .wait_for_stack(region, name, |status| !status.is_in_progress())
+            .await;
+        match seen.read()? {
+            Some(stack) if stack.status.phase() == Phase::Complete => Ok(stack),
+            Some(stack) if !stack.status.is_in_progress() => {
+                let reasons = self.aws.why_stack_failed(region, &stack).await;
+                Err(Fault::StackFailed(stack.into(), reasons))
+            }
+            _ => Err(Fault::EndUnseen(None)),
+        }
     }
-    let lacking = saved.policies().filter(|policy| match policy {
-        Policy::Inline { name, document } => !now.inline_policies.get(*name).is_some_and(|live| same(live, document)),
-        Policy::Attached(_) => !now.has(*policy),
-    });
-    role::add_all(aws, name, lacking).await
+
+    async fn await_role(&self) -> Read<Option<RoleDefinition>> {
+        let saved = &self.case.backup.role;
+        for pause in VISIBILITY_PAUSES_MS {
+            tokio::time::sleep(Duration::from_millis(pause)).await;
+            let role = self.aws.role_definition(saved.arn.name()).await.read()?;
+            if let Some(new) = role.filter(|role| role.id != saved.id) {
+                return Ok(Some(new));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Tries every one, so that a single policy that is gone keeps nothing else from coming back.
+    async fn repair(&self, repairs: Vec<Repair>) -> Vec<(Repair, Failure)> {
+        let mut failures = Vec::new();
+        for repair in repairs {
+            let Err(failed) = self.send(&repair).await else {
+                continue;
+            };
+            let is_trust = repair == Repair::Trust;
+            failures.push((repair, failed.failure));
+            // The template may trust someone whom the role no longer did. They must not get more policies.
+            if is_trust {
+                break;
+            }
+        }
+        failures
+    }
+
+    async fn send(&self, repair: &Repair) -> Sent<()> {
+        let backup = &self.case.backup;
+        let role = &backup.role;
+        match repair {
+            Repair::Trust => self.writer.set_trust_policy(role.arn.name(), &role.trust_policy).await,
+            Repair::Settings => self.writer.set_role_settings(role).await,
+            Repair::Tags(tags) => self.writer.tag_role(role.arn.name(), tags).await,
+            Repair::Policy(policy) => self.writer.add_policy(role, policy).await,
+            Repair::Protection(stack) => self.writer.protect_stack(&backup.region, stack, true).await,
+        }
+    }
 }

@@ -1,109 +1,191 @@
-//! What an undo has to do, if it may do anything.
+//! What an undo has to do, if it may do anything. It only adds: no step takes a policy from a role.
 
-use common::error::{Error, Result};
-use common::output::text::quote;
-use common::trust::TrustPolicy;
+use common::inventory::{Pair, Phase, PolicyId, RoleDefinition, StackState};
+use common::template::Template;
+use common::trust::is_same_policy;
 
-use super::marker::Earlier;
-use crate::backup::{Backup, SavedRole};
+use crate::backup::{Backup, DeletionNote, Parts, Stage};
+use crate::decide::parts_present;
 
-pub struct Found {
-    pub role: Option<SavedRole>,
+/// What IAM gives a role that asks for no other length.
+const DEFAULT_SESSION_SECONDS: i32 = 3600;
+
+#[derive(Default)]
+pub(super) struct Found {
+    pub role: Option<RoleDefinition>,
     /// The stack that has the backup's stack's name now.
     pub stack: Option<LiveStack>,
-    pub earlier: Option<Earlier>,
+    /// How far earlier undos got.
+    pub stages: Vec<Stage>,
+    pub deletion: Option<DeletionNote>,
 }
 
-pub struct LiveStack {
-    pub id: String,
-    pub status: String,
-    pub protected: bool,
-    /// Its template is the one that an undo of this backup submits.
-    pub from_backup: bool,
+pub(super) struct LiveStack {
+    pub state: StackState,
+    pub template: Option<Template>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Step {
+pub(super) enum Step {
     Nothing,
+    /// The role was never deleted, but an unfinished deletion took these.
+    Refill(Parts),
     /// Without its stack if it had none, or if another stack has that name now.
     Create {
         with_stack: bool,
     },
-    /// An earlier undo made the role or its stack (here its ID), and stopped.
-    Finish(Option<String>),
-    /// The role was never deleted, but an unfinished deletion took parts of it.
-    Refill {
-        now: Box<SavedRole>,
-        protect: bool,
+    /// An earlier undo made the role or its stack, and stopped.
+    Finish {
+        with_stack: bool,
     },
 }
 
-pub fn decide(backup: &Backup, found: &Found) -> Result<Step> {
-    let saved = &backup.role;
-    let name = saved.arn.name();
-    let began = found.earlier == Some(Earlier::Began);
-    let new_stack = found
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Obstacle {
+    /// It is being deleted, or rolled back, and would take the role with it.
+    StackBusy(Box<StackState>),
+    StackOutlivedRole(Box<StackState>),
+    /// A role of the same name. If it has the same ARN too, an undo whose note is lost may have made it.
+    OtherRole {
+        id: String,
+        has_same_arn: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Repair {
+    Trust,
+    Settings,
+    Tags(Vec<Pair>),
+    Policy(PolicyId),
+    /// With the stack's ID.
+    Protection(String),
+}
+
+pub(super) fn decide(backup: &Backup, found: &Found) -> Result<Step, Obstacle> {
+    let state = found.stack.as_ref().map(|stack| &stack.state);
+    let own_stack = found
         .stack
         .as_ref()
-        .filter(|live| live.from_backup && ["CREATE_IN_PROGRESS", "CREATE_COMPLETE"].contains(&live.status.as_str()));
-    if let Some(stack) = found
-        .stack
-        .as_ref()
-        .filter(|stack| stack.status == "DELETE_IN_PROGRESS")
-    {
-        let wait = format!(
-            "aws cloudformation wait stack-delete-complete --stack-name {} --region {}",
-            quote(&stack.id),
-            quote(&backup.region)
-        );
-        return Err(Error::new(format!("the stack of {name} is still being deleted"))
-            .hint(format!("run this again after: {wait}")));
+        .filter(|stack| is_made_by_undo(backup, stack))
+        .map(|stack| &stack.state);
+    let is_rolling_back = |it: &&StackState| it.status.phase() == Phase::NeverCreated && it.status.is_in_progress();
+    let deleting = state.filter(|it| it.status.phase() == Phase::Deleting);
+    if let Some(busy) = deleting.or(own_stack.filter(is_rolling_back)) {
+        return Err(Obstacle::StackBusy(busy.clone().into()));
     }
-    match (&found.role, &found.earlier) {
-        (Some(now), _) if now.id == saved.id => {
-            let was_protected = backup.stack.as_ref().is_some_and(|stack| stack.termination_protection);
-            let protect = was_protected
-                && found
-                    .stack
-                    .as_ref()
-                    .is_some_and(|live| !live.protected && !live.status.starts_with("DELETE"));
-            let whole = saved.policies().all(|policy| now.has(policy)) && !protect;
-            Ok(if whole {
-                Step::Nothing
-            } else {
-                Step::Refill {
-                    now: Box::new(now.clone()),
-                    protect,
-                }
-            })
-        }
-        (Some(now), Some(Earlier::Finished(id))) if now.id == *id => Ok(Step::Nothing),
-        (Some(now), Some(Earlier::Created(id))) if now.id == *id => Ok(Step::Finish(None)),
-        _ if began && new_stack.is_some() => Ok(Step::Finish(new_stack.map(|stack| stack.id.clone()))),
-        (Some(now), _) if began && is_just_created(now, saved) => Ok(Step::Finish(None)),
-        (Some(now), _) => Err(Error::new(format!(
-            "a different role has the name {name}: its ID is {}, and the backup's is {}",
-            now.id, saved.id
-        ))
-        .hint(format!(
-            "nothing was changed; see whose it is with: aws iam get-role --role-name {}",
-            quote(name)
-        ))),
-        (None, _) => match (&found.stack, &backup.stack) {
-            (Some(live), Some(stack)) if live.id == stack.id => Err(Error::new(format!(
-                "role {name} is gone, but its stack {} remains ({})",
-                stack.name, live.status
-            ))
-            .hint("delete that stack, and run this again")),
-            (live, stack) => Ok(Step::Create {
-                with_stack: stack.is_some() && live.is_none(),
+    let old_stack = state.filter(|live| backup.stack.as_ref().is_some_and(|saved| saved.id == live.id));
+    let with_stack = own_stack.is_some_and(|it| matches!(it.status.phase(), Phase::Creating | Phase::Complete));
+    let has_begun = found.stages.contains(&Stage::Began);
+
+    let Some(now) = &found.role else {
+        return match old_stack {
+            Some(stack) => Err(Obstacle::StackOutlivedRole(stack.clone().into())),
+            None if has_begun && with_stack => Ok(Step::Finish { with_stack }),
+            None => Ok(Step::Create {
+                with_stack: backup.stack.is_some() && state.is_none(),
             }),
-        },
+        };
+    };
+    if now.id == backup.role.id {
+        let lacks = taken(backup, found).without(&parts_present(now.policies(), old_stack));
+        return Ok(if lacks.is_empty() {
+            Step::Nothing
+        } else {
+            Step::Refill(lacks)
+        });
+    }
+    if found.stages.contains(&Stage::Finished(now.id.clone())) {
+        return Ok(Step::Nothing);
+    }
+    let has_same_arn = now.arn == backup.role.arn;
+    let is_known = found.stages.contains(&Stage::Created(now.id.clone()));
+    let is_just_created = now.policies().is_empty() && is_same_policy(&now.trust_policy, &backup.role.trust_policy);
+    if has_same_arn && (is_known || (has_begun && (with_stack || is_just_created))) {
+        return Ok(Step::Finish { with_stack });
+    }
+    Err(Obstacle::OtherRole {
+        id: now.id.clone(),
+        has_same_arn,
+    })
+}
+
+/// Only these come back to a role that still stands. Whatever else it lacks, somebody has revoked.
+fn taken(backup: &Backup, found: &Found) -> Parts {
+    match &found.deletion {
+        Some(note) => note.may_lack.within(&backup.parts()),
+        None => backup.parts(),
     }
 }
 
-fn is_just_created(now: &SavedRole, saved: &SavedRole) -> bool {
-    now.arn == saved.arn
-        && TrustPolicy::parse(&now.trust_policy) == TrustPolicy::parse(&saved.trust_policy)
-        && now.policies().next().is_none()
+/// Pinning it again changes nothing that this release pins, and evens out what an earlier one did not.
+fn is_made_by_undo(backup: &Backup, live: &LiveStack) -> bool {
+    let (Some(saved), Some((_, placement)), Some(template)) = (&backup.stack, backup.template(), &live.template) else {
+        return false;
+    };
+    live.state.id != saved.id
+        && template.role_name() == Some(backup.role.arn.name())
+        && Some(template.pinned_to(&backup.role, placement)) == backup.pinned_template()
+}
+
+pub(super) fn refills(lacks: &Parts, backup: &Backup) -> Vec<Repair> {
+    let stack = backup.stack.as_ref().filter(|_| lacks.termination_protection);
+    let policies = lacks.policies.iter().cloned().map(Repair::Policy);
+    policies
+        .chain(stack.map(|stack| Repair::Protection(stack.id.clone())))
+        .collect()
+}
+
+/// What makes a new role the old one, which may not have been what its template says.
+///
+/// `as_made` is the role as the undo created it, where that is known. Only what is still like that is overwritten, so an
+/// edit by hand between two runs is kept.
+pub(super) fn repairs(saved: &RoleDefinition, now: &RoleDefinition, as_made: Option<&RoleDefinition>) -> Vec<Repair> {
+    let mut repairs = Vec::new();
+    let needs = |is_same: &dyn Fn(&RoleDefinition, &RoleDefinition) -> bool| {
+        !is_same(now, saved) && as_made.is_some_and(|as_made| is_same(now, as_made))
+    };
+    if needs(&|a, b| is_same_policy(&a.trust_policy, &b.trust_policy)) {
+        repairs.push(Repair::Trust);
+    }
+    let settings = |role: &RoleDefinition| {
+        let session = role.max_session_duration.unwrap_or(DEFAULT_SESSION_SECONDS);
+        // A backup without the sign-in length does not know it.
+        let sign_in = saved.max_signin_session_duration.and(role.max_signin_session_duration);
+        (role.description.clone().unwrap_or_default(), session, sign_in)
+    };
+    if needs(&|a, b| settings(a) == settings(b)) {
+        repairs.push(Repair::Settings);
+    }
+    let value = |role: &RoleDefinition, key: &str| {
+        role.tags
+            .iter()
+            .find(|tag| tag.key.eq_ignore_ascii_case(key))
+            .map(|tag| tag.value.clone())
+    };
+    let is_wanted =
+        |tag: &&Pair| value(now, &tag.key).is_none() || needs(&|a, b| value(a, &tag.key) == value(b, &tag.key));
+    let tags: Vec<_> = saved
+        .tags
+        .iter()
+        .filter(|tag| tag.is_settable_tag())
+        .filter(is_wanted)
+        .cloned()
+        .collect();
+    if !tags.is_empty() {
+        repairs.push(Repair::Tags(tags));
+    }
+    let present = now.policies();
+    for policy in saved.policies() {
+        if !present.contains(&policy) || needs(&|a, b| has_same_text(&policy, a, b)) {
+            repairs.push(Repair::Policy(policy));
+        }
+    }
+    repairs
+}
+
+fn has_same_text(policy: &PolicyId, first: &RoleDefinition, second: &RoleDefinition) -> bool {
+    let PolicyId::Inline(name) = policy else { return true };
+    let documents = first.inline_policies.get(name).zip(second.inline_policies.get(name));
+    documents.is_some_and(|(first, second)| is_same_policy(first, second))
 }

@@ -2,88 +2,87 @@
 
 mod apply;
 mod decide;
-mod marker;
+mod observe;
+mod report;
+mod settings;
+#[cfg(test)]
+mod tests;
 
-use std::path::Path;
-
-use common::aws::Aws;
-use common::error::{Error, Result};
-use common::kubernetes::kubeconfig::Kubeconfig;
-use common::observed::Read;
-use common::output::terminal::{self, Progress};
+use common::arn::Account;
+use common::connect::{Kubeconfig, open_account};
+use common::error::Result;
+use common::read::AccountReader;
+use common::report::{Destination, Progress, announce};
 use common::run::Outcome;
-use common::target::configure;
-use futures::future::OptionFuture;
+use futures::{StreamExt, stream};
 
-pub use self::decide::Step;
-use self::decide::{Found, LiveStack};
-use self::marker::Marker;
-use crate::apply::{role, stack};
+use self::apply::Fault;
+use self::decide::{Obstacle, Step};
+use self::settings::{Case, Settings};
 use crate::args::Args;
-use crate::backup::{Backup, SavedStack};
-use crate::report;
-use crate::template::Template;
 
-pub async fn run(args: &Args, path: &Path) -> Result<Outcome> {
-    let backup = Backup::load(path)?;
-    let aws = connect(args, &backup).await?;
-    let marker = Marker::beside(path);
-    let step = decide::decide(&backup, &observe(&aws, &backup, &marker).await?)?;
-    let applied = OptionFuture::from(args.approve.then(|| apply::apply(&aws, &backup, &marker, &step))).await;
-    report::undo::report(args, path, &backup, &step, applied)
+const ROLES_AT_ONCE: usize = 10;
+
+/// What came of one backup.
+enum Fate {
+    Unreadable(common::observed::Failure),
+    Refused(Obstacle),
+    Planned(Step),
+    Done(Step),
+    Failed(Step, Fault),
 }
 
-/// The kubeconfig is asked only for the profile, which the deletion may have taken from it too.
-async fn connect(args: &Args, backup: &Backup) -> Result<Aws> {
-    let flags = &args.flags;
-    let context = Kubeconfig::load(flags.kubeconfig.as_deref())
-        .and_then(|it| it.context(args.context.first().map(String::as_str), flags));
-    let clues = context.ok().flatten().map(|context| context.clues).unwrap_or_default();
-    let aws = configure(flags, Some(backup.region.clone()), &clues).await?;
-    let account = aws.account().await?;
-    terminal::say(&format!("account {} ({})", account.id, backup.region));
-    if !account.owns(&backup.role.arn) {
-        return Err(Error::new(format!(
-            "the backup is of {}, but the credentials are for account {}",
-            backup.role.arn, account.id
-        ))
-        .hint("choose that account with --profile"));
-    }
-    Ok(aws)
-}
-
-async fn observe(aws: &Aws, backup: &Backup, marker: &Marker) -> Read<Found> {
-    let _progress = Progress::start("Reading the role");
-    let stack = match &backup.stack {
-        Some(saved) => live_stack(aws, backup, saved).await?,
-        None => None,
+pub async fn run(args: &Args) -> Result<Outcome> {
+    let settings = Settings::resolve(args)?;
+    let (aws, account) = connect(args, settings.region()).await?;
+    let cases = settings.cases(&account)?;
+    let fates: Vec<_> = {
+        let _progress = Progress::start(if args.approve {
+            "Bringing roles back"
+        } else {
+            "Reading the roles"
+        });
+        stream::iter(&cases)
+            .map(|case| undo(&aws, case, args.approve))
+            .buffered(ROLES_AT_ONCE)
+            .collect()
+            .await
     };
-    let role = role::read(aws, backup.role.arn.name())
-        .await
-        .read()?
-        .map(|(_, role)| role);
-    Ok(Found {
-        role,
-        stack,
-        earlier: marker.read(),
+    report::report(args, &Destination::new(&args.flags, &aws), &cases, &fates)?;
+    Ok(Outcome {
+        write_failed: fates
+            .iter()
+            .any(|fate| !matches!(fate, Fate::Planned(_) | Fate::Done(_))),
+        work_left: fates
+            .iter()
+            .any(|fate| matches!(fate, Fate::Planned(step) if *step != Step::Nothing)),
+        has_gaps: false,
     })
 }
 
-async fn live_stack(aws: &Aws, backup: &Backup, saved: &SavedStack) -> Read<Option<LiveStack>> {
-    let Some(live) = stack::live(aws, &backup.region, &saved.name).await? else {
-        return Ok(None);
+/// The kubeconfig is asked only for the profile, which the deletion may have taken from it too.
+async fn connect(args: &Args, region: Option<&str>) -> Result<(AccountReader, Account)> {
+    let flags = &args.flags;
+    let kubeconfig = Kubeconfig::load(flags.kubeconfig.as_deref());
+    let context = kubeconfig.and_then(|it| it.context(args.context.first().map(String::as_str), flags));
+    let clues = context.ok().flatten().map(|context| context.clues).unwrap_or_default();
+    let aws = open_account(flags, region.map(str::to_owned), &clues).await?;
+    let account = aws.account().await?;
+    announce(&format!("account {} ({})", account.id, aws.region()));
+    Ok((aws, account))
+}
+
+async fn undo(aws: &AccountReader, case: &Case, is_approved: bool) -> Fate {
+    let found = match observe::observe(aws, case).await {
+        Ok(found) => found,
+        Err(failure) => return Fate::Unreadable(failure),
     };
-    let id = live.stack_id().unwrap_or_default().to_owned();
-    let template = aws
-        .template(&backup.region, &id)
-        .await
-        .read()?
-        .and_then(|text| serde_json::from_str(&text).ok());
-    Ok(Some(LiveStack {
-        status: stack::status(&live).to_owned(),
-        protected: live.enable_termination_protection().unwrap_or_default(),
-        from_backup: id != saved.id
-            && template == Template::parse(&saved.template).map(|it| it.pinned_to(&backup.role)),
-        id,
-    }))
+    match decide::decide(&case.backup, &found) {
+        Err(obstacle) => Fate::Refused(obstacle),
+        Ok(step) if !is_approved => Fate::Planned(step),
+        Ok(step) => match apply::apply(aws, case, &found, &step).await {
+            Ok(()) => Fate::Done(step),
+            Err(fault) => Fate::Failed(step, fault),
+        },
+    }
 }

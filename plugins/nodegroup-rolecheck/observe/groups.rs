@@ -51,7 +51,9 @@ pub async fn from_stacks(
                 templates.push(async {
                     (
                         name.clone(),
-                        aws.template(stack).await.map(|it| StackTemplate::parse(&it)),
+                        aws.template(&stack.region, &stack.id)
+                            .await
+                            .map(|it| StackTemplate::parse(&it)),
                     )
                 });
             }

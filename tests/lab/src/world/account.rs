@@ -41,6 +41,19 @@ pub fn irsa_template(account: &str, issuer: &str) -> Value {
     })
 }
 
+/// The same with the functions that eksctl puts in a policy's name and ARN, and IAM's own variable beside them.
+pub fn irsa_template_with_functions(account: &str, issuer: &str) -> Value {
+    let mut template = irsa_template(account, issuer);
+    let resources = &mut template["Resources"];
+    let arn = json!({"Fn::Sub": POLICY.replace(":aws:", ":${AWS::Partition}:")});
+    resources["Role1"]["Properties"]["ManagedPolicyArns"] = json!([arn]);
+    let inline = &mut resources["Policy1"]["Properties"];
+    inline["PolicyName"] = json!({"Fn::Sub": "${AWS::StackName}-Policy1"});
+    inline["PolicyDocument"]["Statement"][0]["Resource"] =
+        json!([{"Fn::Sub": "arn:${AWS::Partition}:s3:::invoices/*"}, "arn:aws:s3:::home/${aws:username}/it's"]);
+    template
+}
+
 pub fn stack_name(account: &str) -> String {
     format!("eksctl-prod-addon-iamserviceaccount-{}", account.replace('/', "-"))
 }
@@ -154,6 +167,21 @@ impl World {
         self.aws
             .call("iam:AttachRolePolicy", &[("RoleName", name), ("PolicyArn", POLICY)]);
         role_arn(path_and_name)
+    }
+
+    /// Makes a managed policy and attaches it, as a person would. Returns its ARN.
+    pub fn attach(&self, role: &str, policy: &str) -> String {
+        let arn = POLICY.replace("read-bucket", policy);
+        self.aws
+            .call("iam:CreatePolicy", &[("PolicyName", policy), ("PolicyDocument", GRANT)]);
+        self.aws
+            .call("iam:AttachRolePolicy", &[("RoleName", role), ("PolicyArn", &arn)]);
+        arn
+    }
+
+    pub fn detach(&self, role: &str, arn: &str) {
+        self.aws
+            .call("iam:DetachRolePolicy", &[("RoleName", role), ("PolicyArn", arn)]);
     }
 
     fn bare_role<'a>(&self, path_and_name: &'a str, statements: &[Value], tags: &[(&str, &str)]) -> &'a str {

@@ -1,10 +1,11 @@
 //! IAM, CloudFormation and STS: moto's answers, corrected where AWS behaves otherwise.
 
+mod stacks;
+
 use std::collections::HashMap;
 
 use jiff::Timestamp;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::Value;
 
 use super::{Parameters, bystanders};
 use crate::daemon::{Daemon, free_port};
@@ -24,6 +25,8 @@ pub struct Overlay {
     pub status: HashMap<String, &'static str>,
     /// How many times a deleted stack is still described as `DELETE_IN_PROGRESS`.
     pub slow_deletions: usize,
+    /// Why each new stack fails and is rolled back.
+    pub creation_failure: Option<&'static str>,
     /// The most roles on a page, whatever was asked for.
     pub roles_a_page: Option<usize>,
     /// So many roles for EC2 are listed after the real ones.
@@ -174,6 +177,7 @@ impl Moto {
                 self.stacks[index].protected = given("EnableTerminationProtection") == "true";
                 return done("");
             }
+            ("DescribeStackEvents", Some(index)) => return done(&self.events(index)),
             ("GetTemplate", Some(index)) => {
                 return done(&format!(
                     "<TemplateBody>{}</TemplateBody>",
@@ -290,121 +294,4 @@ impl Moto {
             (named && stack.protected).to_string()
         })
     }
-
-    fn create_stack(&mut self, region: &str, mut parameters: Parameters) -> (u16, String) {
-        let template = parameters["TemplateBody"].clone();
-        // moto cannot read eksctl's form of GetAtt.
-        parameters.insert(
-            "TemplateBody".to_owned(),
-            template.replace(r#""Role1.Arn""#, r#"["Role1", "Arn"]"#),
-        );
-        let (status, body) = self.forward(region, "cloudformation", &parameters);
-        let Some(id) = xml(&body, "StackId").first().map(ToString::to_string) else {
-            return (status, body);
-        };
-        let properties = role_properties(&template);
-        let role = properties["RoleName"].as_str().map(str::to_owned).or_else(|| {
-            let resources = self.ask(
-                region,
-                "cloudformation",
-                &[("Action", "DescribeStackResources"), ("StackName", &id)],
-            );
-            properties
-                .is_object()
-                .then(|| xml(&resources, "PhysicalResourceId")[0].to_owned())
-        });
-        for (role, policy) in role.iter().cycle().zip(managed_policies(&template)) {
-            self.ask(
-                region,
-                "iam",
-                &[
-                    ("Action", "AttachRolePolicy"),
-                    ("RoleName", role),
-                    ("PolicyArn", &policy),
-                ],
-            );
-        }
-        let (name, protected) = (
-            parameters["StackName"].clone(),
-            parameters
-                .get("EnableTerminationProtection")
-                .is_some_and(|it| it == "true"),
-        );
-        self.stacks.push(Stack {
-            region: region.to_owned(),
-            name,
-            id,
-            template,
-            role,
-            protected,
-            lingering: None,
-        });
-        (status, body)
-    }
-
-    /// `Some` is a refusal.
-    fn delete_stack(&mut self, index: usize) -> Option<(u16, String)> {
-        let Stack {
-            region,
-            name,
-            id,
-            template,
-            role,
-            protected,
-            lingering,
-        } = &self.stacks[index];
-        if *protected {
-            return Some(error(
-                400,
-                "ValidationError",
-                &format!("Stack [{name}] cannot be deleted while TerminationProtection is enabled"),
-            ));
-        }
-        if lingering.is_some() {
-            return None;
-        }
-        if let Some(role) = role {
-            for policy in managed_policies(template) {
-                self.ask(
-                    region,
-                    "iam",
-                    &[
-                        ("Action", "DetachRolePolicy"),
-                        ("RoleName", role),
-                        ("PolicyArn", &policy),
-                    ],
-                );
-            }
-            if !xml(
-                &self.ask(
-                    region,
-                    "iam",
-                    &[("Action", "ListAttachedRolePolicies"), ("RoleName", role)],
-                ),
-                "PolicyArn",
-            )
-            .is_empty()
-            {
-                self.overlay.status.insert(name.clone(), "DELETE_FAILED");
-                return None;
-            }
-        }
-        self.ask(
-            region,
-            "cloudformation",
-            &[("Action", "DeleteStack"), ("StackName", id)],
-        );
-        self.overlay.status.remove(name);
-        self.stacks[index].lingering = Some(self.overlay.slow_deletions);
-        None
-    }
-}
-
-fn role_properties(template: &str) -> Value {
-    serde_json::from_str::<Value>(template).unwrap_or_default()["Resources"]["Role1"]["Properties"].clone()
-}
-
-/// moto ignores these.
-fn managed_policies(template: &str) -> Vec<String> {
-    serde_json::from_value(role_properties(template)["ManagedPolicyArns"].clone()).unwrap_or_default()
 }
