@@ -98,7 +98,7 @@ fn account(plugins: &Path) {
     print("floor: the pages of stacks", &floor, "");
     of_floor("`restore`", measure(&mut world, "kubectl irsa restore -o json", 1));
     of_floor("`orphans`", measure(&mut world, "kubectl irsa orphans -o json", 1));
-    world.link(&tools::conda_program("aws", "awscli=2.36.47"));
+    world.link(&tools::aws());
     world.link(&tools::jq());
     world.file("baseline.sh", include_str!("baseline.sh"));
     assert_eq!(world.run("bash baseline.sh").stdout.lines().count(), Fleet::LOST);

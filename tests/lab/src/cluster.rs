@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::daemon::{Daemon, free_port};
 use crate::faults::Tap;
 use crate::http::{self, Client, Reply, Request};
+use crate::live::Webhook;
 use crate::tools;
 
 /// An administrator's token, and that of a user with no rights of their own.
@@ -26,13 +27,26 @@ const WIPED: &[&str] = &[
     "jobs",
     "cronjobs",
     "controllers",
+    "secrets",
+    "resourcequotas",
+    "roles/app",
+    "rolebindings/app",
 ];
+
+/// What makes a cluster's pods.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Pods {
+    /// The test does, and they are admitted without a ServiceAccount.
+    ByHand,
+    ByControllers,
+}
 
 pub struct Cluster {
     /// The API server itself, over TLS.
     pub url: String,
     pub certificate: PathBuf,
     pub tap: Arc<Tap>,
+    pub(crate) webhook: OnceLock<Webhook>,
     front: OnceLock<String>,
     etcd_url: String,
     client: Client,
@@ -40,7 +54,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub(crate) fn start(issuer: &str) -> Self {
+    pub(crate) fn start(issuer: &str, pods: Pods) -> Self {
         let [etcd, apiserver, _] = tools::kubernetes();
         let (etcd_url, port) = (format!("http://127.0.0.1:{}", free_port()), free_port());
         let words = |text: String| text.split_whitespace().map(str::to_owned).collect::<Vec<_>>();
@@ -48,11 +62,15 @@ impl Cluster {
             "--listen-client-urls={etcd_url} --advertise-client-urls={etcd_url} --listen-peer-urls=http://127.0.0.1:{}",
             free_port()
         );
-        // No controller runs here to make default ServiceAccounts, so pods are admitted without one.
+        let admission = if pods == Pods::ByHand {
+            "--disable-admission-plugins=ServiceAccount"
+        } else {
+            ""
+        };
         // The key that the server makes for TLS signs its tokens too.
         let flags = format!(
             "--etcd-servers={etcd_url} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port} --cert-dir=.
-             --endpoint-reconciler-type=none --service-cluster-ip-range=10.100.0.0/16 --disable-admission-plugins=ServiceAccount
+             --endpoint-reconciler-type=none --service-cluster-ip-range=10.100.0.0/16 {admission}
              --authorization-mode=RBAC --token-auth-file=tokens.csv --service-account-issuer=https://{issuer}
              --service-account-key-file=apiserver.key --service-account-signing-key-file=apiserver.key"
         );
@@ -69,6 +87,7 @@ impl Cluster {
             url,
             certificate,
             tap: Arc::default(),
+            webhook: OnceLock::new(),
             front: OnceLock::new(),
             etcd_url,
             client: Client::new(),

@@ -14,7 +14,7 @@ const WATCHER: &str = r#""$@" >log 2>&1 & server=$!; read -r _; kill -9 $server;
 pub struct Daemon {
     pub folder: PathBuf,
     name: String,
-    _watcher: Child,
+    watcher: Child,
 }
 
 impl Daemon {
@@ -49,9 +49,14 @@ impl Daemon {
             .process_group(0);
         Self {
             name: program.display().to_string(),
-            _watcher: command.spawn().unwrap(),
+            watcher: command.spawn().unwrap(),
             folder,
         }
+    }
+
+    /// Returns once it has ended. Waiting closes the pipe first.
+    pub fn stop(mut self) {
+        self.watcher.wait().unwrap();
     }
 
     pub fn await_ready(&self, ready: impl Fn() -> bool) {

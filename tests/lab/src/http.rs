@@ -2,8 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::path::Path;
 use std::sync::Arc;
+
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 pub struct Request {
     pub method: String,
@@ -57,20 +62,47 @@ impl Reply {
 
 /// Serves on a free loopback port until the process ends, and returns the URL.
 pub fn serve(handler: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    let handler = Arc::new(handler);
-    std::thread::spawn(move || {
-        for stream in listener.incoming().flatten() {
-            let handler = handler.clone();
-            std::thread::spawn(move || converse(stream, &*handler));
-        }
-    });
-    url
+    format!("http://{}", listen(move |stream| converse(stream, &handler)))
 }
 
-fn converse(mut stream: TcpStream, handler: &dyn Fn(&Request) -> Reply) -> io::Result<()> {
-    stream.set_nodelay(true)?;
+/// The same over TLS, with a certificate and its key in PEM files.
+pub fn serve_tls(
+    certificate: &Path,
+    key: &Path,
+    handler: impl Fn(&Request) -> Reply + Send + Sync + 'static,
+) -> String {
+    let chain = CertificateDer::pem_file_iter(certificate)
+        .unwrap()
+        .map(Result::unwrap)
+        .collect();
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let builder = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .unwrap();
+    let config = builder
+        .with_no_client_auth()
+        .with_single_cert(chain, PrivateKeyDer::from_pem_file(key).unwrap());
+    let config = Arc::new(config.unwrap());
+    let session = move || ServerConnection::new(config.clone()).map_err(io::Error::other);
+    format!(
+        "https://{}",
+        listen(move |stream| converse(StreamOwned::new(session()?, stream), &handler))
+    )
+}
+
+fn listen(connected: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static) -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (address, connected) = (listener.local_addr().unwrap(), Arc::new(connected));
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let connected = connected.clone();
+            std::thread::spawn(move || stream.set_nodelay(true).and_then(|()| connected(stream)));
+        }
+    });
+    address
+}
+
+fn converse(mut stream: impl Read + Write, handler: &dyn Fn(&Request) -> Reply) -> io::Result<()> {
     loop {
         match handler(&read_request(&mut stream)?) {
             Reply::Send { status, headers, body } => {
@@ -88,7 +120,7 @@ fn converse(mut stream: TcpStream, handler: &dyn Fn(&Request) -> Reply) -> io::R
     }
 }
 
-fn read_request(stream: &mut TcpStream) -> io::Result<Request> {
+fn read_request(stream: &mut impl Read) -> io::Result<Request> {
     let (mut buffer, mut chunk) = (Vec::new(), [0; 16_384]);
     loop {
         match stream.read(&mut chunk)? {

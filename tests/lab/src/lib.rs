@@ -1,13 +1,15 @@
 //! The lab: real etcd, kube-apiserver and kubectl, and moto behind a front, all on loopback.
 //!
 //! A [`World`] is one AWS account with the EKS cluster `prod`. It borrows a set of servers, which start
-//! on first use and are wiped for each world. Nothing here reads the user's kubeconfig or credentials.
+//! on first use and are wiped for each world. In a [live](World::live) one, controllers and a webhook react to writes.
+//! Nothing here reads the user's kubeconfig or credentials.
 
 pub mod aws;
 pub mod cluster;
 mod daemon;
 pub mod faults;
 mod http;
+mod live;
 mod run;
 mod sandbox;
 pub mod tools;

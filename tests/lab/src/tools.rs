@@ -28,6 +28,23 @@ pub fn kubernetes() -> [PathBuf; 3] {
     })
 }
 
+/// The one beside the API server, if it has one. Sets for `KUBEBUILDER_ASSETS` usually do not.
+pub(crate) fn controller_manager() -> PathBuf {
+    const NAME: &str = "kube-controller-manager";
+    let [_, apiserver, _] = kubernetes();
+    let beside = Some(apiserver.with_file_name(NAME)).filter(|program| program.is_file());
+    beside.unwrap_or_else(|| conda(&KUBERNETES, "put kube-controller-manager beside kube-apiserver").join(NAME))
+}
+
+/// These two are always the pinned ones, since tests rest on how these versions behave.
+pub fn aws() -> PathBuf {
+    conda_program("aws", "awscli=2.36.47")
+}
+
+pub fn helm() -> PathBuf {
+    conda_program("helm", "kubernetes-helm=4.2.0")
+}
+
 /// The front corrects moto's replies as text, so one on `PATH` serves only if it is the pinned version.
 pub fn moto() -> PathBuf {
     let python_that = |code: &str| {
@@ -65,9 +82,9 @@ pub fn jq() -> PathBuf {
     find("jq").unwrap_or_else(|| conda(&["jq=1.8.2"], "put jq on PATH").join("jq"))
 }
 
-/// For the benchmark, whose figures depend on the very version.
+/// For a program whose very version matters.
 pub fn conda_program(name: &str, package: &str) -> PathBuf {
-    conda(&[package], "do without the benchmark").join(name)
+    conda(&[package], &format!("leave out what needs {name}")).join(name)
 }
 
 fn find(name: &str) -> Option<PathBuf> {

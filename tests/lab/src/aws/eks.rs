@@ -1,10 +1,12 @@
-//! The reads of the EKS API. moto lacks most of them, and gives all its clusters one issuer.
+//! The reads of the EKS API, and the one write that a remedy makes. moto lacks most of them, and gives all its clusters one issuer.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 use crate::http::{Reply, Request};
+
+const ASSOCIATIONS: &str = "pod-identity-associations";
 
 /// The URL's segment, then the name and key of the listing, then those of the description.
 const COLLECTIONS: [[&str; 5]; 5] = [
@@ -31,7 +33,7 @@ const COLLECTIONS: [[&str; 5]; 5] = [
     ],
     ["addons", "ListAddons", "addons", "DescribeAddon", "addon"],
     [
-        "pod-identity-associations",
+        ASSOCIATIONS,
         "ListPodIdentityAssociations",
         "associations",
         "DescribePodIdentityAssociation",
@@ -86,8 +88,26 @@ pub(super) fn error(status: u16, code: &str, message: &str) -> Reply {
 }
 
 impl Eks {
-    pub(super) fn answer(&self, region: &str, request: &Request) -> Reply {
+    /// For `namespace/name`, in any cluster.
+    pub(crate) fn has_association(&self, account: &str) -> bool {
+        let (namespace, name) = account.split_once('/').unwrap();
+        let mut members = self.clusters.values().flat_map(|cluster| cluster.members.values());
+        members.any(|member| member["namespace"] == namespace && member["serviceAccount"] == name)
+    }
+
+    pub(super) fn answer(&mut self, region: &str, request: &Request) -> Reply {
         let segments = segments(request);
+        if let ("POST", [name, segment]) = (request.method.as_str(), segments.as_slice())
+            && segment == ASSOCIATIONS
+            && let Some(cluster) = self.clusters.get_mut(&(region.to_owned(), name.clone()))
+        {
+            let association: Value = serde_json::from_str(&request.body).unwrap();
+            cluster.members.insert(
+                (ASSOCIATIONS, format!("a-{}", cluster.members.len())),
+                association.clone(),
+            );
+            return Reply::new(200, json!({"association": association}).to_string());
+        }
         let missing = |name: &str| {
             error(
                 404,

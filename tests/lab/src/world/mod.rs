@@ -16,7 +16,8 @@ pub use self::fleet::Fleet;
 pub use self::objects::ROLE_ANNOTATION;
 use self::servers::Loan;
 use crate::aws::Aws;
-use crate::cluster::{ADMIN, Cluster};
+use crate::cluster::{ADMIN, Cluster, Pods};
+use crate::live::Reactions;
 use crate::{Run, Running, Sandbox};
 
 pub const ACCOUNT: &str = "123456789012";
@@ -33,6 +34,8 @@ pub struct World {
     /// It is written out for each command, so a test may change it at will.
     pub kubeconfig: Value,
     sandbox: Sandbox,
+    /// Before the servers, so that it ends before they are lent again.
+    _reactions: Option<Reactions>,
     servers: Loan,
 }
 
@@ -53,9 +56,19 @@ impl DerefMut for World {
 impl World {
     /// `plugins` is the folder with the built binaries.
     pub fn new(plugins: &Path) -> Self {
+        Self::with(plugins, Pods::ByHand)
+    }
+
+    /// Here the real controllers make the pods of `prod`, admission wants their ServiceAccount, a webhook gives them
+    /// credentials, and a stand-in for the kubelet starts them.
+    pub fn live(plugins: &Path) -> Self {
+        Self::with(plugins, Pods::ByControllers)
+    }
+
+    fn with(plugins: &Path, pods: Pods) -> Self {
         let servers = Loan::take();
         let (aws, prod) = std::thread::scope(|scope| {
-            let prod = scope.spawn(|| servers.empty_cluster(PROD));
+            let prod = scope.spawn(|| servers.empty_cluster(PROD, pods));
             (servers.empty_account(), prod.join().unwrap())
         });
         let mut sandbox = Sandbox::within(prod.folder(), plugins);
@@ -73,6 +86,7 @@ impl World {
             prod,
             kubeconfig,
             sandbox,
+            _reactions: (pods == Pods::ByControllers).then(|| Reactions::start(prod, aws)),
             servers,
         };
         aws.call(
@@ -86,7 +100,7 @@ impl World {
 
     /// Another, empty API server, with this issuer.
     pub fn server(&self, issuer: &'static str) -> &'static Cluster {
-        self.servers.empty_cluster(issuer)
+        self.servers.empty_cluster(issuer, Pods::ByHand)
     }
 
     pub fn context(&mut self, name: &str, cluster: &str, server: &str) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
 
 use crate::aws::Aws;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Pods};
 use crate::lock;
 
 /// A set takes a gigabyte of memory and several seconds to start, so more would not pay.
@@ -26,7 +26,7 @@ struct Pool {
 struct Servers {
     aws: OnceLock<Aws>,
     /// By issuer.
-    clusters: Mutex<BTreeMap<&'static str, &'static Cluster>>,
+    clusters: Mutex<BTreeMap<(&'static str, Pods), &'static Cluster>>,
 }
 
 pub(super) struct Loan(&'static Servers);
@@ -49,11 +49,11 @@ impl Loan {
         aws
     }
 
-    pub(super) fn empty_cluster(&self, issuer: &'static str) -> &'static Cluster {
+    pub(super) fn empty_cluster(&self, issuer: &'static str, pods: Pods) -> &'static Cluster {
         let mut clusters = lock(&self.0.clusters);
         let cluster = *clusters
-            .entry(issuer)
-            .or_insert_with(|| Box::leak(Box::new(Cluster::start(issuer))));
+            .entry((issuer, pods))
+            .or_insert_with(|| Box::leak(Box::new(Cluster::start(issuer, pods))));
         cluster.wipe();
         cluster
     }

@@ -31,6 +31,8 @@ pub struct Overlay {
     pub roles_a_page: Option<usize>,
     /// So many roles for EC2 are listed after the real ones.
     pub bystanders: usize,
+    /// As XML, for every provider.
+    more_audiences: String,
 }
 
 struct Stack {
@@ -177,6 +179,10 @@ impl Moto {
                 self.stacks[index].protected = given("EnableTerminationProtection") == "true";
                 return done("");
             }
+            ("AddClientIDToOpenIDConnectProvider", _) => {
+                self.overlay.more_audiences += &format!("<member>{}</member>", escape(given("ClientID")));
+                return done("");
+            }
             ("DescribeStackEvents", Some(index)) => return done(&self.events(index)),
             ("GetTemplate", Some(index)) => {
                 return done(&format!(
@@ -215,6 +221,9 @@ impl Moto {
             "ListRoles" | "GetRole" => each(&body, "RoleName", |role| self.correct_role(role)),
             "DescribeStacks" => each(&body, "StackId", |stack| {
                 self.correct_stack(stack, parameters.contains_key("StackName"))
+            }),
+            "GetOpenIDConnectProvider" => set(&body, "ClientIDList", |listed| {
+                listed.to_owned() + &self.overlay.more_audiences
             }),
             "DescribeStackResources" if failed => {
                 let reason = format!(
