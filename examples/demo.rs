@@ -5,14 +5,14 @@ use std::process::ExitCode;
 use lab::{DEAD, PROD, World, irsa_template, role_arn, trusts, trusts_ec2};
 use serde_json::json;
 
-const TOUR: [(&str, &str); 6] = [
+const TOUR: [(&str, &str); 7] = [
     (
         "A release wiped one ServiceAccount's role, and somebody deleted another.",
         "kubectl irsa restore",
     ),
     (
-        "Repair them, and roll what runs without credentials.",
-        "kubectl irsa restore --restart --approve",
+        "Repair them, roll what runs without credentials, and wait until it works.",
+        "kubectl irsa restore --restart --wait --approve",
     ),
     ("Which roles does nothing need?", "kubectl irsa orphans"),
     (
@@ -21,11 +21,15 @@ const TOUR: [(&str, &str); 6] = [
     ),
     (
         "Change your mind.",
-        "kubectl irsa orphans --undo ~/.local/state/kubectl-irsa/backups/*.json --approve",
+        "kubectl irsa orphans --undo legacy-importer --approve",
     ),
     (
         "A node group is degraded, and EKS does not say why.",
         "kubectl nodegroup rolecheck",
+    ),
+    (
+        "And the pods of the repaired ServiceAccounts have their roles.",
+        "kubectl get pods -n shop -o custom-columns='NAME:.metadata.name,ROLE:.spec.containers[0].env[0].value'",
     ),
 ];
 
@@ -41,7 +45,7 @@ fn main() -> ExitCode {
         }
     };
     let plugins = lab::tools::build_plugins("dev");
-    eprintln!("Starting etcd, kube-apiserver and a stand-in for AWS on loopback");
+    eprintln!("Starting etcd, kube-apiserver, the controllers and a stand-in for AWS on loopback");
     let world = broken_world(&plugins);
     for (story, command) in TOUR {
         println!("\n# {story}\n$ {command}");
@@ -63,7 +67,7 @@ fn main() -> ExitCode {
 }
 
 fn broken_world(plugins: &std::path::Path) -> World {
-    let mut world = World::new(plugins);
+    let mut world = World::live(plugins);
     world.bypass_tap();
     let prod = world.prod;
     world.file("cluster.yaml", include_str!("cluster.yaml"));
@@ -72,7 +76,9 @@ fn broken_world(plugins: &std::path::Path) -> World {
     world.stack("shop/checkout");
     let helm = json!({"labels": {"app.kubernetes.io/managed-by": "Helm"}, "annotations": {"meta.helm.sh/release-name": "shop"}});
     prod.create("serviceaccounts", "shop/checkout", json!({"metadata": helm}));
-    prod.deployment("checkout", "shop/checkout", None);
+    prod.workload("deployments", "checkout", "shop/checkout", json!({}));
+    prod.workload("deployments", "mailer", "shop/mailer", json!({}));
+    prod.await_pod_roles("shop/checkout", &["", ""]);
     world.stack("shop/mailer");
     prod.service_account(
         "shop/reports",

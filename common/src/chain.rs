@@ -1,11 +1,13 @@
 //! From a ServiceAccount to its role, link by link. Every plugin asks this one function, so they cannot disagree.
 
+use serde_json::Value;
+
 use crate::arn::RoleArn;
 use crate::inventory::{Cluster, Inventory, Lookup, Role, ServiceAccount};
 use crate::issuer::Issuer;
 use crate::service_account::ServiceAccountName;
 pub use crate::trust::Refusal;
-use crate::trust::{Answer, Session, Token};
+use crate::trust::{Answer, Session, Token, TrustPolicy};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -51,6 +53,11 @@ pub enum Fault {
     NoRole,
     RoleMissing,
     ProviderMissing(Issuer),
+    /// The provider does not list the token's audience.
+    ProviderAudience {
+        issuer: Issuer,
+        audience: String,
+    },
     Untrusted(Refusal),
 }
 
@@ -62,6 +69,12 @@ impl std::fmt::Display for Fault {
             Self::NoRole => write!(f, "it has no role"),
             Self::RoleMissing => write!(f, "the role does not exist"),
             Self::ProviderMissing(issuer) => write!(f, "IAM has no OIDC provider for the cluster ({issuer})"),
+            Self::ProviderAudience { audience, .. } => {
+                write!(
+                    f,
+                    "the cluster's OIDC provider in IAM does not list the audience {audience:?}"
+                )
+            }
             Self::Untrusted(refusal) => refusal.fmt(f),
         }
     }
@@ -81,7 +94,7 @@ impl Fault {
 #[derive(Clone, Copy, Debug)]
 pub struct Question<'a> {
     service_account: &'a ServiceAccountName,
-    role: Option<&'a RoleArn>,
+    role: Option<(Mechanism, &'a RoleArn)>,
     audience: Option<&'a str>,
 }
 
@@ -99,7 +112,16 @@ impl<'a> Question<'a> {
     #[must_use]
     pub fn with_role(self, role: &'a RoleArn) -> Self {
         Self {
-            role: Some(role),
+            role: Some((Mechanism::Irsa, role)),
+            ..self
+        }
+    }
+
+    /// As if it had an association with this role.
+    #[must_use]
+    pub fn with_pod_identity(self, role: &'a RoleArn) -> Self {
+        Self {
+            role: Some((Mechanism::PodIdentity, role)),
             ..self
         }
     }
@@ -139,13 +161,7 @@ impl Chain {
 pub fn follow(inventory: &Inventory, cluster: &Cluster, question: Question<'_>) -> Chain {
     let name = question.service_account;
     let live = cluster.service_accounts.get(name);
-    let found = match question.role {
-        Some(role) => Ok(Binding {
-            mechanism: Mechanism::Irsa,
-            role: role.clone(),
-        }),
-        None => find_binding(inventory, cluster, name, live),
-    };
+    let found = find_binding(inventory, cluster, question);
     let mut chain = Chain {
         bound_to: None,
         service_account: exists(live, Fault::ServiceAccountMissing),
@@ -161,14 +177,16 @@ pub fn follow(inventory: &Inventory, cluster: &Cluster, question: Question<'_>) 
         (Mechanism::PodIdentity, _) => {
             // EKS assumes the role itself, and needs no provider.
             chain.provider = Link::Holds;
-            chain.trust = role
-                .present()
-                .map_or(Link::Unknown, |role| trusts_eks(inventory, cluster, name, role));
+            let judge = |role: &Role| {
+                in_session(inventory, cluster, name, |session| {
+                    judged(role.trust.admits_pod_identity(session), || Refusal::NotForPodIdentity)
+                })
+            };
+            chain.trust = role.present().and_then(judge).unwrap_or(Link::Unknown);
         }
         (Mechanism::Irsa, Some(issuer)) => {
-            let audience = question.audience.or(live.present().and_then(ServiceAccount::audience));
-            let token = Token::injected(issuer, name, audience);
-            chain.provider = has_provider(inventory, &binding.role, issuer);
+            let token = token(cluster, issuer, question);
+            chain.provider = has_provider(inventory, &binding.role, token);
             chain.trust = role.present().map_or(Link::Unknown, |role| trusts_token(role, token));
         }
         (Mechanism::Irsa, None) => {}
@@ -177,13 +195,54 @@ pub fn follow(inventory: &Inventory, cluster: &Cluster, question: Question<'_>) 
     chain
 }
 
+/// For a chain whose trust is broken: the role's whole trust policy, with one more statement for exactly this
+/// ServiceAccount. `None` where a `Deny`, or something that is not understood, decides.
+pub fn fixed_policy(inventory: &Inventory, cluster: &Cluster, question: Question<'_>) -> Option<Value> {
+    let binding = find_binding(inventory, cluster, question).ok()?;
+    let role = inventory.role(&binding.role).present()?;
+    let account = role.arn.account();
+    let policy = role.trust.in_account(&account);
+    match binding.mechanism {
+        Mechanism::Irsa => {
+            policy.fixed_for_token(&account, token(cluster, cluster.identity.issuer.as_ref()?, question))
+        }
+        Mechanism::PodIdentity => in_session(inventory, cluster, question.service_account, |session| {
+            policy.fixed_for_pod_identity(session)
+        })?,
+    }
+}
+
+/// Whether a policy that is not in IAM, such as a template's, would turn the ServiceAccount's token away.
+pub fn would_refuse(policy: &TrustPolicy, cluster: &Cluster, question: Question<'_>) -> bool {
+    let issuer = cluster.identity.issuer.as_ref();
+    issuer.is_some_and(|issuer| policy.admits(token(cluster, issuer, question)) == Answer::Deny)
+}
+
+/// The audience of the token that the webhook would give its pods, where that is known.
+pub fn audience<'a>(cluster: &'a Cluster, question: Question<'a>) -> Option<&'a str> {
+    token(cluster, cluster.identity.issuer.as_ref()?, question).audience
+}
+
+/// The token that the webhook would give its pods.
+fn token<'a>(cluster: &'a Cluster, issuer: &'a Issuer, question: Question<'a>) -> Token<'a> {
+    let live = cluster.service_accounts.get(question.service_account).present();
+    Token::injected(
+        issuer,
+        question.service_account,
+        question.audience.or(live.and_then(ServiceAccount::audience)),
+    )
+}
+
 /// In the webhook's order: an association, then the annotation, then its own ConfigMap. The error is the link's state.
-fn find_binding(
-    inventory: &Inventory,
-    cluster: &Cluster,
-    name: &ServiceAccountName,
-    live: Lookup<'_, ServiceAccount>,
-) -> Result<Binding, Link> {
+fn find_binding(inventory: &Inventory, cluster: &Cluster, question: Question<'_>) -> Result<Binding, Link> {
+    if let Some((mechanism, role)) = question.role {
+        return Ok(Binding {
+            mechanism,
+            role: role.clone(),
+        });
+    }
+    let name = question.service_account;
+    let live = cluster.service_accounts.get(name);
     let association = cluster
         .associations
         .find(|association| association.service_account == *name);
@@ -222,10 +281,20 @@ fn exists<T>(lookup: Lookup<'_, T>, fault: Fault) -> Link {
 }
 
 /// The provider must be in the role's account, wherever the cluster is.
-fn has_provider(inventory: &Inventory, role: &RoleArn, issuer: &Issuer) -> Link {
+fn has_provider(inventory: &Inventory, role: &RoleArn, token: Token<'_>) -> Link {
     let Some(account) = inventory.account_of(role) else {
         return Link::Unknown;
     };
+    let issuer = token.issuer;
+    let audiences = Lookup::from(account.audiences.0.get(issuer)).present();
+    if let Some((listed, audience)) = audiences.zip(token.audience)
+        && !listed.iter().any(|it| it == audience)
+    {
+        return Link::Broken(Fault::ProviderAudience {
+            issuer: issuer.clone(),
+            audience: audience.to_owned(),
+        });
+    }
     exists(
         account.providers.find(|provider| provider.issuer == *issuer),
         Fault::ProviderMissing(issuer.clone()),
@@ -237,10 +306,14 @@ fn trusts_token(role: &Role, token: Token<'_>) -> Link {
     judged(policy.admits(token), || policy.why_refused(token))
 }
 
-fn trusts_eks(inventory: &Inventory, cluster: &Cluster, service_account: &ServiceAccountName, role: &Role) -> Link {
-    let (Some(eks), account) = (&cluster.identity.eks, &inventory.home.id) else {
-        return Link::Unknown;
-    };
+/// `None` unless the cluster is known to be one of EKS's.
+fn in_session<T>(
+    inventory: &Inventory,
+    cluster: &Cluster,
+    service_account: &ServiceAccountName,
+    ask: impl FnOnce(&Session<'_>) -> T,
+) -> Option<T> {
+    let (eks, account) = (cluster.identity.eks.as_ref()?, &inventory.home.id);
     let cluster_arn = &format!(
         "arn:{}:eks:{}:{}:cluster/{}",
         account.partition, eks.region, account.id, eks.name
@@ -251,7 +324,7 @@ fn trusts_eks(inventory: &Inventory, cluster: &Cluster, service_account: &Servic
         cluster: &eks.name,
         service_account,
     };
-    judged(role.trust.admits_pod_identity(&session), || Refusal::NotForPodIdentity)
+    Some(ask(&session))
 }
 
 fn judged(answer: Answer, refusal: impl FnOnce() -> Refusal) -> Link {

@@ -1,6 +1,7 @@
 //! The command line. The doc comments are the help.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use common::flags::Flags;
 
@@ -9,8 +10,11 @@ Examples:
   # See what is broken; nothing is changed
   kubectl irsa restore
 
-  # Repair one ServiceAccount, and roll the workloads that run without credentials
-  kubectl irsa restore -n shop --name checkout --restart --approve
+  # Repair one ServiceAccount, roll the workloads that run without credentials, and wait until they work
+  kubectl irsa restore shop/checkout --restart --wait --approve
+
+  # Also find policies that were taken from a role by hand
+  kubectl irsa restore --check-policies
 
   # Repair what an eksctl config file lists, with its labels and annotations
   kubectl irsa restore -f cluster.yaml --approve
@@ -21,6 +25,9 @@ Exit status: 0 nothing to do, 1 something to do, 2 could not run or a write fail
 #[derive(Debug, clap::Parser)]
 #[command(name = "kubectl irsa restore", bin_name = "kubectl irsa restore", version, after_help = EXAMPLES, args_override_self = true)]
 pub struct Args {
+    /// Only this ServiceAccount
+    #[arg(value_name = "NAMESPACE/NAME", conflicts_with = "name")]
+    pub service_account: Option<String>,
     /// Make the changes; without it, only the plan is shown
     #[arg(long)]
     pub approve: bool,
@@ -60,6 +67,15 @@ pub struct Args {
     /// Roll the Deployments, StatefulSets and DaemonSets whose pods lack credentials
     #[arg(long)]
     pub restart: bool,
+
+    /// Wait until those workloads have their pods ready and with the role [default: 5m]
+    #[arg(long, value_name = "DURATION", num_args = 0..=1, require_equals = true, default_missing_value = "5m")]
+    #[arg(requires = "approve", value_parser = common::duration::parse)]
+    pub wait: Option<Duration>,
+
+    /// Compare each role's policies and boundary with its stack's template
+    #[arg(long, conflicts_with = "skip_role_checks")]
+    pub check_policies: bool,
 
     /// Make no IAM call: do not check that a role exists and trusts its ServiceAccount
     #[arg(long)]

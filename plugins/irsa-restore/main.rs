@@ -12,7 +12,9 @@ use std::process::ExitCode;
 
 use common::error::Result;
 use common::run::Outcome;
+use jiff::Timestamp;
 
+use crate::decide::Rules;
 use crate::settings::Settings;
 
 fn main() -> ExitCode {
@@ -25,10 +27,15 @@ async fn run(args: args::Args) -> Result<Outcome> {
     let first_reads = observe::start(&settings, &connection)?;
     let (account, identity) = connection.confirm().await?;
     let observation = observe::finish(&settings, &connection, first_reads, account, identity).await?;
-    let mut plan = decide::decide(&settings.request, &observation)?;
+    let rules = Rules::new(&settings.request, &observation, Timestamp::now());
+    let mut plan = rules.plan()?;
     if settings.approve {
-        let repairs = apply::apply(&settings.request, connection.reader()?, &observation, &plan).await;
+        let repairs = apply::apply(&rules, connection.reader()?, &plan).await;
         plan = plan.after(repairs);
+    }
+    if let Some(time_limit) = settings.wait {
+        let waiting = observe::wait(connection.reader()?, &observation, &plan, time_limit).await;
+        plan = plan.after_wait(waiting);
     }
     report::report(&settings, &connection, &plan)?;
     Ok(plan.outcome())

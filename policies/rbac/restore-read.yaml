@@ -17,7 +17,7 @@ rules:
     resources: [daemonsets, deployments, replicasets, statefulsets]
     verbs: [list]
   - apiGroups: ["batch"]
-    resources: [jobs]
+    resources: [cronjobs, jobs]
     verbs: [list]
   - apiGroups: [""]
     resources: [configmaps]

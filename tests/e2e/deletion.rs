@@ -204,7 +204,7 @@ fn a_stripped_role_is_reported_by_every_later_run_until_it_is_whole() {
     let whole = state(&w);
     w.aws.tap().deny(&["iam:DeleteRole", "iam:AttachRolePolicy"]);
     let mut text = run(&w, DELETE).to_string();
-    w.prod.service_account("gone/web", Some(&role_arn("gone-web")));
+    w.prod.service_account("gone/web", Some(&role_arn("team/gone-web")));
     w.prod.service_account("gone/other", Some(&role_arn("gone-other")));
 
     // With the rights of an earlier release, the note alone speaks.

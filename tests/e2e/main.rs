@@ -11,6 +11,8 @@ mod mishaps;
 mod orphans;
 mod output;
 mod partial_replies;
+mod remedies;
+mod restarts;
 mod restore;
 mod rights;
 mod rolecheck;
@@ -29,6 +31,28 @@ fn plugins() -> &'static Path {
 
 fn world() -> World {
     World::new(plugins())
+}
+
+fn live_world() -> World {
+    World::live(plugins())
+}
+
+/// Runs the remedy of a report's first item as printed, with the real `kubectl` and `aws`.
+#[track_caller]
+fn paste(world: &World, report: &Run) {
+    let remedy = report.json()["items"][0]["remedy"]
+        .as_str()
+        .unwrap_or_default()
+        .to_owned();
+    assert!(
+        remedy.lines().any(|line| !line.starts_with('#')),
+        "no command in:\n{report}"
+    );
+    if !world.folder().join("bin/aws").exists() {
+        world.link(&lab::tools::aws());
+    }
+    let pasted = world.run(&remedy);
+    assert_eq!(pasted.status, 0, "{pasted}");
 }
 
 /// Runs a command, and holds it to what is true of every run.

@@ -10,7 +10,7 @@ use lab::faults::Fault;
 use lab::{PROD, Run, World, role_arn, trusts, trusts_ec2};
 use serde_json::{Value, json};
 
-use crate::{ROOT, run, world};
+use crate::{ROOT, live_world, run};
 
 /// The files that a command line needs, by the table in `docs/permissions.md`.
 fn policies_for(command: &str) -> Vec<&'static str> {
@@ -18,6 +18,7 @@ fn policies_for(command: &str) -> Vec<&'static str> {
     let needs = [
         ("restore-read", has("restore")),
         ("restore-write", has("restore") && has("--approve")),
+        ("restore-trial", has("--restart") && has("--approve")),
         ("orphans-read", has("orphans")),
         ("orphans-delete", (has("--delete") || has("--plan")) && has("--approve")),
         ("orphans-undo", has("--undo")),
@@ -135,7 +136,16 @@ fn no_shipped_role_may_read_secrets() {
 fn run_with_least_rights(world: &World, command: &str) -> Run {
     let policies = policies_for(command);
     let user = policies.join("+");
-    for policy in policies.iter().filter(|policy| !kube_actions(&[policy]).is_empty()) {
+    if policies.contains(&"restore-trial") {
+        let script = format!(
+            "kubectl apply -n app -f {ROOT}/policies/rbac/restore-trial.yaml &&
+         kubectl create rolebinding trial -n app --role kubectl-irsa-restore-trial --user {user} &&
+         until kubectl auth can-i create pods -n app --as {user}; do sleep 0.1; done"
+        );
+        assert_eq!(world.run(&script).status, 0);
+    }
+    let is_cluster_role = |policy: &&&str| **policy != "restore-trial" && !kube_actions(&[policy]).is_empty();
+    for policy in policies.iter().filter(is_cluster_role) {
         let script = format!(
             "role=$(kubectl apply -f {ROOT}/policies/rbac/{policy}.yaml -o jsonpath={{.metadata.name}}) &&
              kubectl create clusterrolebinding {user}-$role --clusterrole $role --user {user} --dry-run=client -o json | kubectl apply -f -"
@@ -161,7 +171,7 @@ fn run_with_least_rights(world: &World, command: &str) -> Run {
 
 #[test]
 fn each_command_works_with_exactly_its_rights() {
-    let mut w = world();
+    let mut w = live_world();
     w.bypass_tap();
     // A tunnel, so that the issuer is read too.
     w.describe("endpoint", json!("https://elsewhere.invalid"));
@@ -176,14 +186,15 @@ fn each_command_works_with_exactly_its_rights() {
     w.role("by-hand", &[trusts("gone/hand", PROD)], &[]);
     w.stack("app/web");
     w.prod.service_account("app/web", None);
-    w.prod.deployment("web", "app/web", None);
+    w.prod.workload("deployments", "web", "app/web", json!({}));
+    w.prod.await_pod_roles("app/web", &["", ""]);
     w.node_group("web", &w.role("node", &[trusts_ec2()], &[]), json!({}));
     w.prod.aws_auth(&format!("- rolearn: {}", role_arn("node")));
     for (command, status) in [
         ("kubectl irsa restore --from-trust-policies", 1),
-        ("kubectl irsa restore -n app", 1),
+        ("kubectl irsa restore -n app --check-policies", 1),
         (
-            "kubectl irsa restore --exclude 'gone/*' --create-namespace --restart --approve",
+            "kubectl irsa restore --exclude 'gone/*' --create-namespace --restart --wait --approve",
             0,
         ),
         ("kubectl irsa orphans --delete --save-plan plan.json", 1),

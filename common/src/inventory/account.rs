@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::{EksCluster, Listing, Lookup, Provider, Role, Stack};
+use super::{EksCluster, Listing, Lookup, Optional, Provider, Role, Stack};
 use crate::arn::{Account, RoleKey};
+use crate::issuer::Issuer;
 use crate::observed::Observed;
 use crate::with_gaps;
 
@@ -21,6 +22,8 @@ with_gaps! {
         pub named_roles: BTreeMap<RoleKey, Observed<Role>>,
         pub role_details: BTreeMap<RoleKey, Observed<RoleDetails>>,
         pub providers: Listing<Vec<Provider>>,
+        /// What each provider takes, by its issuer.
+        pub audiences: Optional<BTreeMap<Issuer, Observed<Vec<String>>>>,
         /// eksctl's stacks, by region.
         pub stacks: BTreeMap<String, Listing<Vec<Stack>>>,
         /// By region.
@@ -37,6 +40,7 @@ impl AwsAccount {
             named_roles: BTreeMap::new(),
             role_details: BTreeMap::new(),
             providers: Listing::NotRead,
+            audiences: Optional::default(),
             stacks: BTreeMap::new(),
             eks_clusters: BTreeMap::new(),
         }

@@ -148,6 +148,8 @@ pub struct ServiceAccount {
     /// `Kind/name` of the object that owns it.
     pub owner: Option<String>,
     pub field_managers: Vec<String>,
+    /// Somebody manages it by server-side apply.
+    pub is_applied: bool,
     /// Filled only by a reader that looks for them.
     pub mentions: Box<[Mention]>,
 }
@@ -172,6 +174,7 @@ with_gaps! {
     #[non_exhaustive]
     pub struct Association {
         pub service_account: ServiceAccountName,
+        pub id: String,
         /// Its role, then the target role if it has one. Only a call for each association tells them.
         pub roles: Listing<Vec<RoleArn>>,
     }
@@ -179,7 +182,11 @@ with_gaps! {
 
 impl Association {
     pub fn new(service_account: ServiceAccountName, roles: Listing<Vec<RoleArn>>) -> Self {
-        Self { service_account, roles }
+        Self {
+            service_account,
+            id: String::new(),
+            roles,
+        }
     }
 }
 

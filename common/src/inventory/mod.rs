@@ -18,7 +18,7 @@ pub use self::listing::{Listing, Lookup};
 pub use self::mention::{Mention, Mentioner, SearchedKind};
 pub use self::nodes::{AccessEntry, EksGroup, HealthIssue};
 pub use self::stack::{Phase, Stack, StackStatus};
-pub use self::workload::{Controller, Workload};
+pub use self::workload::{Controller, Rollout, Strategy, Workload};
 // These released types are plain data already.
 pub use crate::aws::eks::EksCluster;
 pub use crate::aws::iam::{Provider, Role};
@@ -26,7 +26,8 @@ pub use crate::aws::stacks::Purpose;
 pub use crate::kubernetes::Collection;
 pub use crate::kubernetes::accounts::{NAMESPACES, SERVICE_ACCOUNTS, SYSTEM_NAMESPACE, WebhookMap};
 pub use crate::kubernetes::workloads::{
-    CONTROLLERS, Container, DAEMON_SETS, DEPLOYMENTS, PODS, REPLICA_SETS, RoleVariable, STATEFUL_SETS, State,
+    CONTROLLERS, CRON_JOBS, Container, DAEMON_SETS, DEPLOYMENTS, JOBS, PODS, REPLICA_SETS, RoleVariable, STATEFUL_SETS,
+    State,
 };
 
 use crate::arn::{Account, RoleArn};
@@ -79,4 +80,4 @@ without_gaps!(
     WebhookMap,
     Workload
 );
-without_gaps!(AccessEntry, EksGroup, RoleDefinition);
+without_gaps!(AccessEntry, EksGroup, RoleDefinition, StackState);

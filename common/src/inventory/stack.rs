@@ -5,7 +5,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::Purpose;
+use super::{Pair, Purpose};
 use crate::arn::RoleArn;
 use crate::service_account::ServiceAccountName;
 
@@ -21,6 +21,7 @@ pub struct Stack {
     pub outputs: BTreeMap<String, String>,
     /// When it was last updated, or else created.
     pub changed: Timestamp,
+    pub tags: Vec<Pair>,
 }
 
 impl Stack {
@@ -43,12 +44,32 @@ impl Stack {
             purpose,
             outputs,
             changed,
+            tags: Vec::new(),
         }
     }
 
     /// The role that an IRSA stack says it made. Outputs outlive the role.
     pub fn role(&self) -> Option<RoleArn> {
         RoleArn::parse(self.outputs.get("Role1")?)
+    }
+
+    /// The ServiceAccount whose Pod Identity role it makes. A stack that was migrated may be for IRSA too.
+    pub fn pod_identity_account(&self) -> Option<ServiceAccountName> {
+        let tag = self
+            .tags
+            .iter()
+            .find(|tag| tag.key == "alpha.eksctl.io/podidentityassociation-name")?;
+        ServiceAccountName::parse(&tag.value)
+    }
+
+    /// The name that eksctl gives the IRSA stack of a ServiceAccount. Two can come to the same, so only tags prove whose it is.
+    pub fn eksctl_name(cluster: &str, ServiceAccountName { namespace, name }: &ServiceAccountName) -> String {
+        format!("eksctl-{cluster}-addon-iamserviceaccount-{namespace}-{name}")
+    }
+
+    /// Whether CloudFormation takes it as a stack's name.
+    pub fn is_valid_name(name: &str) -> bool {
+        name.len() <= 128 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
     }
 
     /// The ServiceAccount that an iamserviceaccount stack is for.
@@ -97,6 +118,11 @@ impl StackStatus {
             other if other.starts_with("UPDATE_") || other.starts_with("IMPORT_") => Phase::Changing,
             _ => Phase::Other,
         }
+    }
+
+    /// Its creation failed, and all that it had made is gone again.
+    pub fn is_rolled_back(&self) -> bool {
+        self.0 == "ROLLBACK_COMPLETE"
     }
 
     pub fn is_in_progress(&self) -> bool {

@@ -1,5 +1,7 @@
 //! Pods and the objects that make them, cut down to what bears on AWS credentials.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
 use super::{Container, Mention, State};
@@ -17,7 +19,21 @@ pub struct Workload {
     pub created: Option<Timestamp>,
     pub containers: Box<[Container]>,
     pub has_pod_identity: bool,
+    /// Of the token in the volume `aws-iam-token`, if it has that volume.
+    pub audience: Option<String>,
+    pub pull_secrets: Box<[String]>,
     pub state: State,
+    /// A pod's readiness and node.
+    pub is_ready: bool,
+    pub node: Option<String>,
+    /// A pod has no token for the API server, though its own spec did not turn that off.
+    pub lacks_api_token: bool,
+    /// Which version of a template a pod or ReplicaSet is from, or which a controller is heading for.
+    pub revision: Option<String>,
+    /// For a Deployment, a StatefulSet or a DaemonSet.
+    pub rollout: Option<Box<Rollout>>,
+    /// A suspended Job or CronJob.
+    pub is_suspended: bool,
     /// Filled only by a reader that looks for them.
     pub mentions: Box<[Mention]>,
 }
@@ -26,13 +42,42 @@ pub struct Workload {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Controller {
+    /// Empty for the core group. Other groups have kinds of the same names as the built-in ones.
+    pub group: String,
     pub kind: String,
     pub name: String,
 }
 
+/// How a controller keeps and replaces its pods.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rollout {
+    pub wanted_pods: usize,
+    pub selector: BTreeMap<String, String>,
+    pub strategy: Strategy,
+    /// A StatefulSet that waits for each pod to be ready before it touches the next.
+    pub is_ordered: bool,
+    /// Its controller has not seen the last change yet.
+    pub is_behind: bool,
+    pub is_past_deadline: bool,
+    /// Why a Deployment's pods cannot be created.
+    pub refusal: Option<String>,
+    pub restarted_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Strategy {
+    #[default]
+    ReplacesAll,
+    OnDelete,
+    Partitioned,
+}
+
 impl Controller {
-    pub fn new(kind: &str, name: &str) -> Self {
+    pub fn new(group: &str, kind: &str, name: &str) -> Self {
         Self {
+            group: group.to_owned(),
             kind: kind.to_owned(),
             name: name.to_owned(),
         }
@@ -50,7 +95,15 @@ impl Workload {
             created: None,
             containers: Box::default(),
             has_pod_identity: false,
+            audience: None,
+            pull_secrets: Box::default(),
             state: State::Active,
+            is_ready: false,
+            node: None,
+            lacks_api_token: false,
+            revision: None,
+            rollout: None,
+            is_suspended: false,
             mentions: Box::default(),
         }
     }
@@ -62,21 +115,5 @@ impl Workload {
     /// `deployment/web`, as kubectl takes it.
     pub fn reference(&self) -> String {
         format!("{}/{}", self.kind.to_ascii_lowercase(), self.name)
-    }
-}
-
-impl From<crate::kubernetes::workloads::Workload> for Workload {
-    fn from(workload: crate::kubernetes::workloads::Workload) -> Self {
-        Self {
-            kind: workload.kind,
-            name: workload.name,
-            service_account: workload.account,
-            controller: workload.owner.map(|(kind, name)| Controller { kind, name }),
-            created: workload.created,
-            containers: workload.containers,
-            has_pod_identity: workload.pod_identity,
-            state: workload.state,
-            mentions: Box::default(),
-        }
     }
 }

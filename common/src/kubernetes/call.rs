@@ -1,5 +1,7 @@
 //! One request to the API server, and what its reply means.
 
+use std::collections::BTreeSet;
+
 use http::Request;
 use http_body_util::BodyExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ListMeta, Status};
@@ -10,6 +12,7 @@ use tokio::sync::Mutex;
 
 use crate::error::root_cause;
 use crate::observed::{Failure, Kind, Read};
+use crate::output::terminal;
 
 pub(super) struct Call<'a> {
     pub action: &'a str,
@@ -62,13 +65,20 @@ impl Call<'_> {
             .await
             .map_err(unreachable)?;
         let (head, mut frames) = response.into_parts();
+        let is_write = self.request.method() != http::Method::GET;
+        if is_write {
+            head.headers
+                .get_all(http::header::WARNING)
+                .iter()
+                .for_each(pass_on_warning);
+        }
         let mut reply = self.buffer.lock().await;
         reply.clear();
         while let Some(frame) = frames.frame().await {
             reply.extend_from_slice(&frame.map_err(unreachable)?.into_data().unwrap_or_default());
         }
         if !head.status.is_success() {
-            return Err(fail(refusal(server, head.status.as_u16(), &reply)));
+            return Err(fail(refusal(server, is_write, head.status.as_u16(), &reply)));
         }
         self.whole(server, &reply).map_err(fail)
     }
@@ -103,7 +113,25 @@ impl Call<'_> {
     }
 }
 
-fn refusal(server: &str, code: u16, reply: &[u8]) -> (Kind, String) {
+/// Each is said once, though a hundred writes may bring it.
+fn pass_on_warning(header: &http::HeaderValue) {
+    static SAID: std::sync::Mutex<BTreeSet<String>> = std::sync::Mutex::new(BTreeSet::new());
+    // The form is `299 - "text"`.
+    let header = String::from_utf8_lossy(header.as_bytes());
+    let quoted = header.splitn(3, ' ').last().unwrap_or_default();
+    let text: String = serde_json::from_str(quoted).unwrap_or_else(|_| quoted.to_owned());
+    if SAID.lock().is_ok_and(|mut said| said.insert(text.clone())) {
+        terminal::warn(&format!("the API server says: {text}"));
+    }
+}
+
+/// A quota, Pod Security and admission policies answer 403 too, but no right would help.
+fn is_by_admission(message: &str) -> bool {
+    let reason = message.split_once(" is forbidden: ").map(|(_, reason)| reason);
+    message.starts_with("admission webhook ") || reason.is_some_and(|reason| !reason.starts_with("User \""))
+}
+
+fn refusal(server: &str, is_write: bool, code: u16, reply: &[u8]) -> (Kind, String) {
     let status: Status = serde_json::from_slice(reply).unwrap_or_default();
     let kind = match code {
         401 => {
@@ -112,6 +140,7 @@ fn refusal(server: &str, code: u16, reply: &[u8]) -> (Kind, String) {
                 format!("{server} does not accept the credentials (Unauthorized)"),
             );
         }
+        403 if is_write && status.message.as_deref().is_some_and(is_by_admission) => Kind::Other,
         403 => Kind::Denied,
         404 if status.reason.as_deref() == Some("NotFound") => Kind::NotFound,
         409 => Kind::Conflict,

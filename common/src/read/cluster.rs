@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1 as core;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::inventory::{
@@ -85,8 +86,31 @@ impl ClusterReader {
         let query = Query::new(kind, namespace, workloads::unfinished(kind));
         self.list(query, move |object, mentions| Workload {
             mentions,
-            ..workloads::workload(kind, object).into()
+            ..super::workload::convert(kind, &object)
         })
+    }
+
+    /// A listing by name takes no right beyond those of a plan.
+    async fn controller(&self, kind: Collection, namespace: &str, name: &str) -> Observed<Value> {
+        let query = Query::new(kind, Some(namespace), Some(&format!("metadata.name={name}")));
+        let is_named = |object: &Value| object["metadata"]["name"] == name;
+        match self
+            .kube
+            .list_pages(query, |object| Ok(Some(object).filter(is_named)))
+            .await
+        {
+            Ok(found) => found.into_iter().next().map_or(Observed::Absent, Observed::Present),
+            Err(failure) => Observed::Unreadable(failure),
+        }
+    }
+
+    /// One object, whole.
+    pub async fn object(&self, kind: Collection, namespace: &str, name: &str) -> Observed<Value> {
+        if kind == SERVICE_ACCOUNTS {
+            self.kube.get(kind, Some(namespace), name).await
+        } else {
+            self.controller(kind, namespace, name).await
+        }
     }
 
     pub fn webhook_map(&self) -> impl Future<Output = Listing<WebhookMap>> + use<> {
@@ -148,6 +172,8 @@ fn namespace(object: core::Namespace) -> (String, Namespace) {
 }
 
 fn service_account(object: core::ServiceAccount, mentions: Box<[Mention]>) -> (ServiceAccountName, ServiceAccount) {
+    let mut managers = object.metadata.managed_fields.iter().flatten();
+    let is_applied = managers.any(|entry| entry.operation.as_deref() == Some("Apply"));
     let (name, released) = crate::kubernetes::accounts::ServiceAccount::from_api(object);
     let service_account = ServiceAccount {
         resource_version: released.resource_version,
@@ -156,6 +182,7 @@ fn service_account(object: core::ServiceAccount, mentions: Box<[Mention]>) -> (S
         annotations: released.annotations,
         owner: released.owner,
         field_managers: released.field_managers,
+        is_applied,
         mentions,
     };
     (name, service_account)

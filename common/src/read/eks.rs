@@ -25,7 +25,10 @@ impl AccountReader {
             let listed = Listing::from(aws.associations(&cluster.region, &cluster.name).await);
             listed.map(|all| {
                 all.into_iter()
-                    .map(|it| Association::new(it.account, Listing::NotRead))
+                    .map(|it| Association {
+                        id: it.id,
+                        ..Association::new(it.account, Listing::NotRead)
+                    })
                     .collect()
             })
         })
@@ -33,15 +36,15 @@ impl AccountReader {
 
     pub async fn associations_with_roles(&self, cluster: &EksName) -> Listing<Vec<Association>> {
         let all = async {
-            let listed = self.0.associations(&cluster.region, &cluster.name).await?;
-            let described = try_join_all(listed.into_iter().map(|it| self.association(cluster, it))).await?;
+            let listed = self.associations(cluster).await.required()?;
+            let described = try_join_all(listed.seen().map(|it| self.association(cluster, it))).await?;
             Ok(described.into_iter().flatten().collect())
         };
         all.await.into()
     }
 
-    /// `None` if it has just been deleted.
-    async fn association(&self, cluster: &EksName, listed: crate::aws::eks::Association) -> Read<Option<Association>> {
+    /// With its roles. `None` if it has just been deleted.
+    pub async fn association(&self, cluster: &EksName, listed: &Association) -> Read<Option<Association>> {
         const ACTION: Action = Action::DescribePodIdentityAssociation;
         let reply = self.0.call_eks(&cluster.region, ACTION, |eks| {
             eks.describe_pod_identity_association()
@@ -55,7 +58,10 @@ impl AccountReader {
         let described = reply.association.ok_or_else(|| ACTION.incomplete())?;
         let arns = [described.role_arn, described.target_role_arn];
         let roles = arns.iter().flatten().filter_map(|arn| RoleArn::parse(arn)).collect();
-        Ok(Some(Association::new(listed.account, Listing::Whole(roles))))
+        Ok(Some(Association {
+            roles: Listing::Whole(roles),
+            ..listed.clone()
+        }))
     }
 
     pub async fn addons(&self, cluster: &EksName) -> Listing<Vec<Addon>> {

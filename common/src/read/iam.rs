@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use aws_sdk_iam::operation::get_open_id_connect_provider::GetOpenIdConnectProviderOutput;
 use futures::FutureExt;
 
 use super::AccountReader;
@@ -59,12 +60,26 @@ impl AccountReader {
     }
 
     pub async fn provider_tags(&self, provider: &Provider) -> Observed<BTreeMap<String, String>> {
+        self.describe_provider(provider).await.map(|reply| tags(reply.tags()))
+    }
+
+    /// The audiences that STS takes in this provider's tokens.
+    pub async fn provider_audiences(&self, provider: &Provider) -> Observed<Vec<String>> {
+        let described = self.describe_provider(provider).await;
+        described.and_then(|reply| {
+            reply
+                .client_id_list
+                .ok_or_else(|| Action::GetOpenIDConnectProvider.incomplete())
+        })
+    }
+
+    async fn describe_provider(&self, provider: &Provider) -> Observed<GetOpenIdConnectProviderOutput> {
         let reply = self.0.call_iam(Action::GetOpenIDConnectProvider, |iam| {
             iam.get_open_id_connect_provider()
                 .open_id_connect_provider_arn(&provider.arn)
                 .send()
         });
-        Observed::from(reply.await).map(|reply| tags(reply.tags()))
+        reply.await.into()
     }
 
     pub async fn instance_profile_role(&self, profile: &str) -> Read<RoleArn> {

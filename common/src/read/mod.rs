@@ -10,6 +10,7 @@ mod nodes;
 mod one_stack;
 mod search;
 mod stacks;
+mod workload;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;

@@ -96,22 +96,27 @@ fn resource(described: &sdk::StackResource) -> Resource {
     }
 }
 
+fn pair(key: Option<&str>, value: Option<&str>) -> Option<Pair> {
+    Some(Pair {
+        key: key?.to_owned(),
+        value: value.unwrap_or_default().to_owned(),
+    })
+}
+
+pub(super) fn tags(stack: &sdk::Stack) -> Vec<Pair> {
+    stack
+        .tags()
+        .iter()
+        .filter_map(|tag| pair(tag.key(), tag.value()))
+        .collect()
+}
+
 fn state(stack: sdk::Stack) -> StackState {
-    let pair = |key: Option<&str>, value: Option<&str>| {
-        Some(Pair {
-            key: key?.to_owned(),
-            value: value.unwrap_or_default().to_owned(),
-        })
-    };
     let parameters = stack.parameters().iter();
     StackState {
         status: StackStatus::new(stack.stack_status().map_or("", |status| status.as_str())),
         is_protected: stack.enable_termination_protection().unwrap_or_default(),
-        tags: stack
-            .tags()
-            .iter()
-            .filter_map(|tag| pair(tag.key(), tag.value()))
-            .collect(),
+        tags: tags(&stack),
         parameters: parameters
             .filter_map(|it| pair(it.parameter_key(), it.parameter_value()))
             .collect(),

@@ -14,6 +14,16 @@ impl AccountReader {
         self.0.list_stacks(region, convert).map(Listing::from)
     }
 
+    /// A stack that is not eksctl's counts as absent.
+    pub async fn stack_named(&self, region: &str, name: &str) -> Observed<Stack> {
+        let described = match self.0.describe_stack(region, name).await.read() {
+            Ok(described) => described,
+            Err(failure) => return Observed::Unreadable(failure),
+        };
+        let stack = described.and_then(|it| Some(convert(crate::aws::stacks::Stack::from_sdk(region, &it)?, &it)));
+        stack.map_or(Observed::Absent, Observed::Present)
+    }
+
     /// The stack of a region that has this role. CloudFormation leaves no mark on the role itself.
     pub async fn stack_of_role(&self, region: &str, role: &str) -> Observed<StackResource> {
         let reply = self
@@ -37,5 +47,8 @@ impl AccountReader {
 
 fn convert(stack: crate::aws::stacks::Stack, described: &sdk::Stack) -> Stack {
     let changed = described.last_updated_time().or(described.creation_time());
-    Stack::new(stack, changed.map(timestamp).unwrap_or_default())
+    Stack {
+        tags: super::one_stack::tags(described),
+        ..Stack::new(stack, changed.map(timestamp).unwrap_or_default())
+    }
 }

@@ -17,6 +17,7 @@ pub struct Command {
     destination: Vec<String>,
     /// Arguments that would pass for flags.
     after_dashes: Vec<String>,
+    input: Option<String>,
     output_file: Option<String>,
 }
 
@@ -27,6 +28,7 @@ impl Command {
             words: vec![program.to_owned()],
             destination: Vec::new(),
             after_dashes: Vec::new(),
+            input: None,
             output_file: None,
         }
     }
@@ -50,6 +52,17 @@ impl Command {
         values
             .into_iter()
             .fold(self, |command, value| command.option(flag, value))
+    }
+
+    pub fn option_json(self, flag: &'static str, value: &serde_json::Value) -> Self {
+        self.option(flag, plain_json(value))
+    }
+
+    pub fn input_json(self, value: &serde_json::Value) -> Self {
+        Self {
+            input: Some(quote(plain_json(value))),
+            ..self
+        }
     }
 
     /// With the value of a shell variable that [`Remedy::capture`](super::Remedy::capture) has set.
@@ -86,6 +99,18 @@ impl Command {
     }
 }
 
+/// The value stays exactly what it is, since all that could act on a terminal is written as an escape.
+fn plain_json(value: &serde_json::Value) -> String {
+    let mut text = String::new();
+    for unit in value.to_string().encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte @ b' '..=b'~') => text.push(byte.into()),
+            _ => text += &format!("\\u{unit:04x}"),
+        }
+    }
+    text
+}
+
 fn looks_like_a_flag(value: &impl Display) -> bool {
     crate::output::text::clean(&value.to_string()).starts_with('-')
 }
@@ -97,6 +122,9 @@ fn option(flag: &str, value: impl Display) -> String {
 
 impl Display for Command {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(input) = &self.input {
+            write!(f, "printf %s {input} | ")?;
+        }
         f.write_str(&[&self.words[..], &self.destination].concat().join(" "))?;
         if !self.after_dashes.is_empty() {
             write!(f, " -- {}", self.after_dashes.join(" "))?;
@@ -185,6 +213,11 @@ impl Destination {
 
     pub fn eksctl(&self, verbs: &'static str) -> Command {
         command("eksctl", verbs, self.account_flags(self.region.as_ref()))
+    }
+
+    /// eksctl refuses a region beside a config file, which has its own.
+    pub fn eksctl_with_file(&self, verbs: &'static str, file: &str) -> Command {
+        command("eksctl", verbs, self.account_flags(None)).option("-f", file)
     }
 
     pub fn kubectl(&self, verbs: &'static str) -> Command {

@@ -106,12 +106,14 @@ impl<Item: Serialize, Extra: Serialize> Report<Item, Extra> {
         let mut warnings = self.warnings.clone();
         if let Some(first) = self.unchecked.first() {
             let actions = some_names(self.unchecked.iter().map(|failure| &failure.action));
-            let what = if self.unchecked.len() == 1 {
-                format!("{actions}: {}", first.message)
+            let reason = if self.unchecked.len() == 1 {
+                format!(" ({})", first.message)
             } else {
-                actions
+                String::new()
             };
-            warnings.push(format!("some checks were skipped, since this identity may not {what}"));
+            warnings.push(format!(
+                "some checks were skipped, for lack of the right to {actions}{reason}"
+            ));
         }
         for warning in &warnings {
             terminal::say("");

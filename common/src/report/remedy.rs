@@ -58,6 +58,13 @@ impl Remedy {
         })
     }
 
+    /// Each runs only if the one before it succeeded. The first does not depend on what came before.
+    pub fn run_all(self, commands: impl IntoIterator<Item = Command>) -> Self {
+        let mut commands = commands.into_iter();
+        let first = commands.next().into_iter().fold(self, Self::run);
+        commands.fold(first, Self::then)
+    }
+
     /// As [`Remedy::then`], keeping the command's output in a shell variable.
     pub fn capture(self, variable: &'static str, command: Command) -> Self {
         self.with(Line::Step {

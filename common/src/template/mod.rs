@@ -11,6 +11,7 @@ use self::resolve::Resolver;
 pub use self::resolve::{Placement, Unresolved};
 use crate::inventory::{Pair, PolicyId, RoleDefinition};
 use crate::issuer::Issuer;
+use crate::trust::TrustPolicy;
 
 pub const ROLE_TYPE: &str = "AWS::IAM::Role";
 pub const INLINE_POLICY_TYPES: [&str; 2] = ["AWS::IAM::Policy", "AWS::IAM::RolePolicy"];
@@ -75,6 +76,20 @@ impl Template {
             .map(PolicyId::Inline)
             .chain(arns.map(PolicyId::Attached))
             .collect()
+    }
+
+    /// `None` if it has none, or its ARN cannot be worked out.
+    pub fn boundary(&self, placement: Placement<'_>) -> Option<String> {
+        self.resolver(placement).text(self.property("PermissionsBoundary")).ok()
+    }
+
+    /// `None` if it cannot be worked out.
+    pub fn trust_policy(&self, placement: Placement<'_>) -> Option<TrustPolicy> {
+        let document = self
+            .resolver(placement)
+            .value(self.property("AssumeRolePolicyDocument"))
+            .ok()?;
+        Some(TrustPolicy::parse(&document.to_string()))
     }
 
     /// The whole role as the template describes it, or the first thing in the way.

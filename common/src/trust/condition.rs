@@ -96,6 +96,12 @@ impl Condition {
         self.operator.is_some_and(|operator| operator.test == test)
     }
 
+    /// Whether a value must pass this test, and not fail it.
+    pub fn requires(&self, test: Test) -> bool {
+        self.operator
+            .is_some_and(|operator| operator.test == test && !operator.negated)
+    }
+
     pub fn has_pattern(&self) -> bool {
         self.uses(Test::Like) && self.values.iter().any(|value| value.contains(['*', '?']))
     }

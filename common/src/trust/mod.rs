@@ -2,6 +2,7 @@
 
 mod condition;
 mod explain;
+mod fix;
 mod meaning;
 mod parse;
 mod pod_identity;
@@ -183,6 +184,34 @@ impl TrustPolicy {
             .allowing()
             .flat_map(|statement| statement.issuers().map(move |issuer| (statement, issuer)));
         pairs.map(|(statement, issuer)| self.grant(statement, issuer)).collect()
+    }
+
+    /// Whether it admits some of this issuer's ServiceAccounts by a pattern.
+    pub fn has_pattern_on(&self, issuer: &Issuer) -> bool {
+        let is_pattern = |it: &Condition| it.limits_subject(issuer) && it.has_pattern();
+        let mut of_issuer = self
+            .allowing()
+            .filter(|statement| statement.issuers().any(|it| it == issuer));
+        of_issuer.any(|statement| statement.conditions.iter().any(is_pattern))
+    }
+
+    /// Whether a subject in it has this ServiceAccount's namespace or its name, on any issuer.
+    pub fn names_part_of(&self, service_account: &ServiceAccountName) -> bool {
+        let values = self
+            .allowing()
+            .flat_map(|statement| &statement.conditions)
+            .flat_map(|it| &it.values);
+        let mut subjects = values.filter_map(|value| value.strip_prefix(SUBJECT_PREFIX)?.split_once(':'));
+        subjects.any(|(namespace, name)| namespace == service_account.namespace || name == service_account.name)
+    }
+
+    /// A principal that was deleted reads back as its unique ID, and IAM refuses a policy that has one.
+    pub fn deleted_principal(&self) -> Option<&str> {
+        let is_unique_id = |name: &&str| name.starts_with("AROA") || name.starts_with("AIDA");
+        self.statements
+            .iter()
+            .flat_map(Statement::other_principals)
+            .find(is_unique_id)
     }
 
     /// The allowed principals that are not OIDC providers.

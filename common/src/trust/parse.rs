@@ -97,7 +97,7 @@ fn conditions(block: &Value, variables: bool) -> Option<Vec<Condition>> {
 }
 
 /// Every list may be a bare value.
-fn list(value: &Value) -> &[Value] {
+pub(super) fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 

@@ -4,7 +4,7 @@ use super::condition::Condition;
 use super::{Answer, Principal, Statement, TrustPolicy};
 use crate::service_account::ServiceAccountName;
 
-const SERVICE: &str = "pods.eks.amazonaws.com";
+pub(super) const SERVICE: &str = "pods.eks.amazonaws.com";
 
 /// What EKS tells STS about the pod.
 pub(crate) struct Session<'a> {
@@ -23,7 +23,7 @@ impl TrustPolicy {
 }
 
 impl Statement {
-    fn matches_session(&self, action: &str, session: &Session<'_>) -> Answer {
+    pub(super) fn matches_session(&self, action: &str, session: &Session<'_>) -> Answer {
         let is_addressed = self.principals.iter().any(|principal| match principal {
             Principal::Anyone => true,
             Principal::Other(name) => name == SERVICE,
@@ -38,15 +38,21 @@ impl Statement {
 }
 
 impl Session<'_> {
-    fn meets(&self, condition: &Condition) -> Answer {
-        let actual = match condition.key.as_str() {
+    pub(super) fn meets(&self, condition: &Condition) -> Answer {
+        self.value_of(&condition.key)
+            .map_or(Answer::CannotTell, |actual| condition.holds_for(Some(actual)))
+    }
+
+    /// `key` is in lower case.
+    pub(super) fn value_of(&self, key: &str) -> Option<&str> {
+        let value = match key {
             "aws:requesttag/kubernetes-namespace" => &self.service_account.namespace,
             "aws:requesttag/kubernetes-service-account" => &self.service_account.name,
             "aws:requesttag/eks-cluster-name" => self.cluster,
             "aws:requesttag/eks-cluster-arn" | "aws:sourcearn" => self.cluster_arn,
             "aws:sourceaccount" => self.account,
-            _ => return Answer::CannotTell,
+            _ => return None,
         };
-        condition.holds_for(Some(actual))
+        Some(value)
     }
 }

@@ -12,15 +12,15 @@ use serde_json::{Value, json};
 
 const OTHER_ACCOUNT: &str = "222222222222";
 
-fn web() -> ServiceAccountName {
+pub fn web() -> ServiceAccountName {
     ServiceAccountName::parse("app/web").unwrap()
 }
 
 /// An account with a provider for the cluster, and this one role.
-fn account(arn: &str, statement: Value) -> AwsAccount {
+fn account(arn: &str, statements: &[Value]) -> AwsAccount {
     let arn = RoleArn::parse(arn).unwrap();
     let mut account = AwsAccount::new(arn.account());
-    let trust = TrustPolicy::parse(&policy(&[statement]).to_string());
+    let trust = TrustPolicy::parse(&policy(statements).to_string());
     account.roles = Listing::Whole(
         [(
             arn.key(),
@@ -40,7 +40,7 @@ fn account(arn: &str, statement: Value) -> AwsAccount {
     account
 }
 
-fn inventory(annotation: &str, statement: Value) -> Inventory {
+pub fn inventory(annotation: &str, statements: &[Value]) -> Inventory {
     let eks = Some(EksName::new("prod", REGION));
     let mut cluster = Cluster::new(ClusterIdentity::new("prod", "prod", Issuer::parse(PROD), eks));
     let mut service_account = ServiceAccount::default();
@@ -48,7 +48,7 @@ fn inventory(annotation: &str, statement: Value) -> Inventory {
         .annotations
         .insert(ROLE_ANNOTATION.to_owned(), annotation.to_owned());
     cluster.service_accounts = Listing::Whole([(web(), service_account)].into());
-    Inventory::new(account(&role_arn("web"), statement), vec![cluster])
+    Inventory::new(account(&role_arn("web"), statements), vec![cluster])
 }
 
 fn follow(inventory: &Inventory) -> Chain {
@@ -61,18 +61,18 @@ fn in_other_account(statement: &Value) -> Value {
 
 #[test]
 fn the_first_broken_link_is_the_fault() {
-    let healthy = inventory(&role_arn("web"), trusts("app/web", PROD));
+    let healthy = inventory(&role_arn("web"), &[trusts("app/web", PROD)]);
     assert!(follow(&healthy).role_works());
     assert_eq!(
-        follow(&inventory("", trusts("app/web", PROD))).binding,
+        follow(&inventory("", &[trusts("app/web", PROD)])).binding,
         Link::Broken(Fault::NoRole)
     );
     assert_eq!(
-        follow(&inventory("gone", trusts("app/web", PROD))).role_fault(),
+        follow(&inventory("gone", &[trusts("app/web", PROD)])).role_fault(),
         Some(&Fault::RoleMissing)
     );
 
-    let mut both = inventory(&role_arn("web"), trusts("app/api", PROD));
+    let mut both = inventory(&role_arn("web"), &[trusts("app/api", PROD)]);
     both.home.providers = Listing::Whole(Vec::new());
     let chain = follow(&both);
     assert!(matches!(chain.role_fault(), Some(Fault::ProviderMissing(_))));
@@ -85,7 +85,7 @@ fn the_first_broken_link_is_the_fault() {
 #[test]
 fn a_failed_read_is_a_gap_and_no_fault() {
     let denied = Failure::new("x", Kind::Denied, "no");
-    let mut inventory = inventory(&role_arn("web"), trusts("app/web", PROD));
+    let mut inventory = inventory(&role_arn("web"), &[trusts("app/web", PROD)]);
     inventory.home.providers = Listing::Unreadable(denied.clone());
     let chain = follow(&inventory);
     assert_eq!(
@@ -104,14 +104,14 @@ fn the_provider_must_be_in_the_roles_own_account() {
         account: OTHER_ACCOUNT.to_owned(),
     };
     assert_eq!(
-        follow(&inventory(&role_arn("web"), copied.clone())).role_fault(),
+        follow(&inventory(&role_arn("web"), std::slice::from_ref(&copied))).role_fault(),
         Some(&Fault::Untrusted(refusal))
     );
 
     let far_role = role_arn("web").replace(ACCOUNT, OTHER_ACCOUNT);
-    let mut inventory = inventory(&far_role, Value::Null);
+    let mut inventory = inventory(&far_role, &[Value::Null]);
     assert_eq!(follow(&inventory).role, Link::Unknown);
-    inventory.other_accounts.push(account(&far_role, copied));
+    inventory.other_accounts.push(account(&far_role, &[copied]));
     assert!(follow(&inventory).role_works());
 }
 
@@ -137,7 +137,7 @@ fn an_association_wins_and_needs_both_actions() {
     ] {
         let principal = json!({"Service": "pods.eks.amazonaws.com"});
         let statement = json!({"Effect": "Allow", "Principal": principal, "Action": actions, "Condition": condition});
-        let mut inventory = inventory(&role_arn("other"), statement);
+        let mut inventory = inventory(&role_arn("other"), &[statement]);
         let roles = Listing::Whole(RoleArn::parse(&role_arn("web")).into_iter().collect());
         inventory.clusters[0].associations = Listing::Whole(vec![Association::new(web(), roles)]);
         let chain = follow(&inventory);

@@ -2,6 +2,7 @@
 
 mod chain;
 mod config;
+mod fixed_policy;
 mod parsers;
 mod placement;
 mod template;

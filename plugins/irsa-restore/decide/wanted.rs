@@ -3,10 +3,13 @@
 use std::collections::BTreeMap;
 
 use common::arn::RoleArn;
+use common::input::cluster_config::DeclaredAccount;
 use common::inventory::{Phase, Purpose, Stack, StackStatus};
-use common::service_account::ServiceAccountName;
+use common::service_account::{ROLE_ANNOTATION, ServiceAccountName};
 
-use super::{Metadata, Observation, Request};
+use super::{MANAGED_BY, Metadata, Observation, Request};
+
+type ByName = BTreeMap<ServiceAccountName, Wanted>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Wanted {
@@ -18,6 +21,8 @@ pub struct Wanted {
     pub roles: Vec<Candidate>,
     /// A stack of its own that yields no role.
     pub dead_stack: Option<Stack>,
+    /// It has a stack for Pod Identity, and none for IRSA.
+    pub is_for_pod_identity: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,71 +35,33 @@ pub enum Source {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Candidate {
     pub arn: RoleArn,
-    pub stack: Option<String>,
+    pub stack: Option<Stack>,
+}
+
+impl Candidate {
     /// The stack's status, if that leaves its output in doubt until IAM confirms the role.
-    pub doubtful: Option<StackStatus>,
+    pub(super) fn doubt(&self) -> Option<&StackStatus> {
+        Some(&self.stack.as_ref()?.status).filter(|status| status.phase() != Phase::Complete)
+    }
 }
 
 /// In order of namespace and name, narrowed as asked.
 pub fn wanted(request: &Request, observation: &Observation) -> Vec<Wanted> {
-    let mut stacked = BTreeMap::new();
-    for stack in observation
-        .inventory
-        .home
-        .stacks_seen()
-        .filter(|stack| observation.cluster.identity.has_stack(stack))
-    {
-        if let Purpose::ServiceAccount(tag) = &stack.purpose {
-            let (namespace, name) = tag.split_once('/').unwrap_or(("", tag));
-            let name = ServiceAccountName {
-                namespace: namespace.to_owned(),
-                name: name.to_owned(),
-            };
-            stacked
-                .entry(name.clone())
-                .or_insert_with(|| Wanted::new(name, Source::Stack))
-                .add(stack);
-        }
-    }
+    let mut stacked = from_stacks(observation);
     let mut trusted = if request.from_trust_policies {
         from_trust_policies(observation)
     } else {
-        BTreeMap::new()
+        ByName::new()
     };
-    trusted.retain(|name, _| !stacked.contains_key(name));
+    trusted.retain(|name, _| stacked.get(name).is_none_or(|it| it.is_for_pod_identity));
+    stacked.retain(|name, _| !trusted.contains_key(name));
     let mut all = match &request.declared {
         None => stacked,
-        Some(declared) => {
-            let entries = declared.iter().map(|entry| {
-                let mut wanted = Wanted::new(entry.name.clone(), Source::File);
-                if let Some(arn) = entry.attach_role.clone() {
-                    wanted.roles.push(Candidate {
-                        arn,
-                        stack: None,
-                        doubtful: None,
-                    });
-                } else if let Some(stacked) = stacked.remove(&entry.name) {
-                    wanted = Wanted {
-                        source: Source::File,
-                        ..stacked
-                    };
-                } else if let Some(trusted) = trusted.remove(&entry.name) {
-                    wanted = trusted;
-                }
-                let metadata = Metadata {
-                    labels: entry.labels.clone(),
-                    annotations: entry.annotations.clone(),
-                };
-                (
-                    entry.name.clone(),
-                    Wanted {
-                        metadata,
-                        role_only: entry.role_only,
-                        ..wanted
-                    },
-                )
-            });
-            entries.collect()
+        Some(entries) => {
+            let declared = entries
+                .iter()
+                .map(|entry| from_entry(entry, &mut stacked, &mut trusted));
+            declared.map(|wanted| (wanted.name.clone(), wanted)).collect()
         }
     };
     for (name, wanted) in trusted {
@@ -105,49 +72,66 @@ pub fn wanted(request: &Request, observation: &Observation) -> Vec<Wanted> {
         .collect()
 }
 
-impl Request {
-    pub fn may_create_namespace(&self, account: &ServiceAccountName) -> bool {
-        self.create_namespace || self.declared.iter().flatten().any(|entry| entry.name == *account)
+fn from_stacks(observation: &Observation) -> ByName {
+    let (mut irsa, mut pod_identity) = (ByName::new(), ByName::new());
+    for stack in observation.inventory.home.stacks_seen() {
+        if !observation.cluster.identity.has_stack(stack) {
+            continue;
+        }
+        let (found, name) = if let Purpose::ServiceAccount(tag) = &stack.purpose {
+            // A tag that is no `namespace/name` is reported, not dropped.
+            let (namespace, name) = tag.split_once('/').unwrap_or(("", tag));
+            (
+                &mut irsa,
+                ServiceAccountName {
+                    namespace: namespace.to_owned(),
+                    name: name.to_owned(),
+                },
+            )
+        } else if let Some(name) = stack.pod_identity_account() {
+            (&mut pod_identity, name)
+        } else {
+            continue;
+        };
+        found
+            .entry(name.clone())
+            .or_insert_with(|| Wanted::new(name, Source::Stack))
+            .add(stack);
     }
+    for (name, wanted) in pod_identity {
+        irsa.entry(name).or_insert(Wanted {
+            is_for_pod_identity: true,
+            ..wanted
+        });
+    }
+    irsa
+}
 
-    fn covers(&self, account: &ServiceAccountName) -> bool {
-        self.namespace
-            .as_ref()
-            .is_none_or(|namespace| *namespace == account.namespace)
-            && self.name.as_ref().is_none_or(|name| *name == account.name)
-            && self.filter.admits(&account.to_string())
+fn from_entry(entry: &DeclaredAccount, stacked: &mut ByName, trusted: &mut ByName) -> Wanted {
+    let mut wanted = Wanted::new(entry.name.clone(), Source::File);
+    if let Some(arn) = entry.attach_role.clone() {
+        wanted.roles.push(Candidate { arn, stack: None });
+    } else if let Some(stacked) = stacked.remove(&entry.name) {
+        wanted = Wanted {
+            source: Source::File,
+            ..stacked
+        };
+    } else if let Some(trusted) = trusted.remove(&entry.name) {
+        wanted = trusted;
+    }
+    let metadata = Metadata {
+        labels: entry.labels.clone(),
+        annotations: entry.annotations.clone(),
+    };
+    Wanted {
+        metadata,
+        role_only: entry.role_only,
+        ..wanted
     }
 }
 
-impl Wanted {
-    fn new(name: ServiceAccountName, source: Source) -> Self {
-        Self {
-            name,
-            source,
-            metadata: Metadata::default(),
-            role_only: false,
-            roles: Vec::new(),
-            dead_stack: None,
-        }
-    }
-
-    fn add(&mut self, stack: &Stack) {
-        let settled = stack.status.phase() == Phase::Complete;
-        let in_service = settled || stack.status.phase() == Phase::Changing;
-        match stack.role().filter(|_| in_service) {
-            Some(arn) if self.roles.iter().any(|known| known.arn.same_role(&arn)) => {}
-            Some(arn) => self.roles.push(Candidate {
-                arn,
-                stack: Some(stack.name.clone()),
-                doubtful: (!settled).then(|| stack.status.clone()),
-            }),
-            None => self.dead_stack = Some(stack.clone()),
-        }
-    }
-}
-
-fn from_trust_policies(observation: &Observation) -> BTreeMap<ServiceAccountName, Wanted> {
-    let mut found = BTreeMap::new();
+fn from_trust_policies(observation: &Observation) -> ByName {
+    let mut found = ByName::new();
     for (_, role) in observation.inventory.home.roles.seen() {
         let grants = role.trust.grants().into_iter();
         let ours = grants.filter(|grant| observation.cluster.identity.has_issuer(&grant.issuer));
@@ -159,13 +143,51 @@ fn from_trust_policies(observation: &Observation) -> BTreeMap<ServiceAccountName
                 wanted.roles.push(Candidate {
                     arn: role.arn.clone(),
                     stack: None,
-                    doubtful: None,
                 });
             }
         }
     }
+    for wanted in found.values_mut() {
+        wanted.roles.sort_by(|a, b| a.arn.cmp(&b.arn));
+    }
     found
-        .values_mut()
-        .for_each(|wanted| wanted.roles.sort_by(|a, b| a.arn.cmp(&b.arn)));
-    found
+}
+
+impl Wanted {
+    fn new(name: ServiceAccountName, source: Source) -> Self {
+        Self {
+            name,
+            source,
+            metadata: Metadata::default(),
+            role_only: false,
+            roles: Vec::new(),
+            dead_stack: None,
+            is_for_pod_identity: false,
+        }
+    }
+
+    fn add(&mut self, stack: &Stack) {
+        let is_in_service = matches!(stack.status.phase(), Phase::Complete | Phase::Changing);
+        match stack.role().filter(|_| is_in_service) {
+            Some(arn) if self.roles.iter().any(|known| known.arn.same_role(&arn)) => {}
+            Some(arn) => self.roles.push(Candidate {
+                arn,
+                stack: Some(stack.clone()),
+            }),
+            None => self.dead_stack = Some(stack.clone()),
+        }
+    }
+
+    /// Without `managed-by`: setting that label on an existing object would take it over.
+    pub fn metadata_with(&self, role: Option<&RoleArn>) -> Metadata {
+        let mut metadata = self.metadata.clone();
+        metadata.labels.remove(MANAGED_BY);
+        match role {
+            Some(role) => metadata
+                .annotations
+                .insert(ROLE_ANNOTATION.to_owned(), role.to_string()),
+            None => metadata.annotations.remove(ROLE_ANNOTATION),
+        };
+        metadata
+    }
 }

@@ -29,7 +29,7 @@ fn no_such_name(request: &Request) -> Error {
         "this cluster's stacks name"
     };
     let error =
-        Error::new(format!("{source} no ServiceAccount {name}{place}")).hint("run without --name to see them all");
+        Error::new(format!("{source} no ServiceAccount {name}{place}")).hint("run without a name to see them all");
     if request.from_trust_policies {
         error
     } else {

@@ -1,18 +1,23 @@
-//! The items in each output format, and the summary.
+//! The items in each output format.
 
+mod cures;
+mod drift;
 mod errors;
+mod manifest;
 mod notes;
 mod problems;
+mod restarts;
+mod summary;
 
 use common::arn::RoleArn;
 use common::connect::Connection;
 use common::error::Result;
-use common::report::{self, Remedy, Report, Table, code, tally};
+use common::report::{self, Command, Note, Remedy, Report, Table, code, remedies, some_names};
 use serde::Serialize;
-use serde_json::json;
 
+use self::drift::DriftRow;
 use crate::args::Format;
-use crate::decide::{Item, Plan, Status, Write, Written};
+use crate::decide::{Item, Plan, Rolled, Source, Status, Write, Written};
 use crate::settings::Settings;
 
 /// All that the wording needs besides the plan.
@@ -27,12 +32,16 @@ struct Row<'a> {
     namespace: &'a str,
     name: &'a str,
     role_arn: Option<&'a RoleArn>,
+    current_role_arn: Option<&'a str>,
     stack: Option<&'a str>,
     status: Status,
     reason: Option<&'a str>,
     result: Option<RowResult>,
     restart: Vec<&'a str>,
     restarted: Vec<&'a str>,
+    waiting: Vec<&'a str>,
+    role_drift: Vec<DriftRow<'a>>,
+    image_pull_secrets: &'a [String],
     message: Option<String>,
     remedy: Remedy,
     #[serde(skip)]
@@ -49,21 +58,36 @@ enum RowResult {
 
 pub fn report(settings: &Settings, connection: &Connection, plan: &Plan) -> Result<()> {
     let wording = Wording { settings, connection };
-    let mut report = Report::new(plan.items.iter().map(|item| wording.row(item)).collect(), ());
+    let items: Vec<_> = plan.items.iter().collect();
+    let mut report = Report::new(items.iter().map(|item| wording.row(item)).collect(), ());
     report.table = wording.table(&report.items);
-    report.names = plan.items.iter().map(|item| item.wanted.name.to_string()).collect();
-    report.notes = wording.notes(&plan.items.iter().collect::<Vec<_>>());
-    report.summary = wording.summary(&report.items);
+    report.names = items.iter().map(|item| item.wanted.name.to_string()).collect();
+    report.notes = wording.about_problems(&items);
+    report.notes.extend(wording.other_notes(&items));
+    report.warnings = notes::warnings(&items);
+    report.summary = wording.summary(plan, &report.items);
     report.gaps = plan.gaps.clone();
+    report.unchecked = plan.unchecked.clone();
     let format = match settings.format {
         Format::Table => report::Format::Table,
         Format::Wide => report::Format::Wide,
         Format::Json => report::Format::Json,
         Format::Yaml => report::Format::Yaml,
         Format::Name => report::Format::Name,
-        Format::Manifest => return report.print_with_notes(&manifests(&plan.items)?),
+        Format::Manifest => return report.print_with_notes(&manifest::documents(&settings.request, &plan.items)?),
     };
     report.print(format, settings.headers)
+}
+
+fn names(items: &[&Item]) -> String {
+    some_names(items.iter().map(|item| &item.wanted.name))
+}
+
+fn pull_secrets(item: &Item) -> &[String] {
+    match &item.judgement.write {
+        Some(Write::Create { pull_secrets, .. }) => pull_secrets,
+        _ => &[],
+    }
 }
 
 impl Wording<'_> {
@@ -72,52 +96,62 @@ impl Wording<'_> {
             wanted,
             judgement,
             restart,
-            written,
+            ..
         } = item;
-        let restarted = restart.iter().filter(|it| it.rolled == Some(Ok(())));
+        let restarted = restart
+            .iter()
+            .filter(|it| matches!(it.rolled, Some(Rolled::Done { .. })));
+        let problem = problems::problem(item).map(|problem| problem.in_full);
+        let sentences: Vec<_> = problem
+            .into_iter()
+            .chain(notes::untrusted_association(item))
+            .chain(drift::sentences(item))
+            .chain(restarts::setbacks(item))
+            .collect();
+        // The remedy holds all that the notes would say about this item alone.
+        let add_note = |remedy: Remedy, note: Note| {
+            note.details
+                .iter()
+                .fold(remedy.comment(note.message), Remedy::comment)
+                .and(note.remedy)
+        };
         Row {
             namespace: &wanted.name.namespace,
             name: &wanted.name.name,
             role_arn: judgement.role.as_ref(),
-            stack: judgement.stack.as_deref(),
+            current_role_arn: judgement.current_role.as_deref(),
+            stack: judgement.stack.as_ref().map(|stack| stack.name.as_str()),
             status: judgement.status,
             reason: judgement.reason.as_ref().map(|reason| reason.code()),
-            result: match written {
+            result: match item.written {
                 Written::Done => Some(RowResult::Applied),
                 Written::Failed(_) => Some(RowResult::Failed),
                 Written::No => judgement.write.as_ref().map(|_| RowResult::Planned),
             },
             restart: restart.iter().map(|it| it.reference.as_str()).collect(),
             restarted: restarted.map(|it| it.reference.as_str()).collect(),
-            message: problems::problem(item).map(|problem| problem.in_full),
-            remedy: self.remedy(item),
+            waiting: item.waiting.iter().map(|it| it.reference.as_str()).collect(),
+            role_drift: item.drift.lacks.iter().map(DriftRow::from).collect(),
+            image_pull_secrets: pull_secrets(item),
+            message: (!sentences.is_empty()).then(|| sentences.join(" ")),
+            remedy: self.other_notes(&[item]).into_iter().fold(self.cure(&[item]), add_note),
             item,
         }
     }
 
     /// The plain table leaves out what is healthy, unless it was asked for by name.
     fn table(&self, rows: &[Row<'_>]) -> Table {
-        let request = &self.settings.request;
         let is_wide = self.settings.format == Format::Wide;
-        let shows_all = is_wide || request.name.is_some() || request.filter.has_include();
-        let mut table = Table::new(if is_wide {
-            &[
-                "NAMESPACE",
-                "NAME",
-                "STATUS",
-                "ACTION",
-                "REASON",
-                "ROLE",
-                "STACK",
-                "RESTART",
-            ]
+        let shows_all = is_wide || self.settings.request.has_selection();
+        let is_notable = |row: &&Row<'_>| row.status != Status::Ok || !row.restart.is_empty() || row.message.is_some();
+        let mut header = vec!["NAMESPACE", "NAME", "STATUS", "ACTION"];
+        if is_wide {
+            header.extend(["REASON", "ROLE", "STACK", "RESTART"]);
         } else {
-            &["NAMESPACE", "NAME", "STATUS", "ACTION", "ROLE", "REASON"]
-        });
-        for row in rows
-            .iter()
-            .filter(|row| shows_all || row.status != Status::Ok || !row.restart.is_empty())
-        {
+            header.extend(["ROLE", "REASON"]);
+        }
+        let mut table = Table::new(&header);
+        for row in rows.iter().filter(|row| shows_all || is_notable(row)) {
             let mut cells = vec![
                 row.namespace.to_owned(),
                 row.name.to_owned(),
@@ -139,53 +173,33 @@ impl Wording<'_> {
         table
     }
 
-    fn summary(&self, rows: &[Row<'_>]) -> String {
-        let with_result = |result| rows.iter().filter(|row| row.result == Some(result)).count();
-        let left = |status| {
-            rows.iter()
-                .filter(|row| row.result.is_none() && row.status == status)
-                .count()
-        };
-        let restarted: usize = rows.iter().map(|row| row.restarted.len()).sum();
-        let waiting = rows.iter().map(|row| row.restart.len()).sum::<usize>() - restarted;
-        let counts = tally(&[
-            (with_result(RowResult::Planned), "to repair"),
-            (with_result(RowResult::Applied), "repaired"),
-            (with_result(RowResult::Failed), "failed"),
-            (left(Status::Conflict), "in conflict"),
-            (left(Status::Blocked), "blocked"),
-            (left(Status::Skipped), "skipped"),
-            (left(Status::Ok), "ok"),
-            (
-                restarted,
-                if restarted == 1 {
-                    "workload restarted"
-                } else {
-                    "workloads restarted"
-                },
-            ),
-            (
-                waiting,
-                if waiting == 1 {
-                    "workload needs a restart"
-                } else {
-                    "workloads need a restart"
-                },
-            ),
-        ]);
-        let is_from_stacks_alone = self.settings.file_name.is_none() && !self.settings.request.from_trust_policies;
-        match counts {
-            Some(counts) if with_result(RowResult::Planned) > 0 => {
-                format!("{counts} Nothing was changed; add --approve to repair.")
-            }
-            Some(counts) => counts,
-            None if is_from_stacks_alone => "No ServiceAccount with a role is in this selection. \
-                                             For roles that eksctl did not make, add --from-trust-policies."
-                .to_owned(),
-            None => "No ServiceAccount with a role is in this selection.".to_owned(),
+    /// This command, narrowed to the items. `None` if the file came through a pipe, which cannot be read again.
+    fn again(&self, items: &[&Item]) -> Option<Command> {
+        let file = self.reusable_file().ok()?;
+        let request = &self.settings.request;
+        let has = |is_so: fn(&Item) -> bool| items.iter().any(|item| is_so(item));
+        let restore = self.connection.destination.plugin("irsa restore").options("-f", file);
+        let names: Vec<_> = items.iter().map(|item| &item.wanted.name).collect();
+        let overrides = request.override_existing && has(|it| it.judgement.status == Status::Conflict);
+        let restore = remedies::only(restore, &names)
+            .flag_if(
+                has(|it| it.wanted.source == Source::TrustPolicy),
+                "--from-trust-policies",
+            )
+            .flag_if(overrides, "--override-existing-serviceaccounts")
+            .flag_if(!self.settings.role_checks, "--skip-role-checks");
+        Some(restore)
+    }
+
+    fn reusable_file(&self) -> std::result::Result<Option<&str>, Piped> {
+        match self.settings.file_name.as_deref() {
+            Some(name) if name == "-" || name.starts_with("/dev/") => Err(Piped),
+            file => Ok(file),
         }
     }
 }
+
+struct Piped;
 
 fn action(item: &Item) -> String {
     let (planned, done) = match (&item.judgement.write, item.judgement.status) {
@@ -201,26 +215,4 @@ fn action(item: &Item) -> String {
         Written::Failed(_) => "failed",
     };
     action.to_owned()
-}
-
-fn manifests(items: &[Item]) -> Result<String> {
-    let mut documents = Vec::new();
-    for item in items
-        .iter()
-        .filter(|item| !matches!(item.judgement.status, Status::Blocked | Status::Skipped))
-    {
-        let (wanted, Some(role)) = (&item.wanted, &item.judgement.role) else {
-            continue;
-        };
-        let mut metadata = json!({"name": wanted.name.name, "namespace": wanted.name.namespace});
-        let keys = wanted.metadata_with(role);
-        if !keys.labels.is_empty() {
-            metadata["labels"] = json!(keys.labels);
-        }
-        metadata["annotations"] = json!(keys.annotations);
-        documents.push(report::yaml(
-            &json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}),
-        )?);
-    }
-    Ok(documents.join("---\n"))
 }

@@ -1,137 +1,134 @@
-//! A paragraph for each cause, with one remedy for all the items that share it.
+//! What else is worth knowing about a repair: a paragraph for each cause.
 
 use std::collections::BTreeSet;
 
 use common::report::{Note, Remedy, by_cause, some_names};
 use common::service_account::ROLE_ANNOTATION;
 
-use super::Wording;
-use super::problems::problem;
-use crate::decide::restart::{NotRolled, Restart};
-use crate::decide::{Item, Owner, Source, Status, Written};
-
-fn names(items: &[&Item]) -> String {
-    some_names(items.iter().map(|item| &item.wanted.name))
-}
+use super::{Wording, names, pull_secrets};
+use crate::decide::{Item, Owner, Rolled, Source, Status, Trial, Write, Written};
 
 impl Wording<'_> {
-    pub(super) fn notes(&self, items: &[&Item]) -> Vec<Note> {
-        let mut notes = self.about_problems(items);
+    /// All but the items' own problems.
+    pub(super) fn other_notes(&self, items: &[&Item]) -> Vec<Note> {
+        let mut notes: Vec<_> = items.iter().filter_map(|item| self.about_drift(item)).collect();
+        notes.extend(items.iter().filter_map(|item| self.about_association(item)));
+        notes.extend(about_patterns(items));
         notes.extend(about_namespaces(items));
+        notes.extend(about_creations(items));
         notes.extend(about_owners(items));
-        notes.extend(self.about_restarts(items));
-        notes.extend(about_stacks_alone(items));
+        notes.extend(self.about_workloads(items));
         notes
     }
 
-    /// All that the notes would say about this item alone, but for its `message`.
-    pub(super) fn remedy(&self, item: &Item) -> Remedy {
-        let others = self
-            .notes(&[item])
-            .into_iter()
-            .skip(usize::from(problem(item).is_some()));
-        others.fold(self.cure(&[item]), |remedy, note| {
-            remedy.comment(note.message).and(note.remedy)
+    fn about_association(&self, item: &Item) -> Option<Note> {
+        let note = Note::new(format!("{}: {}", item.wanted.name, untrusted_association(item)?));
+        Some(if item.judgement.status == Status::Blocked {
+            note
+        } else {
+            note.remedy(self.for_trust(item))
         })
     }
+}
 
-    fn about_problems(&self, items: &[&Item]) -> Vec<Note> {
-        let problems = items.iter().filter_map(|item| Some((problem(item)?, *item)));
-        let groups = by_cause(problems.map(|(problem, item)| (problem.in_general, (item, problem.in_full))));
-        let mut notes = Vec::new();
-        for (in_general, group) in groups {
-            let items: Vec<_> = group.iter().map(|(item, _)| *item).collect();
-            let note = match &group[..] {
-                [(_, first), rest @ ..] if rest.iter().all(|(_, in_full)| in_full == first) => {
-                    Note::new(format!("{}: {first}", names(&items)))
-                }
-                _ => Note::new(format!("{}: {in_general}", names(&items))).examples(
-                    group
-                        .iter()
-                        .map(|(item, in_full)| format!("{}: {in_full}", item.wanted.name)),
-                ),
+pub(super) fn untrusted_association(item: &Item) -> Option<String> {
+    let sentence =
+        "Its association names a role that does not trust pods.eks.amazonaws.com, so new pods get no credentials.";
+    item.judgement.is_association_untrusted.then(|| sentence.to_owned())
+}
+
+pub(super) fn warnings(items: &[&Item]) -> Vec<String> {
+    let conflict = "The next helm upgrade, or other server-side apply, may need --force-conflicts";
+    let mut warnings = Vec::new();
+    let mut without_role = Vec::new();
+    for item in items {
+        let name = &item.wanted.name;
+        let kept = item.kept_fields.iter();
+        warnings.extend(
+            kept.map(|failure| {
+                format!("{name} is repaired, but its fields were not handed back: {failure}. {conflict}")
+            }),
+        );
+        for restart in &item.restart {
+            let Some(Rolled::Done { trial, kept_fields }) = &restart.rolled else {
+                continue;
             };
-            notes.push(note.remedy(self.cure(&items)));
-        }
-        notes
-    }
-
-    fn about_restarts(&self, items: &[&Item]) -> Vec<Note> {
-        let restarts = items
-            .iter()
-            .flat_map(|item| item.restart.iter().map(move |restart| (*item, restart)));
-        let groups = by_cause(restarts.map(|(item, restart)| {
-            (
-                (restart.rolled.clone(), restart.roll.err(), item.has_its_role()),
-                (item, restart),
-            )
-        }));
-        groups
-            .into_iter()
-            .map(|(_, group)| self.about_restart(&group))
-            .collect()
-    }
-
-    fn about_restart(&self, group: &[(&Item, &Restart)]) -> Note {
-        let (item, restart) = group[0];
-        let workloads = some_names(
-            group
-                .iter()
-                .map(|(item, it)| format!("{} in {}", it.reference, item.wanted.name.namespace)),
-        );
-        let needs = Note::new(format!("{workloads}: a restart is needed to get credentials."));
-        let say = |prose: &str| Remedy::new().comment(prose);
-        let by_namespace = by_cause(
-            group
-                .iter()
-                .map(|(item, it)| (&item.wanted.name.namespace, &it.reference)),
-        );
-        let by_hand = by_namespace.into_iter().map(|(namespace, references)| {
-            self.connection
-                .destination
-                .kubectl("rollout restart")
-                .args(references)
-                .option("-n", namespace)
-        });
-        match (&restart.rolled, restart.roll) {
-            (Some(Ok(())), _) => Note::new(format!("{workloads}: restarted.")),
-            (Some(Err(failure)), _) => Note::new(format!("{workloads}: not restarted: {failure}"))
-                .remedy(by_hand.fold(Remedy::new(), Remedy::run)),
-            (None, Ok(_)) if !self.settings.approve => Note::new(format!("{workloads}: will be restarted.")),
-            (None, Ok(_)) => needs,
-            (None, Err(NotRolled::NotAsked)) if item.has_its_role() => {
-                needs.remedy(by_hand.fold(Remedy::new(), Remedy::run))
-            }
-            (None, Err(NotRolled::NotAsked)) => needs.remedy(say("Add --restart to the repair.")),
-            (None, Err(NotRolled::Kind)) => needs.remedy(say(
-                "It has no rollout. Create its pods again once the ServiceAccount has its role.",
-            )),
-            (None, Err(NotRolled::TemplateUnread)) => {
-                needs.remedy(say("Its template could not be read, so it is left alone."))
-            }
-            (None, Err(NotRolled::Paused)) => needs.remedy(say("Its rollout is paused. Resume it, then restart it.")),
-            (None, Err(NotRolled::RoleUnchecked)) => needs.remedy(by_hand.fold(
-                say("Its role could not be checked. If you are sure of it:"),
-                Remedy::offer,
-            )),
-            (None, Err(NotRolled::KubeSystem)) => {
-                needs.remedy(say("--restart acts on kube-system only with -n kube-system."))
-            }
+            let workload = format!("{} in {}", restart.reference, name.namespace);
+            let kept = kept_fields.iter();
+            warnings.extend(kept.map(|failure| {
+                format!("{workload} is restarted, but its fields were not handed back: {failure}. {conflict}")
+            }));
+            without_role.extend((*trial == Trial::WebhookDidNotAct).then_some(workload));
         }
     }
+    if !without_role.is_empty() {
+        warnings.push(format!(
+            "the webhook did not act, so the new pods of {} may have no role",
+            some_names(without_role)
+        ));
+    }
+    warnings
+}
+
+fn those<'a>(items: &[&'a Item], is_so: impl Fn(&Item) -> bool) -> Option<Vec<&'a Item>> {
+    let those: Vec<_> = items.iter().copied().filter(|item| is_so(item)).collect();
+    (!those.is_empty()).then_some(those)
+}
+
+fn is_created(item: &Item) -> bool {
+    matches!(item.judgement.write, Some(Write::Create { .. })) && !matches!(item.written, Written::Failed(_))
+}
+
+fn about_patterns(items: &[&Item]) -> Option<Note> {
+    let items = those(items, |item| item.judgement.is_outside_pattern)?;
+    Some(Note::new(format!(
+        "{}: its stack was made with a subjectPattern that leaves out this name, so the role turns it away. \
+         Nothing is restarted for it.",
+        names(&items)
+    )))
 }
 
 fn about_namespaces(items: &[&Item]) -> Option<Note> {
-    let creating = items
-        .iter()
-        .filter(|it| it.judgement.creates_namespace() && !matches!(it.written, Written::Failed(_)));
-    let tense = if creating.clone().next()?.has_its_role() {
-        "created too"
-    } else {
-        "will be created too"
-    };
-    let namespaces: BTreeSet<_> = creating.map(|item| &item.wanted.name.namespace).collect();
+    let items = those(items, |item| is_created(item) && item.judgement.creates_namespace())?;
+    let is_done = items.iter().any(|item| item.written == Written::Done);
+    let namespaces: BTreeSet<_> = items.iter().map(|item| &item.wanted.name.namespace).collect();
+    let tense = if is_done { "created too" } else { "will be created too" };
     Some(Note::new(format!("Namespace {}: {tense}.", some_names(namespaces))))
+}
+
+fn about_creations(items: &[&Item]) -> Vec<Note> {
+    let Some(created) = those(items, is_created) else {
+        return Vec::new();
+    };
+    let mut notes = Vec::new();
+    let with_secrets = created.iter().filter(|item| !pull_secrets(item).is_empty());
+    for (secrets, items) in by_cause(with_secrets.map(|item| (pull_secrets(item), *item))) {
+        notes.push(Note::new(format!(
+            "{}: it gets back the imagePullSecrets that its pods have: {}.",
+            names(&items),
+            secrets.join(", ")
+        )));
+    }
+    if let Some(items) = those(&created, |item| item.judgement.had_no_automount) {
+        let note = Note::new(format!(
+            "{}: its pods show that it had automountServiceAccountToken: false.",
+            names(&items)
+        ));
+        notes.push(note.remedy(Remedy::new().comment("Set that again, or new pods get a token for the API server.")));
+    }
+    let mut chart = Note::new(format!(
+        "{}: a chart that wants to create it needs it deleted first.",
+        names(&created)
+    ));
+    if created
+        .iter()
+        .any(|item| item.wanted.source == Source::Stack && item.written == Written::No)
+    {
+        let advice = "Stacks do not record roleOnly. To leave it to a chart, pass the eksctl config file with -f, or add --existing-only.";
+        chart = chart.remedy(Remedy::new().comment(advice));
+    }
+    notes.push(chart);
+    notes
 }
 
 fn about_owners(items: &[&Item]) -> Vec<Note> {
@@ -147,13 +144,29 @@ fn about_owners(items: &[&Item]) -> Vec<Note> {
 
 fn about_owner(owner: &Owner, items: &[&Item]) -> Note {
     let in_git = "add the annotation in Git. -o manifest prints it".to_owned();
-    let in_values = format!("set {ROLE_ANNOTATION} under serviceAccount.annotations in the values of the chart");
+    let value = match items {
+        [only] => only
+            .judgement
+            .role
+            .as_ref()
+            .map(|role| format!(": {role}"))
+            .unwrap_or_default(),
+        _ => String::new(),
+    };
+    let in_values =
+        |of: &str| format!("set {ROLE_ANNOTATION}{value} under serviceAccount.annotations in the values of {of}");
     let (who, fix) = match owner {
-        Owner::FluxHelmRelease(name) => (format!("the Flux HelmRelease {name}"), in_values),
+        Owner::FluxHelmRelease(name) => (
+            format!("the Flux HelmRelease {name}"),
+            in_values(&format!("HelmRelease {name}")),
+        ),
         Owner::FluxKustomization(name) => (format!("the Flux Kustomization {name}"), in_git),
         Owner::ArgoCd(name) => (format!("the Argo CD application {name}"), in_git),
-        Owner::Helm(Some(name)) => (format!("the Helm release {name}"), in_values),
-        Owner::Helm(None) => ("Helm".to_owned(), in_values),
+        Owner::Helm(Some(name)) => (
+            format!("the Helm release {name}"),
+            in_values(&format!("release {name}")),
+        ),
+        Owner::Helm(None) => ("Helm".to_owned(), in_values("its release")),
         Owner::EksAddon => (
             "an EKS add-on".to_owned(),
             "give the add-on the role, with aws eks update-addon --service-account-role-arn".to_owned(),
@@ -165,14 +178,4 @@ fn about_owner(owner: &Owner, items: &[&Item]) -> Note {
     };
     Note::new(format!("{}: {who} manages it, and may undo a repair.", names(items)))
         .remedy(Remedy::new().comment(format!("For a lasting fix, {fix}.")))
-}
-
-fn about_stacks_alone(items: &[&Item]) -> Option<Note> {
-    items
-        .iter()
-        .find(|item| item.wanted.source == Source::Stack && item.judgement.status == Status::Missing)?;
-    let note = Note::new(
-        "Stacks do not record roleOnly or labels, so a chart may be meant to create a missing ServiceAccount.",
-    );
-    Some(note.remedy(Remedy::new().comment("If so, pass the eksctl config file with -f, or add --existing-only.")))
 }

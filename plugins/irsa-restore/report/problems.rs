@@ -1,60 +1,90 @@
-//! Why an item is blocked, in conflict, drifted or failed, and what to do about it.
+//! Why an item is blocked, in conflict, drifted or failed.
 
-use common::report::{Command, Remedy, remedies};
+use common::chain::Fault;
+use common::report::{Note, by_cause};
 use common::service_account::ROLE_ANNOTATION;
 
-use super::Wording;
-use crate::decide::{Item, Metadata, Reason, Source, Status, Write, Written};
+use super::{Wording, names};
+use crate::decide::{CurrentRole, Item, Metadata, NameProblem, Reason, Status, Write, Written};
 
 pub(super) struct Problem {
     pub in_full: String,
     /// Without the names that differ from one item to the next. Items that agree in it share a note.
-    pub in_general: String,
+    in_general: String,
 }
 
 impl Problem {
-    fn new(in_full: String, in_general: &str) -> Self {
+    fn new(in_full: String, in_general: impl ToString) -> Self {
         Self {
             in_full,
-            in_general: in_general.to_owned(),
+            in_general: in_general.to_string(),
         }
     }
 
     fn always(text: impl ToString) -> Self {
-        Self {
-            in_full: text.to_string(),
-            in_general: text.to_string(),
+        Self::new(text.to_string(), text)
+    }
+}
+
+impl Wording<'_> {
+    pub(super) fn about_problems(&self, items: &[&Item]) -> Vec<Note> {
+        let problems = items.iter().filter_map(|item| Some((problem(item)?, *item)));
+        let groups = by_cause(problems.map(|(problem, item)| (problem.in_general, (item, problem.in_full))));
+        let mut notes = Vec::new();
+        for (in_general, group) in groups {
+            let items: Vec<_> = group.iter().map(|(item, _)| *item).collect();
+            let note = match &group[..] {
+                [(_, first), rest @ ..] if rest.iter().all(|(_, in_full)| in_full == first) => {
+                    Note::new(format!("{}: {first}", names(&items)))
+                }
+                _ => {
+                    let examples = group
+                        .iter()
+                        .map(|(item, in_full)| format!("{}: {in_full}", item.wanted.name));
+                    Note::new(format!("{}: {in_general}", names(&items))).examples(examples)
+                }
+            };
+            notes.push(note.remedy(self.cure(&items)));
         }
+        notes
     }
 }
 
 pub(super) fn problem(item: &Item) -> Option<Problem> {
     let judgement = &item.judgement;
     if let Written::Failed(failure) = &item.written {
-        return Some(Problem::new(
-            failure.to_string(),
-            &format!("{} failed.", failure.action),
-        ));
+        return Some(Problem::new(failure.to_string(), format!("{} failed.", failure.action)));
     }
     if let Some(reason) = &judgement.reason {
         return not_repaired(item, reason);
     }
     let current = judgement.current_role.as_deref().unwrap_or_default();
-    match (judgement.status, &judgement.write) {
-        (Status::Conflict, None) => Some(Problem::new(
-            format!("it names another role, {current}."),
-            "it names another role.",
-        )),
-        (Status::Conflict, Some(_)) => Some(Problem::new(
-            format!("the role to replace is {current}."),
-            "it has a role to replace.",
-        )),
-        (Status::Drifted, Some(Write::Patch { metadata, .. })) => Some(Problem::new(
+    match (&judgement.current_role_state, &judgement.write) {
+        (Some(state), write) => Some(conflict(current, state, write.is_some())),
+        (None, Some(Write::Patch { metadata, .. })) if judgement.status == Status::Drifted => Some(Problem::new(
             format!("it differs in {}.", differences(metadata, current)),
             "it differs in labels or annotations.",
         )),
         _ => None,
     }
+}
+
+fn conflict(current: &str, state: &CurrentRole, is_replaced: bool) -> Problem {
+    let (in_full, in_general) = match state {
+        CurrentRole::Fails(fault) => (format!("does not work: {fault}"), "does not work"),
+        CurrentRole::Works => ("works".to_owned(), "works"),
+        CurrentRole::NoArn => ("is no role's ARN".to_owned(), "is no role's ARN"),
+        CurrentRole::Unchecked => ("was not checked".to_owned(), "was not checked"),
+    };
+    let it = if is_replaced {
+        "the role to replace is"
+    } else {
+        "it names"
+    };
+    Problem::new(
+        format!("{it} another role, {current}, which {in_full}."),
+        format!("{it} another role, which {in_general}."),
+    )
 }
 
 fn differences(metadata: &Metadata, current_role: &str) -> String {
@@ -67,26 +97,39 @@ fn differences(metadata: &Metadata, current_role: &str) -> String {
 }
 
 fn not_repaired(item: &Item, reason: &Reason) -> Option<Problem> {
-    let namespace = &item.wanted.name.namespace;
-    let role = item.judgement.role.as_ref().map(|role| role.name()).unwrap_or_default();
+    let Item { wanted, judgement, .. } = item;
+    let namespace = &wanted.name.namespace;
+    let role = judgement.role.as_ref().map(|role| role.name()).unwrap_or_default();
     Some(match reason {
+        Reason::RoleOnly if judgement.status == Status::Blocked => {
+            Problem::always("something runs as it and gets no role, and the file leaves it to its chart (roleOnly).")
+        }
         Reason::RoleOnly | Reason::ExistingOnly => return None,
+        Reason::PodIdentity if wanted.is_for_pod_identity => {
+            Problem::always("its role is for Pod Identity, which needs no annotation.")
+        }
         Reason::PodIdentity => Problem::always("it has a Pod Identity association, which needs no annotation."),
-        Reason::NoStack => Problem::always("the file lists it, but it has no stack and no attachRoleARN."),
+        Reason::NoStack(problem) => no_stack(problem.as_ref()),
         Reason::StackUnusable(status) if status.is_in_progress() => Problem::always(format!("its stack is {status}.")),
-        Reason::StackUnusable(status) => Problem::always(format!(
-            "its stack is {status}, and gives no role that can be relied on."
-        )),
+        Reason::StackUnusable(status) => {
+            let unusable = format!("its stack is {status}, and gives no role that can be relied on.");
+            match item.stack_failure.as_slice() {
+                [] => Problem::always(unusable),
+                reasons => Problem::new(
+                    format!("{unusable} CloudFormation says: {}", reasons.join("; ")),
+                    unusable,
+                ),
+            }
+        }
         Reason::BadTag => Problem::always("its stack's iamserviceaccount-name tag is not a valid namespace/name."),
-        Reason::RoleMissing if item.judgement.stack.is_some() => Problem::new(
+        Reason::Role(Fault::RoleMissing) if judgement.stack.is_some() => Problem::new(
             format!("role {role} was deleted, though its stack remains."),
             "its role was deleted, though its stack remains.",
         ),
-        Reason::RoleMissing => Problem::new(format!("IAM has no role {role}."), "IAM does not have its role."),
-        Reason::ProviderMissing(issuer) => {
-            Problem::always(format!("IAM has no OIDC provider for this cluster ({issuer})."))
+        Reason::Role(Fault::RoleMissing) => {
+            Problem::new(format!("IAM has no role {role}."), "IAM does not have its role.")
         }
-        Reason::Untrusted(refusal) => Problem::new(format!("{refusal}."), &format!("{}.", refusal.in_general())),
+        Reason::Role(fault) => Problem::new(format!("{fault}."), format!("{}.", fault.in_general())),
         Reason::Ambiguous(roles) => {
             let names: Vec<_> = roles.iter().map(ToString::to_string).collect();
             Problem::new(
@@ -99,111 +142,37 @@ fn not_repaired(item: &Item, reason: &Reason) -> Option<Problem> {
             "its namespace does not exist.",
         ),
         Reason::NamespaceTerminating => Problem::always(format!("namespace {namespace} is being deleted.")),
+        Reason::AssociationMissing => {
+            Problem::always("its role is for Pod Identity, and something runs as it, but it has no association.")
+        }
         Reason::Unconfirmed => Problem::new(
             format!("only the trust policy of {role} names it, and a forgotten role may be a powerful one."),
             "only a trust policy names it, and a forgotten role may be a powerful one.",
         ),
+        Reason::RoleOfAnother(other) => Problem::new(
+            format!(
+                "only the trust policy of {role} names it. That role is annotated on {other}, which it turns away."
+            ),
+            "only a trust policy names it, and that role is annotated on another ServiceAccount, which it turns away.",
+        ),
+        Reason::AssociationWaits => {
+            Problem::always("it is missing, though it has a Pod Identity association and something runs as it.")
+        }
         Reason::MappingUnread => {
             Problem::always("the pod-identity-webhook ConfigMap could not be read, and may give it another role.")
         }
     })
 }
 
-impl Wording<'_> {
-    /// For items that share a problem.
-    pub(super) fn cure(&self, items: &[&Item]) -> Remedy {
-        let Some(first) = items.first() else {
-            return Remedy::new();
-        };
-        match (&first.written, &first.judgement.reason) {
-            (Written::Failed(failure), _) => failure
-                .hint()
-                .map(|hint| Remedy::new().comment(hint))
-                .unwrap_or_default(),
-            (_, Some(reason)) => self.unblock(reason, first, items),
-            _ if first.judgement.status == Status::Conflict && first.judgement.write.is_none() => {
-                self.offer_again("To replace it:", items, "--override-existing-serviceaccounts --approve")
-            }
-            _ => Remedy::new(),
-        }
-    }
-
-    fn unblock(&self, reason: &Reason, first: &Item, items: &[&Item]) -> Remedy {
-        let destination = &self.connection.destination;
-        let say = |prose: &str| Remedy::new().comment(prose);
-        let events = destination
-            .aws("cloudformation describe-stack-events")
-            .options("--stack-name", &first.judgement.stack);
-        let role_name = first.judgement.role.as_ref().map(|role| role.name());
-        match reason {
-            Reason::RoleOnly | Reason::ExistingOnly | Reason::PodIdentity => Remedy::new(),
-            Reason::NoStack => {
-                say("Create its role with eksctl create iamserviceaccount, or give it an attachRoleARN.")
-            }
-            Reason::StackUnusable(status) if status.is_in_progress() => {
-                say("Wait, and run this again. To follow the stack:").offer(events)
-            }
-            Reason::StackUnusable(_) | Reason::BadTag => {
-                say("Fix the stack, or create it again. To see why:").offer(events)
-            }
-            Reason::RoleMissing if first.judgement.stack.is_some() => {
-                say("Create the role again under the same name, as the template of its stack describes it.")
-            }
-            Reason::RoleMissing => say("Correct attachRoleARN in the file, or create the role."),
-            Reason::ProviderMissing(issuer) => {
-                remedies::create_provider(destination, self.connection.eks.as_ref(), issuer)
-            }
-            Reason::Untrusted(_) => {
-                let show = destination.aws("iam get-role").options("--role-name", role_name);
-                say("Correct the trust policy. To see it:")
-                    .offer(show.option("--query", "Role.AssumeRolePolicyDocument"))
-            }
-            Reason::Ambiguous(_) => say("Choose one with attachRoleARN in a config file, or annotate it by hand."),
-            Reason::NamespaceMissing => {
-                let create = match self.again(items) {
-                    Some(again) => say("If the app is coming back:").run(again.flag("--create-namespace --approve")),
-                    None => say("If the app is coming back, add --create-namespace."),
-                };
-                create
-                    .comment("If it is gone for good, this finds its role:")
-                    .offer(destination.plugin("irsa orphans"))
-            }
-            Reason::NamespaceTerminating => say("Run this again once it is gone. To see what holds it:").offer(
-                destination
-                    .kubectl("describe namespace")
-                    .arg(&first.wanted.name.namespace),
-            ),
-            Reason::Unconfirmed => self.offer_again("If it should have that role:", items, "--approve"),
-            Reason::MappingUnread => self.offer_again(
-                "To annotate it anyway:",
-                items,
-                "--override-existing-serviceaccounts --approve",
-            ),
-        }
-    }
-
-    fn offer_again(&self, prose: &str, items: &[&Item], flags: &'static str) -> Remedy {
-        match self.again(items) {
-            Some(again) => Remedy::new().comment(prose).offer(again.flag(flags)),
-            None => Remedy::new().comment(format!("{prose} select it with --name, and add {flags}")),
-        }
-    }
-
-    /// This command, narrowed to the items. `None` if the file came from stdin, which cannot be given again.
-    pub(super) fn again(&self, items: &[&Item]) -> Option<Command> {
-        if self.settings.file_name.as_deref() == Some("-") {
-            return None;
-        }
-        let is_from_trust_policy = items.iter().any(|item| item.wanted.source == Source::TrustPolicy);
-        let restore = self
-            .connection
-            .destination
-            .plugin("irsa restore")
-            .options("-f", &self.settings.file_name);
-        let names: Vec<_> = items.iter().map(|item| &item.wanted.name).collect();
-        Some(remedies::only(
-            restore.flag_if(is_from_trust_policy, "--from-trust-policies"),
-            &names,
-        ))
-    }
+fn no_stack(problem: Option<&NameProblem>) -> Problem {
+    let listed = "the file lists it, but it has no stack and no attachRoleARN.";
+    let (name, why) = match problem {
+        None => return Problem::always(listed),
+        Some(NameProblem::Invalid(name)) => (name, "is too long, or has more than letters, digits and hyphens"),
+        Some(NameProblem::Taken(name)) => (name, "collides with the stack of another ServiceAccount"),
+    };
+    Problem::new(
+        format!("{listed} eksctl cannot make one: the name {name} {why}."),
+        format!("{listed} eksctl cannot make one: its name {why}."),
+    )
 }

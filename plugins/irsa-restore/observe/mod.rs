@@ -1,20 +1,26 @@
 //! Every read of a plan. The pages of stacks are the longest chain, so all else runs beside them.
 
+mod further;
+mod wait;
+
 use std::collections::BTreeMap;
 
 use common::arn::{Account, RoleKey};
 use common::connect::Connection;
 use common::error::Result;
 use common::inventory::{
-    Association, AwsAccount, Cluster, ClusterIdentity, Inventory, Listing, Namespace, PODS, Provider, Role,
+    Association, AwsAccount, Cluster, ClusterIdentity, EksName, Inventory, Listing, Namespace, PODS, Provider, Role,
     ServiceAccount, Stack, WebhookMap, Workload,
 };
+use common::observed::Observed;
 use common::read::{AccountReader, Pending};
 use common::report::Progress;
+use common::run::background;
 use common::service_account::ServiceAccountName;
-use futures::future::join_all;
+use futures::join;
 
-use crate::decide::{self, Observation};
+pub use self::wait::wait;
+use crate::decide::{self, Observation, Request};
 use crate::settings::Settings;
 
 /// Listings that need nothing to be known first. They run while the cluster is confirmed.
@@ -38,7 +44,7 @@ pub fn start(settings: &Settings, connection: &Connection) -> Result<FirstReads>
     let lists_roles = request.from_trust_policies || (settings.role_checks && !has_few_roles);
     Ok(FirstReads {
         progress: Progress::start("Reading stacks, roles and ServiceAccounts"),
-        stacks: Pending::maybe(eks.map(|eks| aws.stacks(&eks.region))),
+        stacks: Pending::maybe(eks.map(|eks| stacks(aws, eks, request))),
         roles: Pending::maybe(lists_roles.then(|| aws.roles())),
         providers: Pending::maybe(settings.role_checks.then(|| aws.providers())),
         associations: Pending::maybe(eks.map(|eks| aws.associations(eks))),
@@ -49,6 +55,23 @@ pub fn start(settings: &Settings, connection: &Connection) -> Result<FirstReads>
     })
 }
 
+/// One ServiceAccount's stack is asked for by its name first. Only its tags prove that it is the right one.
+fn stacks(aws: &AccountReader, eks: &EksName, request: &Request) -> impl Future<Output = Listing<Vec<Stack>>> + use<> {
+    let (aws, eks, only) = (aws.clone(), eks.clone(), request.only_service_account());
+    background(async move {
+        if let Some(only) = only
+            && let Observed::Present(stack) = aws
+                .stack_named(&eks.region, &Stack::eksctl_name(&eks.name, &only))
+                .await
+            && stack.cluster == eks.name
+            && stack.service_account() == Some(only)
+        {
+            return Listing::Whole(vec![stack]);
+        }
+        aws.stacks(&eks.region).await
+    })
+}
+
 pub async fn finish(
     settings: &Settings,
     connection: &Connection,
@@ -56,12 +79,23 @@ pub async fn finish(
     account: Account,
     identity: ClusterIdentity,
 ) -> Result<Observation> {
-    let (aws, reader, request) = (&connection.aws, connection.reader()?, &settings.request);
+    let (aws, request) = (&connection.aws, &settings.request);
     let _progress = first.progress;
     let mut home = AwsAccount::new(account);
-    home.stacks
-        .insert(aws.region().to_owned(), first.stacks.await.required()?);
-    home.providers = first.providers.await;
+    let providers = async {
+        home.providers = first.providers.await;
+        if let Some(own) = home
+            .providers
+            .seen()
+            .find(|provider| identity.has_issuer(&provider.issuer))
+        {
+            home.audiences
+                .0
+                .insert(own.issuer.clone(), aws.provider_audiences(own).await);
+        }
+    };
+    let (stacks, ()) = join!(first.stacks.into_future(), providers);
+    home.stacks.insert(aws.region().to_owned(), stacks.required()?);
     let mut cluster = Cluster::new(identity);
     cluster.service_accounts = first.service_accounts.await.required()?;
     cluster.namespaces = first.namespaces.await;
@@ -70,33 +104,19 @@ pub async fn finish(
     cluster.workloads.insert(PODS, first.pods.await);
     let listed_roles = first.roles.await;
     // Otherwise the listing only saves calls, and its failure is no gap if those succeed.
-    home.roles = if request.from_trust_policies {
-        listed_roles.clone()
-    } else {
-        Listing::NotRead
-    };
-    let mut observation = Observation {
-        inventory: Inventory::new(home, Vec::new()),
-        cluster,
-    };
-
-    let wanted = decide::wanted(request, &observation);
-    if settings.role_checks {
-        let home = &mut observation.inventory.home;
-        let arns = wanted
-            .iter()
-            .flat_map(|it| &it.roles)
-            .map(|it| &it.arn)
-            .filter(|arn| home.id.owns(arn));
-        home.named_roles = aws.roles_named(arns, &listed_roles).await;
+    if request.from_trust_policies {
+        home.roles = listed_roles.clone();
     }
-    let kinds = decide::restart::controllers_to_read(&wanted, &observation);
-    let controllers = join_all(
-        kinds
-            .iter()
-            .map(|kind| reader.workloads(*kind, request.namespace.as_deref())),
-    )
-    .await;
-    observation.cluster.workloads.extend(kinds.into_iter().zip(controllers));
+    let mut observation = Observation::new(Inventory::new(home, Vec::new()), cluster);
+
+    if settings.role_checks {
+        let wanted = decide::wanted(request, &observation);
+        let home = &mut observation.inventory.home;
+        let arns = wanted.iter().flat_map(|it| &it.roles).map(|it| &it.arn);
+        home.named_roles = aws
+            .roles_named(arns.filter(|arn| home.id.owns(arn)), &listed_roles)
+            .await;
+    }
+    further::read(settings, connection, &listed_roles, &mut observation).await?;
     Ok(observation)
 }

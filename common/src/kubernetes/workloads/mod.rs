@@ -1,10 +1,13 @@
 //! Pods and the objects that make them, cut down to what bears on AWS credentials.
 
+mod object;
+mod skip_list;
+
 use jiff::Timestamp;
 use k8s_openapi::api::{apps::v1 as apps, batch::v1 as batch, core::v1 as core};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 
+use self::object::RawContainer;
+pub(crate) use self::object::{LabelsOrText, Object};
 use super::{Collection, Kube};
 use crate::observed::Read;
 use crate::service_account::ServiceAccountName;
@@ -81,7 +84,7 @@ impl Kube {
         of: Collection,
         namespace: Option<&str>,
     ) -> impl Future<Output = Read<Vec<Workload>>> + use<> {
-        self.list(of, namespace, unfinished(of), |of, object| Some(workload(of, object)))
+        self.list(of, namespace, unfinished(of), |of, object| Some(workload(of, &object)))
     }
 }
 
@@ -90,106 +93,8 @@ pub(crate) fn unfinished(of: Collection) -> Option<&'static str> {
     (of == PODS).then_some("status.phase!=Succeeded,status.phase!=Failed")
 }
 
-/// The parts of a pod, a controller and a template that are read. One shape fits them all.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Object {
-    metadata: Metadata,
-    spec: Spec,
-    status: Status,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    name: String,
-    namespace: String,
-    creation_timestamp: Option<Timestamp>,
-    deletion_timestamp: Option<IgnoredAny>,
-    owner_references: Vec<OwnerReference>,
-    labels: WebhookKeys,
-    annotations: WebhookKeys,
-}
-
-#[derive(Default, Deserialize)]
-struct WebhookKeys {
-    #[serde(rename = "eks.amazonaws.com/skip-containers")]
-    skip_containers: Option<String>,
-    #[serde(rename = "eks.amazonaws.com/skip-pod-identity-webhook")]
-    skip_webhook: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct OwnerReference {
-    kind: String,
-    name: String,
-    controller: Option<bool>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    job_template: Option<Box<Object>>,
-    template: Option<Box<Object>>,
-    replicas: Option<i64>,
-    paused: bool,
-    service_account_name: Option<String>,
-    containers: Vec<RawContainer>,
-    init_containers: Vec<RawContainer>,
-    ephemeral_containers: Vec<RawContainer>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RawContainer {
-    name: String,
-    env: Vec<Variable>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Variable {
-    name: String,
-    value: String,
-    value_from: Option<IgnoredAny>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Status {
-    completion_time: Option<IgnoredAny>,
-    conditions: Option<Vec<Condition>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Condition {
-    r#type: String,
-    status: String,
-}
-
-impl Status {
-    /// Only a Job that succeeded has a completion time.
-    fn is_of_finished_job(&self) -> bool {
-        let has_failed = self
-            .conditions
-            .iter()
-            .flatten()
-            .any(|it| it.r#type == "Failed" && it.status == "True");
-        self.completion_time.is_some() || has_failed
-    }
-}
-
-pub(crate) fn workload(of: Collection, object: Object) -> Workload {
-    let mut pod = &object;
-    while let Some(inner) = pod.spec.job_template.as_ref().or(pod.spec.template.as_ref()) {
-        pod = inner;
-    }
-    let owner = object
-        .metadata
-        .owner_references
-        .iter()
-        .find(|owner| owner.controller == Some(true));
+pub(crate) fn workload(of: Collection, object: &Object) -> Workload {
+    let (pod, owner) = (object.pod(), object.controller());
     let old_revision = object.spec.replicas == Some(0) && owner.is_some_and(|owner| owner.kind == DEPLOYMENTS.kind);
     let state = if object.metadata.deletion_timestamp.is_some() {
         State::Terminating
@@ -200,15 +105,8 @@ pub(crate) fn workload(of: Collection, object: Object) -> Workload {
     } else {
         State::Active
     };
-    let skipped = |name: &str| {
-        let listed = pod
-            .metadata
-            .annotations
-            .skip_containers
-            .iter()
-            .any(|list| list.split(',').any(|it| it == name));
-        listed || pod.metadata.labels.skip_webhook.is_some()
-    };
+    let skip_list = skip_list::parse(pod.metadata.annotations.skip_containers.as_deref().unwrap_or_default());
+    let skipped = |name: &String| skip_list.contains(name) || pod.metadata.labels.skip_webhook.is_some();
     let injectable = pod
         .spec
         .containers

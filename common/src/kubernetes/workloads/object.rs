@@ -1,0 +1,206 @@
+//! The parts of a pod, a controller and a template that are read. One shape fits them all.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Object {
+    pub metadata: Metadata,
+    pub spec: Spec,
+    pub status: Status,
+}
+
+impl Object {
+    /// Itself, or its pod template.
+    pub fn pod(&self) -> &Self {
+        match self.spec.job_template.as_ref().or(self.spec.template.as_ref()) {
+            Some(inner) => inner.pod(),
+            None => self,
+        }
+    }
+
+    pub fn controller(&self) -> Option<&OwnerReference> {
+        self.metadata
+            .owner_references
+            .iter()
+            .find(|owner| owner.controller == Some(true))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Metadata {
+    pub name: String,
+    pub namespace: String,
+    pub generation: i64,
+    pub creation_timestamp: Option<Timestamp>,
+    pub deletion_timestamp: Option<IgnoredAny>,
+    pub owner_references: Vec<OwnerReference>,
+    pub labels: Keys,
+    pub annotations: Keys,
+}
+
+#[derive(Default, Deserialize)]
+pub(crate) struct Keys {
+    #[serde(rename = "eks.amazonaws.com/skip-containers")]
+    pub skip_containers: Option<String>,
+    #[serde(rename = "eks.amazonaws.com/skip-pod-identity-webhook")]
+    pub skip_webhook: Option<String>,
+    #[serde(rename = "kubectl.kubernetes.io/restartedAt")]
+    pub restarted_at: Option<String>,
+    #[serde(rename = "deployment.kubernetes.io/revision")]
+    pub deployment_revision: Option<String>,
+    #[serde(rename = "deprecated.daemonset.template.generation")]
+    pub daemon_set_generation: Option<String>,
+    #[serde(rename = "pod-template-generation")]
+    pub pod_template_generation: Option<String>,
+    #[serde(rename = "controller-revision-hash")]
+    pub revision_hash: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct OwnerReference {
+    #[serde(default)]
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub controller: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Spec {
+    pub job_template: Option<Box<Object>>,
+    pub template: Option<Box<Object>>,
+    pub replicas: Option<i64>,
+    pub paused: bool,
+    pub suspend: bool,
+    pub selector: Selector,
+    pub update_strategy: UpdateStrategy,
+    pub pod_management_policy: String,
+    pub service_account_name: Option<String>,
+    pub automount_service_account_token: Option<bool>,
+    pub image_pull_secrets: Vec<Named>,
+    pub node_name: Option<String>,
+    pub volumes: Vec<Volume>,
+    pub containers: Vec<RawContainer>,
+    pub init_containers: Vec<RawContainer>,
+    pub ephemeral_containers: Vec<RawContainer>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Selector {
+    pub match_labels: LabelsOrText,
+}
+
+/// A ReplicationController's selector is a plain map, in which `matchLabels` could be a label's name.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub(crate) enum LabelsOrText {
+    Labels(BTreeMap<String, String>),
+    Text(IgnoredAny),
+}
+
+impl Default for LabelsOrText {
+    fn default() -> Self {
+        Self::Text(IgnoredAny)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct UpdateStrategy {
+    pub r#type: String,
+    pub rolling_update: RollingUpdate,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct RollingUpdate {
+    pub partition: i64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Named {
+    pub name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Volume {
+    pub name: String,
+    pub projected: Projected,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Projected {
+    pub sources: Option<Vec<ProjectedSource>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ProjectedSource {
+    pub service_account_token: Option<TokenSource>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct TokenSource {
+    pub audience: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct RawContainer {
+    pub name: String,
+    pub env: Vec<Variable>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Variable {
+    pub name: String,
+    pub value: String,
+    pub value_from: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Status {
+    pub completion_time: Option<IgnoredAny>,
+    pub conditions: Option<Vec<Condition>>,
+    pub observed_generation: Option<i64>,
+    pub desired_number_scheduled: i64,
+    pub update_revision: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Condition {
+    pub r#type: String,
+    pub status: String,
+    pub reason: Option<String>,
+    pub message: Option<String>,
+}
+
+impl Status {
+    pub fn condition(&self, kind: &str, status: &str) -> Option<&Condition> {
+        self.conditions
+            .iter()
+            .flatten()
+            .find(|it| it.r#type == kind && it.status == status)
+    }
+
+    /// Only a Job that succeeded has a completion time.
+    pub fn is_of_finished_job(&self) -> bool {
+        self.completion_time.is_some() || self.condition("Failed", "True").is_some()
+    }
+}

@@ -1,0 +1,125 @@
+//! From a pod or a controller, as the API server has it, to the inventory's [`Workload`].
+
+use serde_json::Value;
+
+use crate::inventory::{
+    Collection, Controller, DAEMON_SETS, DEPLOYMENTS, PODS, Rollout, STATEFUL_SETS, Strategy, Workload,
+};
+use crate::kubernetes::workloads::{self, LabelsOrText, Object};
+use crate::observed::{Failure, Kind, Read};
+
+const TOKEN_VOLUME: &str = "aws-iam-token";
+const API_TOKEN_VOLUME: &str = "kube-api-access-";
+
+impl Workload {
+    /// For an object that a write or a read by name has given.
+    pub fn from_json(kind: Collection, object: &Value) -> Read<Self> {
+        let object = serde::Deserialize::deserialize(object).map_err(|error| {
+            Failure::new(
+                format!("get {}", kind.plural),
+                Kind::Other,
+                format!("the reply is not understood: {error}"),
+            )
+        })?;
+        Ok(convert(kind, &object))
+    }
+}
+
+pub(super) fn convert(kind: Collection, object: &Object) -> Workload {
+    let released = workloads::workload(kind, object);
+    let (pod, is_pod) = (&object.pod().spec, kind == PODS);
+    let token_volume = pod.volumes.iter().find(|volume| volume.name == TOKEN_VOLUME);
+    let token = token_volume.and_then(|it| {
+        it.projected
+            .sources
+            .iter()
+            .flatten()
+            .find_map(|source| source.service_account_token.as_ref())
+    });
+    let has_api_token = pod
+        .volumes
+        .iter()
+        .any(|volume| volume.name.starts_with(API_TOKEN_VOLUME));
+    Workload {
+        controller: object.controller().map(|owner| {
+            let (group, _version) = owner.api_version.split_once('/').unwrap_or_default();
+            Controller::new(group, &owner.kind, &owner.name)
+        }),
+        created: released.created,
+        containers: released.containers,
+        has_pod_identity: released.pod_identity,
+        audience: token.map(|token| token.audience.clone()),
+        pull_secrets: pod
+            .image_pull_secrets
+            .iter()
+            .map(|secret| secret.name.clone())
+            .collect(),
+        state: released.state,
+        is_ready: is_pod && object.status.condition("Ready", "True").is_some(),
+        node: pod.node_name.clone(),
+        lacks_api_token: is_pod && !has_api_token && pod.automount_service_account_token.is_none(),
+        revision: revision(kind, object).cloned(),
+        rollout: [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS]
+            .contains(&kind)
+            .then(|| rollout(kind, object).into()),
+        is_suspended: object.spec.suspend,
+        ..Workload::new(released.kind, &released.name, released.account)
+    }
+}
+
+/// Each kind of controller has its own way to mark the pods of its current template.
+fn revision(kind: Collection, object: &Object) -> Option<&String> {
+    let (labels, annotations) = (&object.metadata.labels, &object.metadata.annotations);
+    if kind == PODS {
+        labels
+            .pod_template_generation
+            .as_ref()
+            .or(labels.revision_hash.as_ref())
+    } else if kind == STATEFUL_SETS {
+        object.status.update_revision.as_ref()
+    } else if kind == DAEMON_SETS {
+        annotations.daemon_set_generation.as_ref()
+    } else {
+        annotations.deployment_revision.as_ref()
+    }
+}
+
+fn rollout(kind: Collection, object: &Object) -> Rollout {
+    let Object { metadata, spec, status } = object;
+    let wanted_pods = if kind == DAEMON_SETS {
+        status.desired_number_scheduled
+    } else {
+        spec.replicas.unwrap_or(1)
+    };
+    let strategy = if spec.update_strategy.r#type == "OnDelete" {
+        Strategy::OnDelete
+    } else if spec.update_strategy.rolling_update.partition > 0 {
+        Strategy::Partitioned
+    } else {
+        Strategy::ReplacesAll
+    };
+    let stalled = status.condition("Progressing", "False");
+    Rollout {
+        wanted_pods: wanted_pods.try_into().unwrap_or_default(),
+        selector: match &spec.selector.match_labels {
+            LabelsOrText::Labels(labels) => labels.clone(),
+            LabelsOrText::Text(_) => Default::default(),
+        },
+        strategy,
+        is_ordered: kind == STATEFUL_SETS && spec.pod_management_policy != "Parallel",
+        is_behind: status
+            .observed_generation
+            .is_some_and(|seen| seen < metadata.generation),
+        is_past_deadline: stalled.is_some_and(|it| it.reason.as_deref() == Some("ProgressDeadlineExceeded")),
+        refusal: status
+            .condition("ReplicaFailure", "True")
+            .and_then(|it| it.message.clone()),
+        restarted_at: object
+            .pod()
+            .metadata
+            .annotations
+            .restarted_at
+            .as_ref()
+            .and_then(|time| time.parse().ok()),
+    }
+}

@@ -1,0 +1,181 @@
+//! A trust policy with one more statement, which admits exactly one ServiceAccount.
+
+use serde_json::{Map, Value, json};
+
+use super::condition::{Condition, Test};
+use super::pod_identity::{SERVICE, Session};
+use super::{Answer, Principal, Statement, Token, TrustPolicy};
+use crate::arn::Account;
+
+impl TrustPolicy {
+    /// `None` where a `Deny` may decide, or where the policy or the token's audience is not understood.
+    pub(crate) fn fixed_for_token(&self, account: &Account, token: Token<'_>) -> Option<Value> {
+        if self.malformed || self.may_deny(|statement| statement.matches(token)) {
+            return None;
+        }
+        let subject = token.account.subject();
+        let nearness = |statement: &Statement| {
+            let has_subject = statement.conditions.iter().any(|it| it.values.contains(&subject));
+            (has_subject, statement.issuers().any(|issuer| issuer == token.issuer))
+        };
+        let nearest = self.nearest(Statement::is_for_tokens, nearness);
+        let statement = nearest.map(|index| &self.statements[index]);
+        // Another claim of another cluster's token cannot be carried over, and dropping it would widen access.
+        let is_of_other_issuer = |it: &Condition| {
+            let issuer = it.key.rsplit_once(':').map_or("", |(issuer, _)| issuer);
+            it.claim().is_none() && issuer.contains('.') && !issuer.eq_ignore_ascii_case(token.issuer.as_str())
+        };
+        if statement.is_some_and(|it| it.conditions.iter().any(is_of_other_issuer)) {
+            return None;
+        }
+        let audience = token.audience.or_else(|| statement?.only_audience());
+        let audience = audience.filter(|audience| !audience.is_empty() && !audience.contains("${"))?;
+        let issuer = token.issuer;
+        let addition = Addition {
+            principal: json!({"Federated": format!("arn:{}:iam::{}:oidc-provider/{issuer}", account.partition, account.id)}),
+            action: json!("sts:AssumeRoleWithWebIdentity"),
+            equals: vec![
+                (format!("{issuer}:sub"), subject.clone()),
+                (format!("{issuer}:aud"), audience.to_owned()),
+            ],
+        };
+        let is_replaced = |key: &str| key.ends_with(":sub") || key.ends_with(":aud");
+        self.with(
+            addition,
+            nearest,
+            is_replaced,
+            statement.is_some_and(Statement::admits_nobody),
+        )
+    }
+
+    pub(crate) fn fixed_for_pod_identity(&self, session: &Session<'_>) -> Option<Value> {
+        let matches = |statement: &Statement| {
+            let [assumes, tags] =
+                ["sts:assumerole", "sts:tagsession"].map(|action| statement.matches_session(action, session));
+            assumes.max(tags)
+        };
+        if self.malformed || self.may_deny(matches) {
+            return None;
+        }
+        let names = session.service_account;
+        let is_for_eks = |statement: &Statement| statement.principals.contains(&Principal::Other(SERVICE.to_owned()));
+        let passed = |statement: &Statement| {
+            statement
+                .conditions
+                .iter()
+                .filter(|it| session.meets(it) == Answer::Allow)
+                .count()
+        };
+        let tags = [
+            ("eks-cluster-arn", session.cluster_arn),
+            ("kubernetes-namespace", &names.namespace),
+            ("kubernetes-service-account", &names.name),
+        ];
+        let addition = Addition {
+            principal: json!({"Service": SERVICE}),
+            action: json!(["sts:AssumeRole", "sts:TagSession"]),
+            equals: tags
+                .map(|(tag, value)| (format!("aws:RequestTag/{tag}"), value.to_owned()))
+                .into(),
+        };
+        self.with(
+            addition,
+            self.nearest(is_for_eks, passed),
+            |key| session.value_of(key).is_some(),
+            false,
+        )
+    }
+
+    fn may_deny(&self, matches: impl Fn(&Statement) -> Answer) -> bool {
+        self.statements
+            .iter()
+            .any(|statement| !statement.allows && matches(statement) != Answer::Deny)
+    }
+
+    /// The index of the first `Allow` that comes nearest.
+    fn nearest<Nearness: Ord>(
+        &self,
+        is_candidate: impl Fn(&Statement) -> bool,
+        nearness: impl Fn(&Statement) -> Nearness,
+    ) -> Option<usize> {
+        let candidates = self
+            .statements
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.allows && is_candidate(it));
+        candidates
+            .rev()
+            .max_by_key(|(_, statement)| nearness(statement))
+            .map(|(index, _)| index)
+    }
+
+    /// The new statement keeps each condition of the nearest one, but for those that say who is calling.
+    fn with(
+        &self,
+        addition: Addition,
+        nearest: Option<usize>,
+        is_replaced: impl Fn(&str) -> bool,
+        drops_nearest: bool,
+    ) -> Option<Value> {
+        let mut document: Map<String, Value> = serde_json::from_str(&self.document).ok()?;
+        let mut statements = super::parse::list(document.get("Statement")?).to_vec();
+        let mut conditions = json!({"StringEquals": Value::from_iter(addition.equals)});
+        let inherited = nearest.and_then(|index| statements.get(index)?["Condition"].as_object());
+        for (operator, keys) in inherited.into_iter().flatten() {
+            for (key, values) in keys
+                .as_object()?
+                .iter()
+                .filter(|(key, _)| !is_replaced(&key.to_ascii_lowercase()))
+            {
+                conditions[operator][key] = values.clone();
+            }
+        }
+        if let Some(index) = nearest.filter(|_| drops_nearest) {
+            statements.remove(index);
+        }
+        statements.push(json!({"Effect": "Allow", "Principal": addition.principal, "Action": addition.action, "Condition": conditions}));
+        document.insert("Statement".to_owned(), statements.into());
+        Some(document.into())
+    }
+}
+
+struct Addition {
+    principal: Value,
+    action: Value,
+    /// Condition keys, and the one value that each must have.
+    equals: Vec<(String, String)>,
+}
+
+impl Statement {
+    fn is_for_tokens(&self) -> bool {
+        let is_provider =
+            |it: &Principal| matches!(it, Principal::Provider { .. } | Principal::UnusableProvider { .. });
+        self.principals.iter().any(is_provider) || self.conditions.iter().any(|it| it.claim().is_some())
+    }
+
+    /// Outside EKS the webhook's audience cannot be read, but the policy may show it.
+    fn only_audience(&self) -> Option<&str> {
+        let is_plain =
+            |it: &&Condition| it.key.ends_with(":aud") && it.requires(Test::Equals) && !it.has_subject_for_audience();
+        match self.conditions.iter().find(is_plain)?.values.as_slice() {
+            [only] => Some(only),
+            _ => None,
+        }
+    }
+
+    /// True only where that is certain, since such a statement is removed.
+    fn admits_nobody(&self) -> bool {
+        let [Principal::Provider { issuer, .. }] = self.principals.as_slice() else {
+            return false;
+        };
+        let is_literal_pattern = |value: &String| {
+            value.starts_with(super::SUBJECT_PREFIX) && value.contains(['*', '?']) && !value.contains("${")
+        };
+        let never_holds = |condition: &Condition| match condition.claim() {
+            Some((of, _)) if !of.eq_ignore_ascii_case(issuer.as_str()) => condition.holds_for(None) == Answer::Deny,
+            Some((_, "sub")) => condition.requires(Test::Equals) && condition.values.iter().all(is_literal_pattern),
+            _ => false,
+        };
+        !self.web_identity || self.conditions.iter().any(never_holds)
+    }
+}

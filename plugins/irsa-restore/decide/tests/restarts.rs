@@ -1,0 +1,217 @@
+//! Which workloads are restarted.
+
+use common::inventory::Strategy;
+
+use super::*;
+
+fn references(item: Item) -> String {
+    item.restart.into_iter().map(|it| it.reference).collect()
+}
+
+#[test]
+fn a_rollout_is_left_alone_only_while_it_is_getting_somewhere() {
+    fn rolling(s: &mut Scene) -> &mut Scene {
+        s.runs(DEPLOYED).maker().revision = Some("1".to_owned());
+        s.top().revision = Some("2".to_owned());
+        s
+    }
+    let cases: &[Case] = &[
+        ("", |s| _ = rolling(s)),
+        ("deployment/x", |s| rolling(s).maker().revision = Some("2".to_owned())),
+        ("deployment/x", |s| _ = rolling(s).annotate("")),
+        ("deployment/x", |s| rolling(s).top().state = State::Paused),
+        ("deployment/x", |s| rolling(s).rollout().is_past_deadline = true),
+        ("deployment/x", |s| {
+            rolling(s).rollout().refusal = Some("exceeded quota".to_owned())
+        }),
+        ("deployment/x", |s| {
+            rolling(s).rollout().strategy = Strategy::Partitioned
+        }),
+        ("", |s| {
+            (s.runs(DEPLOYED).rollout().is_behind, s.rollout().restarted_at) = (true, second(150))
+        }),
+    ];
+    check(cases, references);
+}
+
+#[test]
+fn a_workload_that_lacks_pods_is_restarted_only_if_the_service_account_was_the_cause() {
+    fn refused<'a>(s: &'a mut Scene, why: &str) -> &'a mut Scene {
+        s.runs(DEPLOYED).without_pods().rollout().refusal = Some(why.to_owned());
+        s
+    }
+    const MISSING: &str = r#"serviceaccount "web" not found"#;
+    let cases: &[Case] = &[
+        ("deployment/x", |s| _ = s.runs(DEPLOYED).without_pods().delete()),
+        ("", |s| {
+            s.runs(DEPLOYED).without_pods().delete().rollout().wanted_pods = 0
+        }),
+        ("", |s| {
+            _ = s
+                .runs(DEPLOYED)
+                .delete()
+                .seen
+                .cluster
+                .workloads
+                .insert(PODS, Listing::Unreadable(denied()))
+        }),
+        ("deployment/x", |s| _ = refused(s, MISSING)),
+        ("", |s| _ = refused(s, "exceeded quota")),
+        ("", |s| refused(s, MISSING).rollout().restarted_at = second(150)),
+        ("", |s| refused(s, MISSING).now = second(3600).unwrap()),
+        ("statefulset/x", |s| {
+            s.runs(&["Pod", "StatefulSet"]).without_pods().top().created = second(50)
+        }),
+        ("", |s| _ = s.runs(&["Pod", "StatefulSet"]).without_pods()),
+    ];
+    check(cases, references);
+}
+
+#[test]
+fn restarts_are_for_pods_that_a_restart_would_help() {
+    let cases: &[Case] = &[
+        ("deployment/x", |s| _ = s.runs(DEPLOYED)),
+        ("pod/x", |s| _ = s.runs(&["Pod"])),
+        ("job/x", |s| _ = s.runs(&["Pod", "Job", "CronJob"])),
+        ("rollout/x", |s| _ = s.runs(&["Pod", "ReplicaSet", "Rollout"])),
+        ("", |s| _ = s.runs(DEPLOYED).inject("team/web")),
+        ("deployment/x", |s| _ = s.runs(DEPLOYED).inject("other")),
+        ("deployment/x", |s| {
+            s.runs(DEPLOYED).inject("team/web").pod().created = second(99)
+        }),
+        ("deployment/x", |s| _ = s.runs(DEPLOYED).inject("team/web").delete()),
+        ("", |s| {
+            s.runs(DEPLOYED).inject("team/web").pod().created = second(99);
+            s.now = second(100 + 86_400).unwrap();
+        }),
+        ("", |s| s.runs(DEPLOYED).associate().pod().has_pod_identity = true),
+        ("deployment/x", |s| {
+            s.runs(DEPLOYED).pod().has_pod_identity = true;
+            s.seen.cluster.associations = Listing::Whole(Vec::new());
+        }),
+        ("deployment/x", |s| _ = s.runs(DEPLOYED).annotate("").associate()),
+        ("", |s| _ = s.runs(DEPLOYED).inject("team/web").annotate("").associate()),
+        ("deployment/x", |s| {
+            s.runs(DEPLOYED).inject("team/web").pod().audience = Some("other".to_owned())
+        }),
+        ("", |s| {
+            s.runs(DEPLOYED).inject("team/web").pod().audience = Some("other".to_owned());
+            s.top().audience = Some("other".to_owned());
+        }),
+        ("daemonset.apps.kruise.io/x", |s| {
+            s.runs(&["Pod", "DaemonSet"]).pod().controller = Some(Controller::new("apps.kruise.io", "DaemonSet", "x"))
+        }),
+        ("", |s| s.runs(DEPLOYED).pod().containers[0].skipped = true),
+        ("", |s| s.runs(DEPLOYED).pod().state = State::Terminating),
+        ("", |s| {
+            s.runs(DEPLOYED).inject("other").top().containers[0].role = RoleVariable::Value(role_arn("other"))
+        }),
+        ("", |s| s.runs(DEPLOYED).pod().containers[0].name = "sidecar".to_owned()),
+        ("", |s| _ = s.runs(DEPLOYED).iam(Observed::Absent)),
+        ("", |s| _ = s.runs(DEPLOYED).annotate(&role_arn("other"))),
+    ];
+    check(cases, references);
+}
+
+#[test]
+fn rolling_needs_a_checked_role_and_spares_kube_system() {
+    let roll = |change: fn(&mut Scene)| {
+        let scene = Scene::new(|s| {
+            s.runs(DEPLOYED).request.restart = true;
+            change(s);
+        });
+        scene.item().restart[0].roll.map(|collection| collection.kind)
+    };
+    fn in_kube_system(s: &mut Scene) -> &mut Scene {
+        s.stacks()[0].purpose = Purpose::ServiceAccount("kube-system/web".to_owned());
+        s.seen.cluster.namespaces = Listing::Unreadable(denied());
+        s.home().named_roles.clear();
+        s.runs(&["Pod", "DaemonSet"]).pod().service_account.namespace = "kube-system".to_owned();
+        s
+    }
+    assert_eq!(roll(|_| {}), Ok("Deployment"));
+    assert_eq!(roll(|s| s.request.restart = false), Err(NotRolled::NotAsked));
+    assert_eq!(
+        roll(|s| _ = s
+            .seen
+            .cluster
+            .workloads
+            .insert(DEPLOYMENTS, Listing::Unreadable(denied()))),
+        Err(NotRolled::TemplateUnread)
+    );
+    assert_eq!(roll(|s| s.top().state = State::Paused), Err(NotRolled::Paused));
+    assert_eq!(roll(|s| _ = s.runs(&["Pod"])), Err(NotRolled::Kind));
+    assert_eq!(
+        roll(|s| s.rollout().strategy = Strategy::OnDelete),
+        Err(NotRolled::OnDelete)
+    );
+    assert_eq!(
+        roll(|s| s.rollout().strategy = Strategy::Partitioned),
+        Err(NotRolled::Partitioned)
+    );
+    assert_eq!(roll(|s| s.rollout().is_ordered = true), Ok("Deployment"));
+    assert_eq!(
+        roll(|s| (s.rollout().is_ordered, s.pod().is_ready) = (true, false)),
+        Err(NotRolled::WaitsForUnreadyPod)
+    );
+    assert_eq!(
+        roll(|s| _ = s.iam(Observed::Unreadable(denied()))),
+        Err(NotRolled::RoleUnchecked)
+    );
+    assert_eq!(
+        roll(|s| s.home().providers = Listing::Unreadable(denied())),
+        Err(NotRolled::RoleUnchecked)
+    );
+    assert_eq!(roll(|s| _ = in_kube_system(s)), Err(NotRolled::KubeSystem));
+    assert_eq!(
+        roll(|s| in_kube_system(s).request.namespace = Some("kube-system".to_owned())),
+        Ok("DaemonSet")
+    );
+}
+
+#[test]
+fn a_stateful_set_that_is_stuck_on_another_pod_is_neither_rolling_out_nor_safe_to_delete_from() {
+    let stuck_since = |now| {
+        Scene::new(|s| {
+            s.runs(&["Pod", "StatefulSet"]).rollout().is_ordered = true;
+            (s.pod().revision, s.top().revision) = (Some("old".to_owned()), Some("new".to_owned()));
+            let mut updated = s.pod().clone();
+            (updated.name, updated.revision, updated.is_ready) = ("y".to_owned(), Some("new".to_owned()), false);
+            updated.containers[0].role = RoleVariable::Value(role_arn("team/web"));
+            whole(s.seen.cluster.workloads.get_mut(&PODS).unwrap()).push(updated);
+            s.now = second(now).unwrap();
+        })
+        .item()
+    };
+    assert_eq!(stuck_since(200).rolling_out, ["statefulset/x"]);
+    let restart = stuck_since(2000).restart.remove(0);
+    assert_eq!(
+        (restart.roll, restart.waits_for_other_pod),
+        (Err(NotRolled::WaitsForUnreadyPod), true)
+    );
+}
+
+#[test]
+fn a_pod_has_something_to_lose_with_any_audience_or_with_another_role_that_works() {
+    let cases: &[Case] = &[
+        ("false", |s| _ = s.runs(DEPLOYED)),
+        ("false", |s| _ = s.runs(DEPLOYED).inject("other")),
+        ("true", |s| {
+            s.runs(DEPLOYED).inject("team/web").pod().audience = Some("old".to_owned())
+        }),
+        ("true", |s| {
+            let other = Observed::Present(role("other", trusts("app/web", PROD)));
+            s.runs(DEPLOYED)
+                .inject("other")
+                .annotate(&role_arn("other"))
+                .request
+                .override_existing = true;
+            s.home().named_roles.insert(arn("other").key(), other);
+        }),
+        ("true", |s| {
+            s.runs(DEPLOYED).inject("team/web").delete().top().containers[0].role =
+                RoleVariable::Value(role_arn("team/web"))
+        }),
+    ];
+    check(cases, |item| item.restart[0].has_role_now.to_string());
+}

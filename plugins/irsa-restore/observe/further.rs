@@ -1,0 +1,85 @@
+//! The reads that only some faults call for. A healthy cluster needs none of them.
+
+use std::collections::BTreeMap;
+
+use common::arn::RoleKey;
+use common::connect::Connection;
+use common::error::Result;
+use common::inventory::{Listing, Role, Stack};
+use common::observed::Observed;
+use common::read::AccountReader;
+use futures::future::join_all;
+use futures::join;
+use jiff::Timestamp;
+
+use crate::decide::{FailedStack, Observation, PolicyCheck, Rules};
+use crate::settings::Settings;
+
+pub async fn read(
+    settings: &Settings,
+    connection: &Connection,
+    listed_roles: &Listing<BTreeMap<RoleKey, Role>>,
+    observation: &mut Observation,
+) -> Result<()> {
+    let (aws, reader, request) = (&connection.aws, connection.reader()?, &settings.request);
+    let wants = Rules::new(request, observation, Timestamp::now()).further_reads();
+    let workloads = |kind| async move { (kind, reader.workloads(kind, request.namespace.as_deref()).await) };
+    let associations = connection.eks.iter().flat_map(|eks| {
+        wants.associations.iter().map(move |listed| async move {
+            let roles = aws
+                .association(eks, listed)
+                .await
+                .map(|it| it.map_or(Listing::NotRead, |it| it.roles));
+            (
+                listed.service_account.clone(),
+                roles.unwrap_or_else(Listing::Unreadable),
+            )
+        })
+    });
+    let template = async |stack: &Stack| aws.template(&stack.region, &stack.id).await;
+    let policy_checks = wants.policy_checks.iter().map(|(stack, role)| async {
+        let (template, role) = join!(template(stack), aws.role_definition(role.name()));
+        (stack.name.clone(), PolicyCheck { template, role })
+    });
+    let (controllers, more_controllers, associations, templates, failed_stacks, policy_checks, current_roles) = join!(
+        join_all(wants.controllers.iter().copied().map(workloads)),
+        join_all(wants.more_controllers.iter().copied().map(workloads)),
+        join_all(associations),
+        join_all(
+            wants
+                .templates
+                .iter()
+                .map(|stack| async { (stack.name.clone(), template(stack).await) })
+        ),
+        join_all(wants.failed_stacks.iter().map(|stack| failed_stack(aws, stack))),
+        join_all(policy_checks),
+        aws.roles_named(
+            wants.current_roles.iter().filter(|_| settings.role_checks),
+            listed_roles
+        ),
+    );
+    observation.cluster.workloads.extend(controllers);
+    observation.more_controllers.0.extend(more_controllers);
+    observation.association_roles.0.extend(associations);
+    observation.templates.0.extend(templates);
+    observation.failed_stacks.0.extend(failed_stacks);
+    observation.policy_checks.extend(policy_checks);
+    for (key, role) in current_roles {
+        match role {
+            Observed::Unreadable(failure) => observation.unread_current_roles.0.push(failure),
+            role => _ = observation.inventory.home.named_roles.insert(key, role),
+        }
+    }
+    Ok(())
+}
+
+async fn failed_stack(aws: &AccountReader, Stack { name, region, id, .. }: &Stack) -> (String, FailedStack) {
+    let (state, reasons) = join!(aws.stack_state(region, id), aws.failure_events(region, id));
+    (
+        name.clone(),
+        FailedStack {
+            state,
+            reasons: reasons.into(),
+        },
+    )
+}

@@ -1,0 +1,256 @@
+//! What is said about workloads: those that need a restart, and what came of it.
+
+use common::inventory::{STATEFUL_SETS, SYSTEM_NAMESPACE};
+use common::report::{Command, Note, Remedy, by_cause, count, some_names};
+
+use super::Wording;
+use crate::decide::{Delay, Item, Need, NotRolled, Restart, Rolled, Trial, Waiting, Withheld, Written};
+
+/// A workload, with the item of its ServiceAccount.
+type Entry<'a> = (&'a Item, &'a Restart);
+
+fn workload(item: &Item, reference: &str) -> String {
+    format!("{reference} in {}", item.wanted.name.namespace)
+}
+
+fn say(prose: impl AsRef<str>) -> Remedy {
+    Remedy::new().comment(prose)
+}
+
+/// For an item's `message`.
+pub(super) fn setbacks(item: &Item) -> Vec<String> {
+    let of_restart = |restart: &Restart| Some(format!("{}: {}", restart.reference, setback(restart.rolled.as_ref()?)?));
+    let of_wait = |waiting: &Waiting| format!("{}: {}.", waiting.reference, delay(&waiting.delay));
+    item.restart
+        .iter()
+        .filter_map(of_restart)
+        .chain(item.waiting.iter().map(of_wait))
+        .collect()
+}
+
+fn setback(rolled: &Rolled) -> Option<String> {
+    let why = match rolled {
+        Rolled::Done {
+            trial: Trial::WebhookDidNotAct,
+            ..
+        } => {
+            return Some("restarted, but a trial pod got no role, so the webhook did not act.".to_owned());
+        }
+        Rolled::Done { .. } => return None,
+        Rolled::Failed(failure) | Rolled::Withheld(Withheld::Unreadable(failure)) => &failure.to_string(),
+        Rolled::Withheld(Withheld::RepairUndone) => "something has just undone the repair of its ServiceAccount",
+        Rolled::Withheld(Withheld::WorkloadChanged) => "it has just been changed or deleted",
+        Rolled::Withheld(Withheld::PodRefused(words)) => &format!("a new pod would be refused: {words}"),
+        Rolled::Withheld(Withheld::WouldLoseRole) => {
+            "the webhook gave a trial pod no role, and its running pods have one"
+        }
+    };
+    Some(format!("not restarted, because {why}."))
+}
+
+fn delay(delay: &Delay) -> String {
+    match delay {
+        Delay::Unreadable(failure) => format!("it could not be read: {failure}"),
+        Delay::RepairUndone => "its ServiceAccount is gone again".to_owned(),
+        Delay::Refused(words) => format!("its new pods are refused: {words}"),
+        Delay::WithoutRole(pods) => format!("it still has {} without the role", count(*pods, "pod")),
+        Delay::Lacking(pods) => format!("it still lacks {}", count(*pods, "pod")),
+        Delay::NotReady(pods) => format!("it has {} with the role but not ready", count(*pods, "pod")),
+        Delay::RollingOut => "its rollout has not ended".to_owned(),
+    }
+}
+
+impl Wording<'_> {
+    pub(super) fn about_workloads(&self, items: &[&Item]) -> Vec<Note> {
+        let entries = items
+            .iter()
+            .flat_map(|item| item.restart.iter().map(move |restart| (*item, restart)));
+        let cause = |(_, it): Entry<'_>| {
+            (
+                it.rolled.as_ref().map(setback),
+                it.roll.err(),
+                it.rolled.is_none().then_some(it.need),
+            )
+        };
+        let groups = by_cause(entries.map(|entry| (cause(entry), entry)));
+        let mut notes: Vec<_> = groups
+            .iter()
+            .filter_map(|(_, group)| self.about_restart(group))
+            .collect();
+
+        let rolling: Vec<_> = items
+            .iter()
+            .flat_map(|item| item.rolling_out.iter().map(|it| workload(item, it)))
+            .collect();
+        if !rolling.is_empty() {
+            notes.push(Note::new(format!(
+                "{}: a rollout is replacing the pods that lack credentials.",
+                some_names(rolling)
+            )));
+        }
+        let waiting = items.iter().flat_map(|item| {
+            item.waiting
+                .iter()
+                .map(|it| format!("{}: {}", workload(item, &it.reference), delay(&it.delay)))
+        });
+        let waiting: Vec<_> = waiting.collect();
+        if !waiting.is_empty() {
+            notes.push(Note::new("The wait is over, and these do not work yet:").details(waiting));
+        }
+        notes
+    }
+
+    fn about_restart(&self, group: &[Entry<'_>]) -> Option<Note> {
+        let (_, first) = group.first()?;
+        let workloads = some_names(group.iter().map(|(item, it)| workload(item, &it.reference)));
+        let note = |text: &str| Note::new(format!("{workloads}: {text}"));
+        if let Some(rolled) = &first.rolled {
+            return Some(
+                note(&setback(rolled).unwrap_or("restarted.".to_owned())).remedy(self.after_setback(rolled, group)),
+            );
+        }
+        let needs = note(match first.need {
+            Need::Credentials => "a restart is needed to get credentials.",
+            Need::Pods => {
+                "it lacks pods, since its ServiceAccount was missing. Without a restart they may take many minutes."
+            }
+        });
+        Some(match first.roll {
+            Ok(_) if !self.settings.approve => note("will be restarted."),
+            Ok(_) => needs,
+            Err(why) => needs.remedy(self.for_not_rolled(why, group)),
+        })
+    }
+
+    fn after_setback(&self, rolled: &Rolled, group: &[Entry<'_>]) -> Remedy {
+        let check_webhook = "Check that the pod identity webhook is running";
+        match rolled {
+            Rolled::Done {
+                trial: Trial::WebhookDidNotAct,
+                ..
+            } => say(format!("{check_webhook}, then run this again.")),
+            Rolled::Done { .. } => Remedy::new(),
+            Rolled::Withheld(Withheld::WouldLoseRole) => say(format!("{check_webhook}, then run this again.")),
+            Rolled::Withheld(Withheld::PodRefused(_)) => {
+                say("Its pods would not come back. Fix that, then run this again.")
+            }
+            Rolled::Withheld(Withheld::RepairUndone) => {
+                say("Fix the ServiceAccount where it is defined, such as in Git.")
+            }
+            Rolled::Withheld(_) => say("Run this again."),
+            Rolled::Failed(failure) => {
+                let advice = failure
+                    .hint()
+                    .map(say)
+                    .unwrap_or_default()
+                    .comment("Or restart it by hand:");
+                self.rollout_restarts(group).into_iter().fold(advice, Remedy::offer)
+            }
+        }
+    }
+
+    fn for_not_rolled(&self, why: NotRolled, group: &[Entry<'_>]) -> Remedy {
+        let mut items: Vec<_> = group.iter().map(|(item, _)| *item).collect();
+        items.dedup_by_key(|item| &item.wanted.name);
+        let by_deleting = |why: &str| self.delete_one_by_one(say(why), group);
+        match why {
+            NotRolled::NotAsked => {
+                self.run_again("To restart it, if new pods would work:", &items, "--restart --approve")
+            }
+            NotRolled::KubeSystem => {
+                let prose = format!("--restart acts on {SYSTEM_NAMESPACE} only if that is named:");
+                self.run_again(&prose, &items, "-n kube-system --restart --approve")
+            }
+            NotRolled::Kind => say("It has no rollout, and deleting its pods can lose work.")
+                .comment("Create them again in your own way, once the ServiceAccount has its role."),
+            NotRolled::TemplateUnread => say("Its template could not be read, so it is left alone."),
+            NotRolled::Paused => say("Its rollout is paused. Resume it, then run this again."),
+            NotRolled::RoleUnchecked => {
+                let advice = say("Its role could not be checked. If you are sure of it:");
+                self.rollout_restarts(group).into_iter().fold(advice, Remedy::offer)
+            }
+            NotRolled::OnDelete => by_deleting("Its update strategy is OnDelete, so a rollout replaces no pod."),
+            NotRolled::Partitioned => {
+                by_deleting("Its updates have a partition, so a rollout does not replace every pod.")
+            }
+            NotRolled::WaitsForUnreadyPod => {
+                by_deleting("A StatefulSet does not roll while one of its pods is not ready.")
+            }
+        }
+    }
+
+    fn rollout_restarts(&self, group: &[Entry<'_>]) -> Vec<Command> {
+        let by_namespace = by_cause(
+            group
+                .iter()
+                .map(|(item, it)| (&item.wanted.name.namespace, &it.reference)),
+        );
+        let restart = || self.connection.destination.kubectl("rollout restart");
+        by_namespace
+            .into_iter()
+            .map(|(namespace, references)| restart().args(references).option("-n", namespace))
+            .collect()
+    }
+
+    /// One chain for each workload, which stops at the first pod that does not come back.
+    fn delete_one_by_one(&self, mut remedy: Remedy, group: &[Entry<'_>]) -> Remedy {
+        for (item, restart) in group {
+            let repair = (!item.gives_credentials()).then(|| self.again(&[item]));
+            if restart.stale_pods.is_empty() {
+                remedy = remedy.comment("Its controller creates the missing pods when it next tries.");
+            } else if restart.waits_for_other_pod {
+                remedy = remedy.comment(format!(
+                    "Delete no pod of {} yet. One is not ready for another cause, and no pod comes back until it is.",
+                    restart.reference
+                ));
+            } else if matches!(repair, Some(None)) || matches!(item.written, Written::Failed(_)) {
+                remedy = remedy.comment("Repair the ServiceAccount first. The next run then prints the commands.");
+            } else {
+                let repair = repair
+                    .flatten()
+                    .into_iter()
+                    .flat_map(|again| [again.flag("--approve"), pause()]);
+                let steps = restart
+                    .stale_pods
+                    .iter()
+                    .flat_map(|(pod, node)| self.replace_pod(item, restart, pod, node.as_deref()));
+                remedy = remedy
+                    .comment(format!(
+                        "This replaces the pods of {} one at a time:",
+                        restart.reference
+                    ))
+                    .run_all(repair.chain(steps));
+            }
+        }
+        remedy
+    }
+
+    fn replace_pod(&self, item: &Item, restart: &Restart, pod: &str, node: Option<&str>) -> [Command; 3] {
+        let kubectl = |verbs| {
+            self.connection
+                .destination
+                .kubectl(verbs)
+                .option("-n", &item.wanted.name.namespace)
+        };
+        let wait = kubectl("wait --for=condition=Ready --timeout=5m pod");
+        // A StatefulSet's pod comes back under its name, and a DaemonSet's on its node.
+        let wait = if restart.kind == Some(STATEFUL_SETS) {
+            wait.arg(pod)
+        } else {
+            let labels: Vec<_> = restart
+                .selector
+                .iter()
+                .map(|(key, value)| format!("{key}={value}"))
+                .collect();
+            let on_node = node.map(|node| format!("spec.nodeName={node}"));
+            wait.options("-l", (!labels.is_empty()).then(|| labels.join(",")))
+                .options("--field-selector", on_node)
+        };
+        [kubectl("delete pod").arg(pod), pause(), wait]
+    }
+}
+
+/// For the webhook's cache after a repair, and for a controller to create a pod that can be waited for.
+fn pause() -> Command {
+    Command::new("sleep 3")
+}
