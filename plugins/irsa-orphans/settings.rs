@@ -130,18 +130,24 @@ fn take_from_plan(args: &mut Args, plan: &SavedPlan) -> Result<()> {
     args.max_deletions.get_or_insert(vouched.max_deletions);
     args.all_clusters = scope.all_clusters;
     args.all_contexts |= scope.all_contexts && args.context.is_empty();
-    if args.config_file.is_empty() && !plan.items.is_empty() {
-        if let Some(lost) = scope.config_files.iter().find(|path| !can_be_read_again(path)) {
-            let what = if lost == Path::new(PIPE) {
-                "from a pipe".to_owned()
-            } else {
-                format!("{}, which is not here", lost.display())
-            };
-            return Err(Error::new(format!("the plan was made with a config file {what}"))
-                .hint("pass today's copy of each of its config files with -f"));
-        }
-        args.config_file = scope.config_files.clone();
+    let (readable, lost): (Vec<_>, Vec<_>) = scope
+        .config_files
+        .iter()
+        .cloned()
+        .partition(|path| can_be_read_again(path));
+    let given: Vec<_> = args.config_file.iter().map(|path| recorded_path(path)).collect();
+    let stand_ins = given.iter().filter(|path| !readable.contains(path)).count();
+    if let Some(lost) = lost.get(stand_ins).filter(|_| !plan.items.is_empty()) {
+        let what = if lost == Path::new(PIPE) {
+            "from a pipe".to_owned()
+        } else {
+            format!("{}, which is not here", lost.display())
+        };
+        return Err(Error::new(format!("the plan was made with a config file {what}"))
+            .hint("pass today's copy of each file that is not here with -f"));
     }
+    args.config_file
+        .extend(readable.into_iter().filter(|path| !given.contains(path)));
     Ok(())
 }
 

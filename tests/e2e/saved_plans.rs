@@ -84,6 +84,8 @@ fn what_was_vouched_for_needs_no_flag_and_the_files_are_read_again() {
     let flags = format!("--all-clusters -f cluster.yaml --issuer-gone {DEAD} dead again default-listed-later");
     assert_eq!(run(&w, &format!("{SAVE} {flags}")).status, 1);
 
+    // A file that is given later never displaces those of the plan.
+    run(&w, "cp cluster.yaml more.yaml");
     w.config("iam: {serviceAccounts: [{metadata: {name: listed-later}}]}");
     run(&w, "kubectl irsa orphans again --delete --approve");
     w.role("again", &[trusts("gone/again", PROD)], &[]);
@@ -93,7 +95,7 @@ fn what_was_vouched_for_needs_no_flag_and_the_files_are_read_again() {
     w.kubeconfig["current-context"] = json!("elsewhere");
     let done = run(
         &w,
-        "mkdir a && cd a && kubectl irsa orphans --plan ../plan.json --approve -o json",
+        "mkdir a && cd a && kubectl irsa orphans --plan ../plan.json -f ../more.yaml --approve -o json",
     );
     let results = ["again skipped", "dead deleted", "default-listed-later skipped"];
     assert_eq!(

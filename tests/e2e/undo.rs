@@ -33,6 +33,7 @@ fn a_second_undo_keeps_what_was_done_by_hand() {
             "iam:UpdateAssumeRolePolicy",
             &[("RoleName", "gone-web"), ("PolicyDocument", &edited)],
         );
+        w.detach("gone-web", POLICY);
         w.attach("gone-web", "tidied-away");
         let wanted = state(&w);
         w.detach("gone-web", &tidied);
@@ -64,14 +65,24 @@ fn a_policy_that_was_revoked_between_two_attempts_stays_revoked() {
 }
 
 #[test]
-fn the_new_stack_never_gives_a_policy_that_the_role_had_lost() {
+fn the_new_stack_never_gives_what_was_revoked_or_narrowed() {
     let w = world();
     by_eksctl(&w);
     w.detach("gone-web", POLICY);
     let own = format!("{}-Policy1", stack_name("gone/web"));
+    let narrowed = GRANT.replace("/*", "/one");
     w.aws.call(
-        "iam:DeleteRolePolicy",
-        &[("RoleName", "gone-web"), ("PolicyName", &own)],
+        "iam:PutRolePolicy",
+        &[
+            ("RoleName", "gone-web"),
+            ("PolicyName", &own),
+            ("PolicyDocument", &narrowed),
+        ],
+    );
+    let trust = policy(&[trusts("gone/narrowed", PROD)]).to_string();
+    w.aws.call(
+        "iam:UpdateAssumeRolePolicy",
+        &[("RoleName", "gone-web"), ("PolicyDocument", &trust)],
     );
     let wanted = state(&w);
     run(&w, DELETE);
@@ -239,4 +250,39 @@ fn undo_leaves_a_newer_stack_of_the_same_name_alone() {
         assert_eq!((run(&w, UNDO).status, w.role_facts(their_role)), (status, theirs));
         assert!(w.role_facts("gone-web").is_some());
     }
+}
+
+#[test]
+fn an_older_backup_does_not_refill_what_a_later_deletion_took() {
+    let w = world();
+    by_hand(&w);
+    w.aws.tap().deny(&["iam:DeleteRole"]);
+    run(&w, &format!("{DELETE}; cp backups/*.json older"));
+    put_inline(&w, "later");
+    w.aws.tap().deny(&["iam:DeleteRole", "iam:PutRolePolicy"]);
+    run(&w, DELETE);
+    w.aws.tap().heal();
+    let refused = run(&w, "kubectl irsa orphans --undo older --approve");
+    assert!(
+        refused.status == 2 && refused.aws_writes().is_empty() && refused.stderr.contains(".2.json --approve"),
+        "{refused}"
+    );
+}
+
+#[test]
+fn a_stack_that_the_first_release_submitted_loses_what_the_role_had_lost() {
+    let w = world();
+    w.stack("gone/web");
+    w.aws.call(
+        "iam:DeleteRolePolicy",
+        &[("RoleName", "gone-web"), ("PolicyName", "inline")],
+    );
+    let wanted = state(&w);
+    run(&w, DELETE);
+    w.stack("gone/web");
+    let undo = run(
+        &w,
+        &format!("for backup in backups/*.json; do echo '\"began\"' >$backup.undo; done; {UNDO}"),
+    );
+    assert_eq!((undo.status, state(&w)), (0, wanted), "{undo}");
 }

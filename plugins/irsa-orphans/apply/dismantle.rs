@@ -138,7 +138,10 @@ impl Dismantling<'_> {
     }
 
     fn record(&mut self, part: &Parts, answer: Result<Removal, WriteFailure>) -> Result<(), Why> {
-        let progress = &mut self.before.progress;
+        let Before { progress, present, .. } = &mut self.before;
+        if answer == Ok(Removal::WasGone) {
+            *present = present.without(part);
+        }
         match &answer {
             Ok(Removal::Removed) => progress.surely_taken = progress.surely_taken.and(part),
             Err(failed) if failed.may_have_landed => {}

@@ -11,7 +11,7 @@ use common::error::Error;
 use common::inventory::{Phase, StackStatus};
 use common::observed::{Failure, Observed, Read};
 use common::read::AccountReader;
-use common::write::{self, AccountWriter, Backup as _, Ending, Found, GuardedWrite, Left, Stop, Store, Written};
+use common::write::{self, AccountWriter, Backup as _, Ending, Found, GuardedWrite, Stop, Store, Written};
 
 use self::dismantle::Dismantling;
 use crate::backup::{Backup, DeletionNote, Parts};
@@ -166,14 +166,12 @@ impl GuardedWrite for Deletion {
 
     fn conclude(&self, before: Before, ending: &Ending<Self>) {
         let stem = before.backup.stem();
-        let may_lack = match ending {
-            Ending::Done => return DeletionNote::remove(&self.store, &stem),
-            Ending::Failed(_, Left::AsItWas) => Parts::default(),
-            Ending::Failed(_, Left::Damaged(damage)) if !damage.is_still_going() => damage.lacks.clone(),
-            _ => before.progress.may_lack,
-        };
-        // If this fails, the note that stays lists too much, which errs on the side of reporting.
-        let _ = DeletionNote::write(&self.store, &stem, &before.progress.backup, may_lack);
+        if matches!(ending, Ending::Done) {
+            return DeletionNote::remove(&self.store, &stem);
+        }
+        // What was read back strikes nothing out, since a read may trail a removal whose reply was lost.
+        // If this write fails, the note that stays lists too much, which errs on the side of reporting.
+        let _ = DeletionNote::write(&self.store, &stem, &before.progress.backup, before.progress.may_lack);
     }
 }
 

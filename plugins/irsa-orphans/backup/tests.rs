@@ -38,6 +38,11 @@ fn every_format_opens_whole() {
     unchanged("backup-v2.json", rewritten::<Backup>);
     unchanged("deletion-note-v1.json", rewritten::<DeletionNote>);
     unchanged("plan-v1-orphans.json", rewritten::<SavedPlan>);
+    let lacking = Stage::Lacking {
+        id: "A".to_owned(),
+        policies: [PolicyId::Inline("inline".to_owned())].into(),
+    };
+    assert_eq!(json!(lacking), json_in(&fixture("undo-note-lacking.json")));
     let stages = [
         Stage::Began,
         Stage::Created("A".to_owned()),

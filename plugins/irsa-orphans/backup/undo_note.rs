@@ -1,7 +1,10 @@
 //! How far an undo got. A role that comes back has a new ID, so without this note a second run could not tell its own
 //! half-made role from a stranger's of the same name.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+
+use common::inventory::PolicyId;
 
 use common::write::{Backup as _, Store, stored};
 use serde::{Deserialize, Serialize};
@@ -16,6 +19,11 @@ pub enum Stage {
     Began,
     /// With the new role's ID.
     Created(String),
+    /// The same, with the policies that no undo has given it yet. Any other that it lacks was revoked since.
+    Lacking {
+        id: String,
+        policies: BTreeSet<PolicyId>,
+    },
     Finished(String),
 }
 

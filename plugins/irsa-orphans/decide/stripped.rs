@@ -31,7 +31,7 @@ pub struct Stripped {
     pub role: RoleArn,
     pub backup: PathBuf,
     pub lacks: Parts,
-    /// `false` if the role could not be read, so that only the note speaks.
+    /// It takes both a note and a reading of the role to be sure.
     pub is_certain: bool,
 }
 
@@ -46,7 +46,7 @@ pub fn parts_present(policies: BTreeSet<PolicyId>, stack: Option<&StackState>) -
 
 pub(super) fn judge(unfinished: &Unfinished) -> Option<Stripped> {
     let (lacks, is_certain) = match &unfinished.present {
-        Observed::Present(present) => (unfinished.may_lack.without(present), true),
+        Observed::Present(present) => (unfinished.may_lack.without(present), unfinished.is_noted),
         Observed::Unreadable(_) if unfinished.is_noted => (unfinished.may_lack.clone(), false),
         Observed::Unreadable(_) | Observed::Absent => return None,
     };

@@ -1,10 +1,12 @@
 //! The writes of an undo.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use common::inventory::{Phase, RoleDefinition, StackState};
 use common::observed::{Failure, Read};
 use common::read::AccountReader;
+use common::template::Template;
 use common::write::{AccountWriter, Backup as _, Sent};
 
 use super::decide::{self, Found, Repair, Step};
@@ -50,17 +52,10 @@ pub(super) async fn apply(aws: &AccountReader, case: &Case, found: &Found, step:
         Step::Refill(lacks) => undoing.refill(found, lacks).await,
         Step::Create { with_stack } => {
             undoing.create(found, *with_stack).await?;
-            undoing.finish(*with_stack, Age::JustCreated).await
+            undoing.finish(*with_stack, None).await
         }
-        Step::Finish { with_stack } => undoing.finish(*with_stack, Age::OfAnEarlierRun).await,
+        Step::Finish { with_stack } => undoing.finish(*with_stack, Some(found)).await,
     }
-}
-
-#[derive(Clone, Copy)]
-enum Age {
-    JustCreated,
-    /// Somebody may have edited it since.
-    OfAnEarlierRun,
 }
 
 impl Undoing<'_> {
@@ -68,7 +63,7 @@ impl Undoing<'_> {
         let Case {
             backup, store, path, ..
         } = self.case;
-        let mut failed = self.repair(decide::refills(lacks, backup)).await;
+        let mut failed = self.repair(decide::refills(lacks, backup), |_| {}).await;
         // A write whose reply was lost may have gone through.
         if !failed.is_empty() {
             let still_needed = match decide::decide(backup, &observe(self.aws, self.case).await?) {
@@ -130,7 +125,8 @@ impl Undoing<'_> {
         }
     }
 
-    async fn finish(&self, with_stack: bool, age: Age) -> Result<(), Fault> {
+    /// `earlier` is set for the role of an earlier run, which somebody may have edited since.
+    async fn finish(&self, with_stack: bool, earlier: Option<&Found>) -> Result<(), Fault> {
         let Case { backup, note, .. } = self.case;
         let saved_stack = backup.stack.as_ref().filter(|_| with_stack);
         let stack = match saved_stack {
@@ -138,44 +134,67 @@ impl Undoing<'_> {
             None => None,
         };
         let now = self.await_role().await?.ok_or(Fault::EndUnseen(None))?;
-        note.write(&Stage::Created(now.id.clone()));
-
-        let as_made = match age {
-            Age::JustCreated => Some(now.clone()),
-            Age::OfAnEarlierRun if with_stack => self.as_the_stack_makes_it(),
-            Age::OfAnEarlierRun => None,
+        let submitted = earlier
+            .filter(|_| with_stack)
+            .and_then(|found| found.stack.as_ref()?.template.as_ref());
+        let as_made = if earlier.is_none() {
+            Some(now.clone())
+        } else {
+            self.as_made_by(submitted)
         };
+        let stages = earlier.map(|found| found.stages.as_slice()).unwrap_or_default();
         let needed = |now: &RoleDefinition, stack: Option<StackState>| {
             let was_protected = saved_stack.is_some_and(|saved| saved.termination_protection);
-            let protection = stack
-                .filter(|it| was_protected && !it.is_protected)
-                .map(|it| Repair::Protection(it.id));
-            decide::repairs(&backup.role, now, as_made.as_ref())
-                .into_iter()
-                .chain(protection)
-                .collect::<Vec<_>>()
-        };
-        let mut failed = self.repair(needed(&now, stack)).await;
-        // A write whose reply was lost may have gone through.
-        if !failed.is_empty() {
-            let found = observe(self.aws, self.case).await?;
-            let still_needed = needed(
-                &found.role.ok_or(Fault::EndUnseen(None))?,
-                found.stack.map(|it| it.state),
+            let protection = stack.filter(|it| was_protected && !it.is_protected);
+            let mut repairs = decide::surplus(backup, now, submitted);
+            repairs.extend(decide::repairs(&backup.role, now, as_made.as_ref()));
+            repairs.extend(
+                decide::never_given(&backup.role, now, stages)
+                    .into_iter()
+                    .map(Repair::Policy),
             );
-            failed.retain(|(repair, _)| still_needed.contains(repair));
+            repairs.extend(protection.map(|it| Repair::Protection(it.id)));
+            repairs
+        };
+        let mut lacking = decide::never_given(&backup.role, &now, stages);
+        let note_lacking = |policies: &BTreeSet<_>| {
+            note.write(&Stage::Lacking {
+                id: now.id.clone(),
+                policies: policies.clone(),
+            })
+        };
+        note_lacking(&lacking);
+
+        let mut to_do = needed(&now, stack);
+        while !to_do.is_empty() {
+            let strike_out = |repair: &Repair| {
+                if matches!(repair, Repair::Policy(policy) if lacking.remove(policy)) {
+                    note_lacking(&lacking);
+                }
+            };
+            let mut failed = self.repair(to_do, strike_out).await;
+            if failed.is_empty() {
+                break;
+            }
+            // A write whose reply was lost may have gone through.
+            let found = observe(self.aws, self.case).await?;
+            let role = found.role.ok_or(Fault::EndUnseen(None))?;
+            lacking = &lacking - &role.policies();
+            note_lacking(&lacking);
+            to_do = needed(&role, found.stack.map(|it| it.state));
+            failed.retain(|(repair, _)| to_do.contains(repair));
+            if !failed.is_empty() {
+                return Err(Fault::Incomplete(failed));
+            }
         }
-        if !failed.is_empty() {
-            return Err(Fault::Incomplete(failed));
-        }
-        note.write(&Stage::Finished(now.id));
+        note.write(&Stage::Finished(now.id.clone()));
         Ok(())
     }
 
-    fn as_the_stack_makes_it(&self) -> Option<RoleDefinition> {
+    fn as_made_by(&self, submitted: Option<&Template>) -> Option<RoleDefinition> {
         let backup = &self.case.backup;
         let (_, placement) = backup.template()?;
-        let mut role = backup.pinned_template()?.role(placement).ok()?;
+        let mut role = submitted?.role(placement).ok()?;
         // CloudFormation passes a stack's tags on to its role.
         role.tags.extend(backup.stack.as_ref()?.tags.clone());
         Some(role)
@@ -210,10 +229,11 @@ impl Undoing<'_> {
     }
 
     /// Tries every one, so that a single policy that is gone keeps nothing else from coming back.
-    async fn repair(&self, repairs: Vec<Repair>) -> Vec<(Repair, Failure)> {
+    async fn repair(&self, repairs: Vec<Repair>, mut after_each: impl FnMut(&Repair)) -> Vec<(Repair, Failure)> {
         let mut failures = Vec::new();
         for repair in repairs {
             let Err(failed) = self.send(&repair).await else {
+                after_each(&repair);
                 continue;
             };
             let is_trust = repair == Repair::Trust;
@@ -234,6 +254,7 @@ impl Undoing<'_> {
             Repair::Settings => self.writer.set_role_settings(role).await,
             Repair::Tags(tags) => self.writer.tag_role(role.arn.name(), tags).await,
             Repair::Policy(policy) => self.writer.add_policy(role, policy).await,
+            Repair::Surplus(policy) => self.writer.remove_policy(role.arn.name(), policy).await.map(drop),
             Repair::Protection(stack) => self.writer.protect_stack(&backup.region, stack, true).await,
         }
     }

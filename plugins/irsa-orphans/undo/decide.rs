@@ -1,4 +1,6 @@
-//! What an undo has to do, if it may do anything. It only adds: no step takes a policy from a role.
+//! What an undo has to do, if it may do anything. No step takes from a role what an undo did not give it.
+
+use std::collections::BTreeSet;
 
 use common::inventory::{Pair, Phase, PolicyId, RoleDefinition, StackState};
 use common::template::Template;
@@ -18,6 +20,8 @@ pub(super) struct Found {
     /// How far earlier undos got.
     pub stages: Vec<Stage>,
     pub deletion: Option<DeletionNote>,
+    /// The note is about a later backup, which differs from this one.
+    pub is_superseded: bool,
 }
 
 pub(super) struct LiveStack {
@@ -45,6 +49,8 @@ pub(super) enum Obstacle {
     /// It is being deleted, or rolled back, and would take the role with it.
     StackBusy(Box<StackState>),
     StackOutlivedRole(Box<StackState>),
+    /// With the path of the backup that holds what the last deletion took.
+    Superseded(String),
     /// A role of the same name. If it has the same ARN too, an undo whose note is lost may have made it.
     OtherRole {
         id: String,
@@ -58,6 +64,7 @@ pub(super) enum Repair {
     Settings,
     Tags(Vec<Pair>),
     Policy(PolicyId),
+    Surplus(PolicyId),
     /// With the stack's ID.
     Protection(String),
 }
@@ -88,6 +95,13 @@ pub(super) fn decide(backup: &Backup, found: &Found) -> Result<Step, Obstacle> {
         };
     };
     if now.id == backup.role.id {
+        if let Some(note) = found
+            .deletion
+            .as_ref()
+            .filter(|note| found.is_superseded && !note.may_lack.is_empty())
+        {
+            return Err(Obstacle::Superseded(note.backup.clone()));
+        }
         let lacks = taken(backup, found).without(&parts_present(now.policies(), old_stack));
         return Ok(if lacks.is_empty() {
             Step::Nothing
@@ -99,7 +113,10 @@ pub(super) fn decide(backup: &Backup, found: &Found) -> Result<Step, Obstacle> {
         return Ok(Step::Nothing);
     }
     let has_same_arn = now.arn == backup.role.arn;
-    let is_known = found.stages.contains(&Stage::Created(now.id.clone()));
+    let is_known = found
+        .stages
+        .iter()
+        .any(|it| matches!(it, Stage::Created(id) | Stage::Lacking { id, .. } if *id == now.id));
     let is_just_created = now.policies().is_empty() && is_same_policy(&now.trust_policy, &backup.role.trust_policy);
     if has_same_arn && (is_known || (has_begun && (with_stack || is_just_created))) {
         return Ok(Step::Finish { with_stack });
@@ -120,12 +137,37 @@ fn taken(backup: &Backup, found: &Found) -> Parts {
 
 /// Pinning it again changes nothing that this release pins, and evens out what an earlier one did not.
 fn is_made_by_undo(backup: &Backup, live: &LiveStack) -> bool {
-    let (Some(saved), Some((_, placement)), Some(template)) = (&backup.stack, backup.template(), &live.template) else {
+    let (Some(saved), Some((original, placement)), Some(template)) = (&backup.stack, backup.template(), &live.template)
+    else {
         return false;
     };
+    let pinned = original.pinned_to(&backup.role, placement);
     live.state.id != saved.id
         && template.role_name() == Some(backup.role.arn.name())
-        && Some(template.pinned_to(&backup.role, placement)) == backup.pinned_template()
+        && (template.has_trust_policy_of(&pinned) || template.has_trust_policy_of(&original))
+        && template.pinned_to(&backup.role, placement) == pinned
+}
+
+/// The policies that the new role has never been given.
+pub(super) fn never_given(saved: &RoleDefinition, now: &RoleDefinition, stages: &[Stage]) -> BTreeSet<PolicyId> {
+    let mut lacking = &saved.policies() - &now.policies();
+    for stage in stages {
+        if let Stage::Lacking { id, policies } = stage
+            && *id == now.id
+        {
+            lacking.retain(|policy| policies.contains(policy));
+        }
+    }
+    lacking
+}
+
+/// A stack that an earlier release submitted may give policies which the role no longer had.
+pub(super) fn surplus(backup: &Backup, now: &RoleDefinition, submitted: Option<&Template>) -> Vec<Repair> {
+    let given = submitted
+        .zip(backup.template())
+        .map(|(template, (_, placement))| template.policies(placement));
+    let surplus = &(&given.unwrap_or_default() & &now.policies()) - &backup.role.policies();
+    surplus.into_iter().map(Repair::Surplus).collect()
 }
 
 pub(super) fn refills(lacks: &Parts, backup: &Backup) -> Vec<Repair> {
@@ -136,7 +178,7 @@ pub(super) fn refills(lacks: &Parts, backup: &Backup) -> Vec<Repair> {
         .collect()
 }
 
-/// What makes a new role the old one, which may not have been what its template says.
+/// Besides the policies that it lacks, what makes a new role the old one, which may not have been what its template says.
 ///
 /// `as_made` is the role as the undo created it, where that is known. Only what is still like that is overwritten, so an
 /// edit by hand between two runs is kept.
@@ -175,12 +217,11 @@ pub(super) fn repairs(saved: &RoleDefinition, now: &RoleDefinition, as_made: Opt
     if !tags.is_empty() {
         repairs.push(Repair::Tags(tags));
     }
-    let present = now.policies();
-    for policy in saved.policies() {
-        if !present.contains(&policy) || needs(&|a, b| has_same_text(&policy, a, b)) {
-            repairs.push(Repair::Policy(policy));
-        }
-    }
+    let rewritten = &saved.policies() & &now.policies();
+    let rewritten = rewritten
+        .into_iter()
+        .filter(|policy| needs(&|a, b| has_same_text(policy, a, b)));
+    repairs.extend(rewritten.map(Repair::Policy));
     repairs
 }
 

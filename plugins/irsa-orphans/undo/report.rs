@@ -4,7 +4,7 @@ use common::arn::RoleArn;
 use common::error::{Error, Result};
 use common::inventory::{Phase, PolicyId, StackState};
 use common::observed::{Failure, Kind};
-use common::report::{Destination, Note, Remedy, Report, Table, by_cause, code, some_names, tally};
+use common::report::{Destination, Note, Remedy, Report, Table, by_cause, code, remedies, some_names, tally};
 use serde::Serialize;
 
 use super::Fate;
@@ -197,6 +197,16 @@ fn refused(destination: &Destination, case: &Case, obstacle: &Obstacle) -> (Stri
             ),
             delete_stack(destination, stack, "Delete that stack, and run this again."),
         ),
+        Obstacle::Superseded(path) => {
+            let undo = destination
+                .plugin("irsa orphans")
+                .option("--undo", path)
+                .flag("--approve");
+            (
+                "it was never deleted, and a later backup has what it lacks".to_owned(),
+                Remedy::new().comment("Use that one:").run(undo),
+            )
+        }
         Obstacle::OtherRole { id, has_same_arn } => {
             let show = destination.aws("iam get-role").option("--role-name", role.arn.name());
             let mut remedy = Remedy::new();
@@ -218,15 +228,9 @@ fn refused(destination: &Destination, case: &Case, obstacle: &Obstacle) -> (Stri
 }
 
 fn delete_stack(destination: &Destination, stack: &StackState, why: &str) -> Remedy {
-    let on_stack = |verbs| destination.aws(verbs).option("--stack-name", &stack.id);
-    let mut remedy = Remedy::new().comment(why);
-    if stack.is_protected {
-        let unprotect = on_stack("cloudformation update-termination-protection");
-        remedy = remedy.run(unprotect.flag("--no-enable-termination-protection"));
-    }
-    remedy
-        .then(on_stack("cloudformation delete-stack"))
-        .then(on_stack("cloudformation wait stack-delete-complete"))
+    Remedy::new()
+        .comment(why)
+        .run_all(remedies::delete_stack(destination, stack))
 }
 
 fn failed(destination: &Destination, fault: &Fault) -> (String, Remedy) {
@@ -278,6 +282,7 @@ fn lacking(repair: &Repair) -> String {
         Repair::Settings => "its description or session length".to_owned(),
         Repair::Tags(_) => "some tags".to_owned(),
         Repair::Policy(policy) => policy.to_string(),
+        Repair::Surplus(policy) => format!("the removal of {policy}, which its new stack gave it"),
         Repair::Protection(_) => "its stack's termination protection".to_owned(),
     }
 }
