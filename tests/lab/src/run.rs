@@ -124,6 +124,9 @@ impl fmt::Display for Run {
         let varying = [
             (r"127\.0\.0\.1:\d+", "127.0.0.1:PORT"),
             (r"AROA\w+", "ROLEID"),
+            (r"/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "/STACKID"),
+            // A rollout has one pod more for a moment.
+            (r"still has \d+ pods without", "still has N pods without"),
             (r" \(os error \d+\)", ""),
         ];
         f.write_str(&varying.iter().fold(text, |text, (pattern, fixed)| {
