@@ -29,6 +29,7 @@ const WIPED: &[&str] = &[
     "controllers",
     "secrets",
     "resourcequotas",
+    "minions",
     "roles/app",
     "rolebindings/app",
 ];
@@ -206,5 +207,6 @@ fn action(request: &Request) -> String {
     };
     // Rights to custom resources are given for their whole group.
     let is_custom = segments[0] == "apis" && segments[1].contains('.') && !segments[1].ends_with(".k8s.io");
-    format!("{verb} {}", if is_custom { segments[1] } else { rest[0] })
+    let subresource = rest.get(2).map(|name| format!("/{name}")).unwrap_or_default();
+    format!("{verb} {}{subresource}", if is_custom { segments[1] } else { rest[0] })
 }

@@ -9,6 +9,7 @@ pub mod cluster;
 mod daemon;
 pub mod faults;
 mod http;
+pub mod iam;
 mod live;
 mod run;
 mod sandbox;

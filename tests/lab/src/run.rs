@@ -87,6 +87,15 @@ impl Run {
         self.json()["items"].as_array().unwrap().iter().map(line).collect()
     }
 
+    /// Those of all items, in order.
+    pub fn findings(&self) -> Vec<Value> {
+        let items = self.json()["items"].as_array().cloned().unwrap();
+        items
+            .iter()
+            .flat_map(|item| item["findings"].as_array().cloned().unwrap())
+            .collect()
+    }
+
     pub fn aws_writes(&self) -> Vec<&str> {
         self.aws_calls
             .iter()
@@ -99,7 +108,8 @@ impl Run {
         self.kube_calls
             .iter()
             .map(String::as_str)
-            .filter(|call| !call.starts_with("get ") && !call.starts_with("list "))
+            // A token is not stored.
+            .filter(|call| !call.starts_with("get ") && !call.starts_with("list ") && !call.ends_with("/token"))
             .collect()
     }
 }

@@ -1,12 +1,14 @@
-//! The reads of the EKS API, and the one write that a remedy makes. moto lacks most of them, and gives all its clusters one issuer.
+//! The reads of the EKS API. moto lacks most of them, and gives all its clusters one issuer.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::eks_writes::missing;
 use crate::http::{Reply, Request};
 
-const ASSOCIATIONS: &str = "pod-identity-associations";
+pub(super) const ASSOCIATIONS: &str = "pod-identity-associations";
+const ADDON_CATALOGUE: &str = "/addons/configuration-schemas";
 
 /// The URL's segment, then the name and key of the listing, then those of the description.
 const COLLECTIONS: [[&str; 5]; 5] = [
@@ -72,6 +74,7 @@ pub(super) fn operation(request: &Request) -> String {
     let segments = segments(request);
     let name = match (segments.len(), segments.get(1).and_then(|segment| collection(segment))) {
         _ if request.method != "GET" => None,
+        _ if request.path() == ADDON_CATALOGUE => Some("DescribeAddonConfiguration"),
         (0, _) => Some("ListClusters"),
         (1, _) => Some("DescribeCluster"),
         (length, collection) => collection.map(|names| if length == 2 { names[1] } else { names[3] }),
@@ -95,44 +98,39 @@ impl Eks {
         members.any(|member| member["namespace"] == namespace && member["serviceAccount"] == name)
     }
 
-    pub(super) fn answer(&mut self, region: &str, request: &Request) -> Reply {
-        let segments = segments(request);
-        if let ("POST", [name, segment]) = (request.method.as_str(), segments.as_slice())
-            && segment == ASSOCIATIONS
-            && let Some(cluster) = self.clusters.get_mut(&(region.to_owned(), name.clone()))
-        {
-            let association: Value = serde_json::from_str(&request.body).unwrap();
-            cluster.members.insert(
-                (ASSOCIATIONS, format!("a-{}", cluster.members.len())),
-                association.clone(),
-            );
-            return Reply::new(200, json!({"association": association}).to_string());
+    pub(super) fn answer(&mut self, account: &str, region: &str, request: &Request) -> Reply {
+        if request.path() == ADDON_CATALOGUE {
+            return addon_configuration(&request.query()["addonName"]);
         }
-        let missing = |name: &str| {
-            error(
-                404,
-                "ResourceNotFoundException",
-                &format!("No resource found for name: {name}."),
-            )
-        };
+        let segments = segments(request);
+        let is_visible =
+            |cluster: &EksCluster| cluster.description["account"].as_str().unwrap_or(crate::ACCOUNT) == account;
         let Some(name) = segments.first() else {
-            return self.page(
-                request,
-                "clusters",
-                self.clusters
-                    .keys()
-                    .filter(|key| key.0 == region)
-                    .map(|key| json!(key.1))
-                    .collect(),
-            );
+            let here = self
+                .clusters
+                .iter()
+                .filter(|(key, cluster)| key.0 == region && is_visible(cluster));
+            return self.page(request, "clusters", here.map(|(key, _)| json!(key.1)).collect());
         };
-        let Some(cluster) = self.clusters.get(&(region.to_owned(), name.clone())) else {
+        let Some(cluster) = self
+            .clusters
+            .get_mut(&(region.to_owned(), name.clone()))
+            .filter(|it| is_visible(it))
+        else {
             return missing(name);
         };
+        if request.method != "GET" {
+            let path: Vec<_> = segments[1..].iter().map(String::as_str).collect();
+            return cluster.write(
+                &request.method,
+                &path,
+                serde_json::from_str(&request.body).unwrap_or_default(),
+            );
+        }
         let Some(segment) = segments.get(1) else {
             return Reply::new(200, json!({"cluster": cluster.description}).to_string());
         };
-        let Some([segment, _, list_key, _, key]) = collection(segment).filter(|_| request.method == "GET") else {
+        let Some([segment, _, list_key, _, key]) = collection(segment) else {
             return error(400, "InvalidRequestException", "The lab does not have this call.");
         };
         if segment == "access-entries" && cluster.description["accessConfig"]["authenticationMode"] == "CONFIG_MAP" {
@@ -149,11 +147,18 @@ impl Eks {
                 |found| Reply::new(200, json!({key: found}).to_string()),
             );
         }
-        let listed = cluster.members.iter().filter(|((within, _), _)| *within == segment).map(|((_, name), member)| match key {
+        let query = request.query();
+        let is_asked_for = |member: &Value| {
+            ["namespace", "serviceAccount"]
+                .iter()
+                .all(|key| query.get(*key).is_none_or(|it| member[key] == **it))
+        };
+        let listed = cluster.members.iter().filter(|((within, _), member)| *within == segment && is_asked_for(member)).map(|((_, name), member)| match key {
             "association" => json!({"associationId": name, "namespace": member["namespace"], "serviceAccount": member["serviceAccount"]}),
             _ => json!(name),
         });
-        self.page(request, list_key, listed.collect())
+        let listed = listed.collect();
+        self.page(request, list_key, listed)
     }
 
     fn page(&self, request: &Request, key: &str, items: Vec<Value>) -> Reply {
@@ -168,4 +173,17 @@ impl Eks {
             json!({key: items[start..end], "nextToken": (end < items.len()).then(|| end.to_string())}).to_string(),
         )
     }
+}
+
+fn addon_configuration(addon: &str) -> Reply {
+    let need = |name: &str, policy: &str| json!([{"serviceAccount": name, "recommendedManagedPolicies": [format!("arn:aws:iam::aws:policy/{policy}")]}]);
+    let needs = match addon {
+        "aws-ebs-csi-driver" => need("ebs-csi-controller-sa", "service-role/AmazonEBSCSIDriverPolicy"),
+        "vpc-cni" => need("aws-node", "AmazonEKS_CNI_Policy"),
+        _ => json!([]),
+    };
+    Reply::new(
+        200,
+        json!({"addonName": addon, "podIdentityConfiguration": needs}).to_string(),
+    )
 }

@@ -2,6 +2,7 @@
 
 mod bystanders;
 mod eks;
+mod eks_writes;
 mod moto;
 
 use std::collections::{BTreeMap, HashMap};
@@ -10,7 +11,7 @@ use std::time::{Duration, Instant};
 
 pub use self::eks::{Eks, EksCluster};
 use self::moto::Moto;
-pub use self::moto::{Overlay, xml};
+pub use self::moto::{Overlay, document, xml};
 use crate::faults::Tap;
 use crate::http::{self, Client, Reply, Request};
 use crate::lock;
@@ -83,13 +84,23 @@ impl Aws {
 
     /// An IAM or CloudFormation call past the tap. The error is the reply too.
     pub fn try_call(&self, region: &str, action: &str, parameters: &[(&str, &str)]) -> Result<String, String> {
+        self.try_call_in(crate::ACCOUNT, region, action, parameters)
+    }
+
+    pub fn try_call_in(
+        &self,
+        account: &str,
+        region: &str,
+        action: &str,
+        parameters: &[(&str, &str)],
+    ) -> Result<String, String> {
         let (service, operation) = action.split_once(':').unwrap();
         let parameters = parameters
             .iter()
             .chain(&[("Action", operation)])
             .map(|(key, value)| (key.to_string(), value.to_string()))
             .collect();
-        let (status, body) = lock(&self.front.moto).answer(region, service, &parameters);
+        let (status, body) = lock(&self.front.moto).answer(account, region, service, &parameters);
         if status == 200 { Ok(body) } else { Err(body) }
     }
 
@@ -102,15 +113,29 @@ impl Aws {
     pub fn call_as_client(&self, action: &str, parameters: &[(&str, &str)]) -> String {
         let (service, operation) = action.split_once(':').unwrap();
         let parameters = parameters.iter().copied().chain([("Action", operation)]);
-        moto::post(&self.client, &self.url, crate::REGION, service, parameters).1
+        moto::post(
+            &self.client,
+            &self.url,
+            crate::ACCOUNT,
+            crate::REGION,
+            service,
+            parameters,
+        )
+        .1
     }
 }
 
 impl Front {
     fn handle(&self, request: &Request) -> Reply {
         let scope: Vec<_> = request.header("authorization").split('/').collect();
-        let [_, _, region, service, ..] = scope[..] else {
-            return Reply::new(400, "unsigned");
+        // The access key `lab-<ID>` is that account's. Only STS takes a call that is not signed.
+        let (account, region, service) = match scope[..] {
+            [key, _, region, service, ..] => (
+                key.split_once("=lab-").map_or(crate::ACCOUNT, |(_, id)| id),
+                region,
+                service,
+            ),
+            _ => (crate::ACCOUNT, crate::REGION, "sts"),
         };
         let is_eks = service == "eks";
         let parameters = if is_eks {
@@ -132,7 +157,7 @@ impl Front {
             }
         };
         let answer = || {
-            let key = format!("{region} {}", request.body);
+            let key = format!("{account} {region} {}", request.body);
             let mut behaviour = lock(&self.behaviour);
             if behaviour.is_throttled(service) {
                 return if is_eks {
@@ -147,9 +172,9 @@ impl Front {
             let keep = behaviour.cache_reads && is_read(&operation) && !is_eks;
             drop(behaviour);
             let reply = if is_eks {
-                lock(&self.eks).answer(region, request)
+                lock(&self.eks).answer(account, region, request)
             } else {
-                let (status, body) = lock(&self.moto).answer(region, service, &parameters);
+                let (status, body) = lock(&self.moto).answer(account, region, service, &parameters);
                 Reply::new(status, body)
             };
             lock(&self.behaviour).cache.extend(keep.then(|| (key, reply.clone())));
@@ -177,7 +202,7 @@ impl Behaviour {
 /// For an operation, with or without its service.
 pub fn is_read(action: &str) -> bool {
     let operation = action.rsplit(':').next().unwrap_or_default();
-    ["Get", "List", "Describe"]
+    ["Get", "List", "Describe", "Simulate", "AssumeRole"]
         .iter()
         .any(|verb| operation.starts_with(verb))
 }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{ACCOUNT, PROD, REGION, World};
-use crate::aws::{EksCluster, xml};
+use super::{ACCOUNT, OTHER_ACCOUNT, PROD, REGION, World};
+use crate::aws::{EksCluster, document, xml};
 
 pub const POLICY: &str = "arn:aws:iam::123456789012:policy/read-bucket";
 pub const GRANT: &str = r#"{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Action":"s3:GetObject","Resource":"arn:aws:s3:::a+b%20c/*"}]}"#;
@@ -25,6 +25,10 @@ pub fn trusts(account: &str, issuer: &str) -> Value {
 
 pub fn trusts_ec2() -> Value {
     json!({"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"})
+}
+
+pub fn trusts_pod_identity() -> Value {
+    json!({"Effect": "Allow", "Principal": {"Service": "pods.eks.amazonaws.com"}, "Action": ["sts:AssumeRole", "sts:TagSession"]})
 }
 
 pub fn policy(statements: &[Value]) -> Value {
@@ -169,6 +173,63 @@ impl World {
         role_arn(path_and_name)
     }
 
+    /// A role in the other account, which gets a provider for `issuer`. Returns its ARN.
+    pub fn far_role(&self, name: &str, statements: &[Value], issuer: &str) -> String {
+        let call = |action, parameters: &[_]| self.aws.try_call_in(OTHER_ACCOUNT, REGION, action, parameters);
+        let (url, trust) = (
+            format!("https://{issuer}"),
+            policy(statements)
+                .to_string()
+                .replace(&format!("{ACCOUNT}:oidc"), &format!("{OTHER_ACCOUNT}:oidc")),
+        );
+        // An earlier role may have brought it.
+        let _ = call(
+            "iam:CreateOpenIDConnectProvider",
+            &[("Url", &*url), ("ClientIDList.member.1", "sts.amazonaws.com")],
+        );
+        call(
+            "iam:CreateRole",
+            &[("RoleName", name), ("AssumeRolePolicyDocument", &trust)],
+        )
+        .unwrap();
+        call(
+            "iam:PutRolePolicy",
+            &[("RoleName", name), ("PolicyName", "inline"), ("PolicyDocument", GRANT)],
+        )
+        .unwrap();
+        role_arn(name).replace(ACCOUNT, OTHER_ACCOUNT)
+    }
+
+    pub fn trust(&self, role: &str) -> Value {
+        document(
+            xml(
+                &self.aws.call("iam:GetRole", &[("RoleName", role)]),
+                "AssumeRolePolicyDocument",
+            )[0],
+        )
+    }
+
+    pub fn set_trust(&self, role: &str, statements: &[Value]) {
+        self.aws.call(
+            "iam:UpdateAssumeRolePolicy",
+            &[("RoleName", role), ("PolicyDocument", &policy(statements).to_string())],
+        );
+    }
+
+    pub fn delete_provider(&self, issuer: &str) {
+        let arn = format!("arn:aws:iam::{ACCOUNT}:oidc-provider/{issuer}");
+        self.aws
+            .call("iam:DeleteOpenIDConnectProvider", &[("OpenIDConnectProviderArn", &arn)]);
+    }
+
+    pub fn addon(&self, name: &str, role: Option<&str>) {
+        self.member(
+            "addons",
+            name,
+            json!({"addonName": name, "addonVersion": "v1.0.0", "serviceAccountRoleArn": role}),
+        );
+    }
+
     /// Makes a managed policy and attaches it, as a person would. Returns its ARN.
     pub fn attach(&self, role: &str, policy: &str) -> String {
         let arn = POLICY.replace("read-bucket", policy);
@@ -253,11 +314,7 @@ impl World {
     /// All that makes a role what it is, but for its ID. `None` if it is gone.
     pub fn role_facts(&self, name: &str) -> Option<Value> {
         let role = self.aws.try_call(REGION, "iam:GetRole", &[("RoleName", name)]).ok()?;
-        let document = |text: &str| {
-            serde_json::from_str::<Value>(text)
-                .or_else(|_| serde_json::from_str(&percent_encoding::percent_decode_str(text).decode_utf8_lossy()))
-                .unwrap()
-        };
+
         let listed = |action: &str| self.aws.call(action, &[("RoleName", name)]);
         let inline = listed("iam:ListRolePolicies");
         let inline = xml(&inline, "member").into_iter().map(|policy| {

@@ -36,7 +36,7 @@ impl Fleet {
 
     /// Over 5 kB as the API server returns it.
     fn pod(index: usize) -> Value {
-        let mut pod = Cluster::pod_template(&Self::account(index), Some(&Self::role(index)));
+        let mut pod = Cluster::injected_pod(&Self::account(index), Some(&Self::role(index)));
         let settings = (0..40).map(
             |n| json!({"name": format!("SETTING_NUMBER_{n}"), "value": "a value of the usual length in such a place"}),
         );

@@ -21,6 +21,7 @@ use crate::live::Reactions;
 use crate::{Run, Running, Sandbox};
 
 pub const ACCOUNT: &str = "123456789012";
+pub const OTHER_ACCOUNT: &str = "222222222222";
 pub const REGION: &str = "us-west-2";
 pub const PROD: &str = "oidc.eks.us-west-2.amazonaws.com/id/11111111111111111111111111111111";
 pub const STAGING: &str = "oidc.eks.us-west-2.amazonaws.com/id/22222222222222222222222222222222";
@@ -93,6 +94,7 @@ impl World {
             "iam:CreatePolicy",
             &[("PolicyName", "read-bucket"), ("PolicyDocument", GRANT)],
         );
+        world.publish_keys(PROD, prod);
         world.eks_cluster("prod", PROD, prod.front());
         world.context("prod", &cluster_arn("prod"), prod.front());
         world
@@ -100,7 +102,24 @@ impl World {
 
     /// Another, empty API server, with this issuer.
     pub fn server(&self, issuer: &'static str) -> &'static Cluster {
-        self.servers.empty_cluster(issuer, Pods::ByHand)
+        let cluster = self.servers.empty_cluster(issuer, Pods::ByHand);
+        self.publish_keys(issuer, cluster);
+        cluster
+    }
+
+    fn publish_keys(&self, issuer: &str, cluster: &Cluster) {
+        let keys = cluster.must("GET", "/openid/v1/jwks", &Value::Null);
+        self.aws
+            .overlay(|it| drop(it.signing_keys.insert(issuer.to_owned(), keys)));
+    }
+
+    /// Adds an AWS profile with the keys of an account.
+    pub fn profile(&self, name: &str, account: &str) {
+        let earlier = std::fs::read_to_string(self.folder().join(".aws/config")).unwrap_or_default();
+        self.file(
+            ".aws/config",
+            format!("{earlier}[profile {name}]\naws_access_key_id = lab-{account}\naws_secret_access_key = lab\n"),
+        );
     }
 
     pub fn context(&mut self, name: &str, cluster: &str, server: &str) {

@@ -82,6 +82,23 @@ impl Cluster {
         json!({"metadata": {"labels": {"app": "app"}}, "spec": spec})
     }
 
+    /// A pod as the webhook leaves it: with the role, and its token's variable and volume.
+    pub fn injected_pod(account: &str, role: Option<&str>) -> Value {
+        let mut pod = Self::pod_template(account, role);
+        if role.is_some() {
+            let folder = "/var/run/secrets/eks.amazonaws.com/serviceaccount";
+            let container = &mut pod["spec"]["containers"][0];
+            container["env"]
+                .as_array_mut()
+                .unwrap()
+                .push(json!({"name": "AWS_WEB_IDENTITY_TOKEN_FILE", "value": format!("{folder}/token")}));
+            container["volumeMounts"] = json!([{"name": "aws-iam-token", "mountPath": folder}]);
+            let token = json!({"serviceAccountToken": {"audience": "sts.amazonaws.com", "path": "token"}});
+            pod["spec"]["volumes"] = json!([{"name": "aws-iam-token", "projected": {"sources": [token]}}]);
+        }
+        pod
+    }
+
     /// A Deployment, its ReplicaSet and one pod, into which `injected` was injected.
     pub fn deployment(&self, name: &str, account: &str, injected: Option<&str>) {
         let namespace = account.split_once('/').unwrap().0;
@@ -103,7 +120,7 @@ impl Cluster {
         self.create(
             "pods",
             &format!("{namespace}/{name}-1-a"),
-            owned(Self::pod_template(account, injected), &replica_set),
+            owned(Self::injected_pod(account, injected), &replica_set),
         );
     }
 

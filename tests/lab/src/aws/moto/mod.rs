@@ -1,5 +1,6 @@
 //! IAM, CloudFormation and STS: moto's answers, corrected where AWS behaves otherwise.
 
+mod judgements;
 mod stacks;
 
 use std::collections::HashMap;
@@ -31,6 +32,10 @@ pub struct Overlay {
     pub roles_a_page: Option<usize>,
     /// So many roles for EC2 are listed after the real ones.
     pub bystanders: usize,
+    /// Actions that a service control policy forbids.
+    pub organization_denies: Vec<&'static str>,
+    /// Each issuer's key set, as its API server publishes it.
+    pub(crate) signing_keys: HashMap<String, serde_json::Value>,
     /// As XML, for every provider.
     more_audiences: String,
 }
@@ -49,6 +54,8 @@ struct Stack {
 pub(super) struct Moto {
     pub overlay: Overlay,
     stacks: Vec<Stack>,
+    /// That of the call in hand.
+    account: String,
     url: String,
     client: Client,
     _daemon: Daemon,
@@ -61,6 +68,18 @@ pub fn xml<'a>(body: &'a str, tag: &str) -> Vec<&'a str> {
         .skip(1)
         .filter_map(|rest| Some(rest.split_once(&close)?.0))
         .collect()
+}
+
+/// A policy in a reply, which may be percent-encoded.
+pub fn document(text: &str) -> serde_json::Value {
+    let text = text
+        .replace("&quot;", "\"")
+        .replace("&lt;", "<")
+        .replace("&gt;", ">")
+        .replace("&amp;", "&");
+    serde_json::from_str(&text)
+        .or_else(|_| serde_json::from_str(&percent_encoding::percent_decode_str(&text).decode_utf8_lossy()))
+        .unwrap()
 }
 
 /// Rewrites the text of the first `<tag>`.
@@ -100,6 +119,7 @@ pub(super) fn error(status: u16, code: &str, message: &str) -> (u16, String) {
 pub(super) fn post<'a>(
     client: &Client,
     url: &str,
+    account: &str,
     region: &str,
     service: &str,
     parameters: impl Iterator<Item = (&'a str, &'a str)>,
@@ -113,6 +133,7 @@ pub(super) fn post<'a>(
         url,
         &[
             ("authorization", &scope),
+            ("x-moto-account-id", account),
             ("content-type", "application/x-www-form-urlencoded"),
         ],
         &body,
@@ -132,6 +153,7 @@ impl Moto {
             post(
                 &client,
                 &url,
+                crate::ACCOUNT,
                 crate::REGION,
                 "cloudformation",
                 [("Action", "ListStacks")].into_iter(),
@@ -141,6 +163,7 @@ impl Moto {
         Self {
             overlay: Overlay::default(),
             stacks: Vec::new(),
+            account: String::new(),
             url,
             client,
             _daemon: daemon,
@@ -157,7 +180,14 @@ impl Moto {
         (self.overlay, self.stacks) = Default::default();
     }
 
-    pub(super) fn answer(&mut self, region: &str, service: &str, parameters: &Parameters) -> (u16, String) {
+    pub(super) fn answer(
+        &mut self,
+        account: &str,
+        region: &str,
+        service: &str,
+        parameters: &Parameters,
+    ) -> (u16, String) {
+        self.account = account.to_owned();
         let given = |key: &str| parameters.get(key).map_or("", String::as_str);
         let operation = given("Action");
         let is_named =
@@ -173,6 +203,17 @@ impl Moto {
         // The token with which a test's empty page leads to moto's first.
         parameters.retain(|key, value| !(["Marker", "NextToken"].contains(&key.as_str()) && value == "start"));
         match (operation, stack) {
+            ("AssumeRoleWithWebIdentity", _) => {
+                if let Err(refusal) = self.check_web_identity(&parameters) {
+                    return refusal;
+                }
+            }
+            ("UpdateAssumeRolePolicy", _) => {
+                if let Err(refusal) = judgements::check_trust_policy(given("PolicyDocument")) {
+                    return refusal;
+                }
+            }
+            ("SimulatePrincipalPolicy", _) => return done(&self.simulate(&parameters)),
             ("CreateStack", _) => return self.create_stack(region, parameters),
             ("DeleteStack", Some(index)) => return self.delete_stack(index).unwrap_or_else(|| done("")),
             ("UpdateTerminationProtection", Some(index)) => {
@@ -222,6 +263,9 @@ impl Moto {
             "DescribeStacks" => each(&body, "StackId", |stack| {
                 self.correct_stack(stack, parameters.contains_key("StackName"))
             }),
+            "AssumeRole" => set(&body, "AccessKeyId", |_| {
+                format!("lab-{}", given("RoleArn").split(':').nth(4).unwrap())
+            }),
             "GetOpenIDConnectProvider" => set(&body, "ClientIDList", |listed| {
                 listed.to_owned() + &self.overlay.more_audiences
             }),
@@ -240,6 +284,7 @@ impl Moto {
         post(
             &self.client,
             &self.url,
+            &self.account,
             region,
             service,
             parameters.iter().map(|(key, value)| (key.as_str(), value.as_str())),
@@ -247,7 +292,19 @@ impl Moto {
     }
 
     fn ask(&self, region: &str, service: &str, parameters: &[(&str, &str)]) -> String {
-        post(&self.client, &self.url, region, service, parameters.iter().copied()).1
+        post(
+            &self.client,
+            &self.url,
+            &self.account,
+            region,
+            service,
+            parameters.iter().copied(),
+        )
+        .1
+    }
+
+    fn ask_iam(&self, action: &str, parameters: &[(&str, &str)]) -> String {
+        self.ask(crate::REGION, "iam", &[&[("Action", action)], parameters].concat())
     }
 
     fn correct_role(&self, role: &str) -> String {

@@ -137,12 +137,8 @@ impl Moto {
         format!("<StackEvents>{failure}{earlier}</StackEvents>")
     }
 
-    fn on_role(&self, action: &str, role: &str, parameters: &[(&str, &str)]) -> String {
-        self.ask(
-            crate::REGION,
-            "iam",
-            &[&[("Action", action), ("RoleName", role)], parameters].concat(),
-        )
+    pub(super) fn on_role(&self, action: &str, role: &str, parameters: &[(&str, &str)]) -> String {
+        self.ask_iam(action, &[&[("RoleName", role)], parameters].concat())
     }
 }
 
