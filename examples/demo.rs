@@ -5,7 +5,11 @@ use std::process::ExitCode;
 use lab::{DEAD, PROD, World, irsa_template, role_arn, trusts, trusts_ec2};
 use serde_json::json;
 
-const TOUR: [(&str, &str); 7] = [
+const TOUR: [(&str, &str); 8] = [
+    (
+        "The pods of an app get AccessDenied. Why?",
+        "kubectl irsa explain deploy/search -n shop",
+    ),
     (
         "A release wiped one ServiceAccount's role, and somebody deleted another.",
         "kubectl irsa restore",
@@ -73,6 +77,12 @@ fn broken_world(plugins: &std::path::Path) -> World {
     world.file("cluster.yaml", include_str!("cluster.yaml"));
 
     prod.service_account("shop/catalog", Some(&world.stack("shop/catalog")));
+    prod.service_account(
+        "shop/search",
+        Some(&world.role("search", &[trusts("shop/serach", PROD)], &[])),
+    );
+    prod.workload("deployments", "search", "shop/search", json!({}));
+    prod.await_pod_roles("shop/search", &[&role_arn("search"), &role_arn("search")]);
     world.stack("shop/checkout");
     let helm = json!({"labels": {"app.kubernetes.io/managed-by": "Helm"}, "annotations": {"meta.helm.sh/release-name": "shop"}});
     prod.create("serviceaccounts", "shop/checkout", json!({"metadata": helm}));

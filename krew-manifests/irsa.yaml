@@ -5,12 +5,13 @@ metadata:
   name: irsa
 spec:
   version: "@VERSION@"
-  shortDescription: Restore and clean up IAM roles for ServiceAccounts
+  shortDescription: Explain and repair IAM roles for ServiceAccounts
   description: |
-    `kubectl irsa restore` puts deleted or overwritten ServiceAccounts back from
-    their CloudFormation stacks. `kubectl irsa orphans` finds IAM roles that no
-    ServiceAccount needs, and deletes them with a backup. Nothing changes
-    without --approve.
+    `kubectl irsa explain` goes from a pod without AWS credentials to the cause
+    and its cure. `kubectl irsa restore` puts deleted or overwritten
+    ServiceAccounts back from their CloudFormation stacks. `kubectl irsa orphans`
+    finds IAM roles that no ServiceAccount needs, and deletes them with a backup.
+    Nothing changes without --approve.
   caveats: |
     It uses your AWS credentials as well as your kubeconfig.
   platforms:

@@ -2,7 +2,7 @@
 //!
 //! It has two steps, so that a plugin can start its longest reads while the second is still checking.
 
-use futures::{FutureExt, try_join};
+use futures::join;
 
 use crate::arn::Account;
 use crate::error::{Error, Result};
@@ -12,7 +12,7 @@ use crate::inventory::{ClusterIdentity, EksCluster, EksName};
 use crate::issuer::Issuer;
 use crate::kubernetes::Kube;
 pub use crate::kubernetes::kubeconfig::{Clues, Context, Kubeconfig};
-use crate::observed::Failure;
+use crate::observed::{Failure, Read};
 use crate::read::{AccountReader, ClusterReader};
 use crate::report::Destination;
 use crate::target::{self, Identity, Target};
@@ -38,8 +38,20 @@ impl Choice {
 
     /// The first step. It calls a service only if nothing names the cluster.
     pub async fn open(&self) -> Result<Connection> {
-        let Target { aws, kube, cluster } =
-            Target::behind(&self.flags, self.context.clone(), self.given.clone()).await?;
+        Ok(self.connection(Target::behind(&self.flags, self.context.clone(), self.given.clone()).await?))
+    }
+
+    /// For a plugin that checks what it can without AWS. Also gives the failure that left the cluster unnamed.
+    pub async fn open_if_need_be_without_aws(&self) -> Result<(Connection, Option<Failure>)> {
+        let (target, failure) = Target::behind_leniently(&self.flags, self.context.clone(), self.given.clone()).await?;
+        Ok((self.connection(target), failure))
+    }
+
+    pub fn context(&self) -> Result<&Context> {
+        self.context.as_ref().ok_or_else(no_context)
+    }
+
+    fn connection(&self, Target { aws, kube, cluster }: Target) -> Connection {
         let aws = AccountReader(aws);
         let (eks, issuer) = match cluster {
             Identity::Eks(name) => (Some(EksName::new(&name, aws.region())), None),
@@ -49,13 +61,13 @@ impl Choice {
         if let Some(context) = &self.context {
             destination = destination.in_context(context, eks.as_ref());
         }
-        Ok(Connection {
+        Connection {
             aws,
             cluster: kube.map(ClusterReader::new),
             eks,
             issuer,
             destination,
-        })
+        }
     }
 }
 
@@ -78,27 +90,63 @@ impl Connection {
 
     /// The second step: says whose production this is, and refuses a context that leads elsewhere.
     pub async fn confirm(&self) -> Result<(Account, ClusterIdentity)> {
+        let Confirmed {
+            account,
+            identity,
+            unconfirmed,
+        } = self.confirm_what_can_be().await?;
+        let account = account?;
+        unconfirmed.map_or(Ok((account, identity)), |failure| Err(failure.into()))
+    }
+
+    /// The same, where a read that fails is no error. A context that is shown to lead elsewhere still is.
+    pub async fn confirm_what_can_be(&self) -> Result<Confirmed> {
         let reader = self.reader()?;
         let mut identity = reader.identity(self.issuer.clone(), self.eks.clone());
         let account = async {
-            let account = self.aws.account().await?;
-            announce(identity.name(), self.aws.region(), &account, Some(&identity.context));
-            Result::Ok(account)
+            let account = self.aws.account().await;
+            if let Ok(account) = &account {
+                announce(identity.name(), self.aws.region(), account, Some(&identity.context));
+            }
+            account
         };
         let Some(eks) = &self.eks else {
-            return Ok((account.await?, identity));
+            return Ok(Confirmed {
+                account: account.await,
+                identity,
+                unconfirmed: None,
+            });
         };
-        let (account, described) = try_join!(account, self.aws.eks_cluster(eks).map(Ok))?;
-        let described = described
-            .read()?
-            .ok_or_else(|| no_such_cluster(&eks.name, &eks.region, &account))?;
-        match guard(reader, &described).await {
-            Guard::SameCluster => identity.issuer = described.issuer,
-            Guard::OtherCluster(error) => return Err(error),
-            Guard::Unchecked(failure) => return Err(failure.into()),
-        }
-        Ok((account, identity))
+
+        let (account, described) = join!(account, self.aws.0.describe_cluster(&eks.region, &eks.name));
+        let unconfirmed = match (described.read(), &account) {
+            (_, Err(failure)) => Some(failure.clone()),
+            (Err(failure), _) => Some(failure),
+            (Ok(None), Ok(account)) => return Err(no_such_cluster(&eks.name, &eks.region, account)),
+            (Ok(Some(described)), _) => match guard(reader, &described.cluster).await {
+                Guard::OtherCluster(error) => return Err(error),
+                Guard::Unchecked(failure) => Some(failure),
+                Guard::SameCluster => {
+                    identity.issuer = described.cluster.issuer;
+                    identity.is_auto_mode = described.is_auto_mode;
+                    None
+                }
+            },
+        };
+        Ok(Confirmed {
+            account,
+            identity,
+            unconfirmed,
+        })
     }
+}
+
+#[non_exhaustive]
+pub struct Confirmed {
+    pub account: Read<Account>,
+    pub identity: ClusterIdentity,
+    /// Why the context was not shown to lead to the EKS cluster. Its issuer is then not known.
+    pub unconfirmed: Option<Failure>,
 }
 
 /// Whether a context leads to an EKS cluster. These three cases are for good.

@@ -61,3 +61,10 @@ impl Flags {
         Filter::new(&self.include, &self.exclude)
     }
 }
+
+/// `--fail-on`, for the plugins whose findings are warnings and errors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum FailOn {
+    Warning,
+    Error,
+}

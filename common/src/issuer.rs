@@ -25,6 +25,11 @@ impl Issuer {
         Self::parse(arn.strip_prefix("arn:")?.split_once(":oidc-provider/")?.1)
     }
 
+    /// The ARN that its provider has in an account, or would have.
+    pub fn provider_arn(&self, account: &crate::arn::Account) -> String {
+        format!("arn:{}:iam::{}:oidc-provider/{self}", account.partition, account.id)
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -1,6 +1,7 @@
 //! What two or more of the plugins need. `docs/architecture.md` is the map.
 //!
 //! The upper layer is what a plugin's stages use: [`connect`], [`read`], [`inventory`], [`template`], [`chain`],
+//! [`pods`],
 //! [`write`](mod@write) and [`report`]. The other modules are the lower layer: clients, parsers and terminal output.
 
 pub mod arn;
@@ -16,8 +17,10 @@ pub mod input;
 pub mod inventory;
 pub mod issuer;
 pub mod kubernetes;
+pub mod nearest;
 pub mod observed;
 pub mod output;
+pub mod pods;
 pub mod read;
 pub mod report;
 mod retry;

@@ -6,6 +6,9 @@ use serde::Serialize;
 
 pub const ROLE_ANNOTATION: &str = "eks.amazonaws.com/role-arn";
 pub const AUDIENCE_ANNOTATION: &str = "eks.amazonaws.com/audience";
+pub const STS_AUDIENCE: &str = "sts.amazonaws.com";
+/// Where the webhook puts the token for STS.
+pub const TOKEN_FILE: &str = "/var/run/secrets/eks.amazonaws.com/serviceaccount/token";
 pub(crate) const SUBJECT_PREFIX: &str = "system:serviceaccount:";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -45,6 +48,19 @@ impl fmt::Display for ServiceAccountName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)
     }
+}
+
+/// Whether a key is the role's annotation, or was probably meant to be. kube2iam's own key is neither.
+pub fn resembles_role_annotation(key: &str) -> bool {
+    const MOST_EDITS: usize = 4;
+    let key = key.to_ascii_lowercase();
+    if !key.contains("role") && !key.contains("arn") {
+        return false;
+    }
+    let (prefix, name) = key.rsplit_once('/').unwrap_or(("", &key));
+    let has_the_name =
+        name.replace(['-', '_', '.'], "") == "rolearn" && (prefix.is_empty() || prefix.starts_with("eks"));
+    has_the_name || strsim::osa_distance(&key, ROLE_ANNOTATION) <= MOST_EDITS
 }
 
 pub fn is_namespace(text: &str) -> bool {

@@ -9,7 +9,7 @@ use crate::input::cluster_config::ClusterConfig;
 use crate::issuer::Issuer;
 use crate::kubernetes::Kube;
 use crate::kubernetes::kubeconfig::{Clues, Context, Kubeconfig};
-use crate::observed::Read;
+use crate::observed::{Failure, Read};
 use crate::output::terminal;
 use crate::output::text::quote;
 
@@ -67,37 +67,48 @@ impl Target {
     }
 
     pub(crate) async fn behind(flags: &Flags, context: Option<Context>, given: Given) -> Result<Self> {
+        match Self::behind_leniently(flags, context, given).await? {
+            (target, None) => Ok(target),
+            (_, Some(failure)) => Err(failure.into()),
+        }
+    }
+
+    /// Where EKS cannot be asked for the cluster's name, it is known by its issuer alone. The failure says why.
+    pub(crate) async fn behind_leniently(
+        flags: &Flags,
+        context: Option<Context>,
+        given: Given,
+    ) -> Result<(Self, Option<Failure>)> {
         let clues = context
             .as_ref()
             .map(|context| context.clues.clone())
             .unwrap_or_default();
         let kube = context.map(|context| Kube::new(context, flags.request_timeout));
         if let Some(name) = given.cluster.or(clues.cluster.clone()) {
-            return Ok(Self {
-                aws: configure(flags, given.region, &clues).await?,
-                kube,
-                cluster: Identity::Eks(name),
-            });
+            let aws = configure(flags, given.region, &clues).await?;
+            return Ok((
+                Self {
+                    aws,
+                    kube,
+                    cluster: Identity::Eks(name),
+                },
+                None,
+            ));
         }
+
         let issuer = kube.as_ref().ok_or_else(no_context)?.issuer().await;
         let issuer =
             issuer.map_err(|failure| Error::from(failure).hint("if this is an EKS cluster, name it with --cluster"))?;
         let aws = configure(flags, given.region.or(issuer.eks_region().map(str::to_owned)), &clues).await?;
-        if issuer.eks_region().is_none() {
-            return Ok(Self {
-                aws,
-                kube,
-                cluster: Identity::Other(issuer),
-            });
-        }
-        match cluster_with_issuer(&aws, aws.region(), &issuer).await? {
-            Some(cluster) => Ok(Self {
-                aws,
-                kube,
-                cluster: Identity::Eks(cluster.name),
-            }),
-            None => Err(no_cluster_with(&issuer, aws.region())),
-        }
+        let (cluster, failure) = match issuer.eks_region() {
+            None => (Identity::Other(issuer), None),
+            Some(_) => match cluster_with_issuer(&aws, aws.region(), &issuer).await {
+                Ok(Some(cluster)) => (Identity::Eks(cluster.name), None),
+                Ok(None) => return Err(no_cluster_with(&issuer, aws.region())),
+                Err(failure) => (Identity::Other(issuer), Some(failure)),
+            },
+        };
+        Ok((Self { aws, kube, cluster }, failure))
     }
 }
 

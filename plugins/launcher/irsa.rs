@@ -5,6 +5,10 @@ mod launch;
 fn main() -> std::process::ExitCode {
     let commands = &[
         (
+            "explain",
+            "Find out why a pod gets no AWS credentials, and how to cure it",
+        ),
+        (
             "restore",
             "Put deleted or overwritten IRSA ServiceAccounts back from their CloudFormation stacks",
         ),

@@ -47,6 +47,37 @@ fn a_large_account_is_read_in_bulk() {
             report.kube_calls
         );
     }
+
+    let sweep = run(&w, "kubectl irsa explain -o json");
+    assert_eq!((sweep.status, sweep.items(&["status"]).len()), (0, 500 - Fleet::LOST));
+    assert!(sweep.aws_calls.len() <= 25, "{:?}", sweep.aws_calls);
+}
+
+#[test]
+fn a_target_costs_the_same_in_any_account() {
+    let w = world();
+    w.aws.overlay(|it| it.bystanders = 5000);
+    w.addon("eks-pod-identity-agent", None);
+    let role = w.role(
+        "web",
+        &[lab::trusts("app/web", lab::PROD), lab::trusts_pod_identity()],
+        &[],
+    );
+    w.prod.service_account("app/web", Some(&role));
+    w.prod.deployment("web", "app/web", Some(&role));
+    w.prod.service_account("app/api", None);
+    for name in ["app/api", "app/a", "app/b", "app/c"] {
+        w.association(name, &role);
+    }
+    for target in ["deploy/web", "sa/api"] {
+        let report = run(&w, &format!("kubectl irsa explain {target} -n app -o json"));
+        assert_eq!(report.items(&["status"]), ["ok"]);
+        assert!(
+            report.aws_calls.len() <= 9 && !report.aws_calls.contains(&"iam:ListRoles".to_owned()),
+            "{:?}",
+            report.aws_calls
+        );
+    }
 }
 
 #[test]

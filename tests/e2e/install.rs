@@ -154,6 +154,7 @@ fn the_index_gathers_all_five_platforms() {
     let w = Sandbox::new(plugins());
     for name in [
         "irsa",
+        "irsa-explain",
         "irsa-restore",
         "irsa-orphans",
         "nodegroup",

@@ -4,6 +4,8 @@ mod budgets;
 mod connection;
 mod deletion;
 mod evidence;
+mod explain;
+mod explain_cures;
 mod faults;
 mod install;
 mod manual;
@@ -44,6 +46,11 @@ fn paste(world: &World, report: &Run) {
         .as_str()
         .unwrap_or_default()
         .to_owned();
+    paste_remedy(world, &remedy, report);
+}
+
+#[track_caller]
+fn paste_remedy(world: &World, remedy: &str, report: &Run) {
     assert!(
         remedy.lines().any(|line| !line.starts_with('#')),
         "no command in:\n{report}"
@@ -51,7 +58,7 @@ fn paste(world: &World, report: &Run) {
     if !world.folder().join("bin/aws").exists() {
         world.link(&lab::tools::aws());
     }
-    let pasted = world.run(&remedy);
+    let pasted = world.run(remedy);
     assert_eq!(pasted.status, 0, "{pasted}");
 }
 

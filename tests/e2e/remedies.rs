@@ -51,14 +51,6 @@ fn strip(w: &World) {
     );
 }
 
-fn set_trust(w: &World, role: &str, statements: &[Value]) {
-    let document = policy(statements).to_string();
-    w.aws.call(
-        "iam:UpdateAssumeRolePolicy",
-        &[("RoleName", role), ("PolicyDocument", &document)],
-    );
-}
-
 /// Its ARN, boundary and policies. moto leaves out the tags that a stack passes on.
 fn essentials(w: &World) -> [Value; 5] {
     let role = w.role_facts("shop-web").unwrap();
@@ -167,7 +159,7 @@ fn a_trust_policy_gains_one_statement_and_loses_nothing() {
     for broken in [trusts("shop/wbe", PROD), trusts("shop/web", DEAD), trusts_ec2()] {
         let w = world();
         w.prod.service_account("shop/web", Some(&w.stack("shop/web")));
-        set_trust(&w, "shop-web", &[broken.clone(), trusts_pod_identity()]);
+        w.set_trust("shop-web", &[broken.clone(), trusts_pod_identity()]);
         assert_eq!(cure(&w, LOOK, "untrusted"), "ok -");
         let statements = w.role_facts("shop-web").unwrap()["trust"]["Statement"]
             .as_array()
@@ -307,7 +299,7 @@ fn pod_identity_gets_its_service_account_its_association_and_its_trust_back() {
         .values_mut()
         .for_each(|cluster| cluster.members.clear());
     assert_eq!(cure(&w, LOOK, "association-missing"), "skipped pod-identity");
-    set_trust(&w, "shop-web", &[trusts_ec2()]);
+    w.set_trust("shop-web", &[trusts_ec2()]);
     assert_eq!(cure(&w, LOOK, "untrusted"), "skipped pod-identity");
 }
 
@@ -385,7 +377,7 @@ fn a_subject_pattern_that_leaves_out_its_own_name_is_restored_as_eksctl_made_it(
     w.prod.deployment("runner", "default/runner", None);
     // The same policy on this role is an edit by hand.
     w.stack("default/web");
-    set_trust(&w, "default-web", &[statement]);
+    w.set_trust("default-web", &[statement]);
     let repair = run(&w, &format!("{LOOK} --restart --approve"));
     assert_eq!(
         repair.items(&["name", "status", "reason", "restart"]),

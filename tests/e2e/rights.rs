@@ -16,6 +16,8 @@ use crate::{ROOT, live_world, run};
 fn policies_for(command: &str) -> Vec<&'static str> {
     let has = |word| command.contains(word);
     let needs = [
+        ("explain-read", has("explain")),
+        ("explain-verify", has("--verify")),
         ("restore-read", has("restore")),
         ("restore-write", has("restore") && has("--approve")),
         ("restore-trial", has("--restart") && has("--approve")),
@@ -43,8 +45,10 @@ fn aws_actions(policies: &[&str]) -> BTreeSet<String> {
     });
     let actions =
         statements.flat_map(|statement| serde_json::from_value::<Vec<String>>(statement["Action"].clone()).unwrap());
-    // This one needs no permission.
-    actions.chain(["sts:GetCallerIdentity".to_owned()]).collect()
+    // These need no permission.
+    actions
+        .chain(["sts:GetCallerIdentity", "sts:AssumeRoleWithWebIdentity"].map(str::to_owned))
+        .collect()
 }
 
 fn kube_actions(policies: &[&str]) -> BTreeSet<String> {
@@ -114,7 +118,9 @@ fn the_policies_list_every_action_of_the_plugins_and_no_others() {
         .collect();
     assert_eq!(
         called,
-        aws_actions(&policies_for("restore orphans rolecheck --delete --undo --approve"))
+        aws_actions(&policies_for(
+            "explain restore orphans rolecheck --delete --undo --approve"
+        ))
     );
 }
 
@@ -136,15 +142,20 @@ fn no_shipped_role_may_read_secrets() {
 fn run_with_least_rights(world: &World, command: &str) -> Run {
     let policies = policies_for(command);
     let user = policies.join("+");
-    if policies.contains(&"restore-trial") {
+    let namespaced = [
+        ("restore-trial", "pods"),
+        ("explain-verify", "serviceaccounts --subresource token"),
+    ];
+    for (policy, resource) in namespaced.iter().filter(|(policy, _)| policies.contains(policy)) {
         let script = format!(
-            "kubectl apply -n app -f {ROOT}/policies/rbac/restore-trial.yaml &&
-         kubectl create rolebinding trial -n app --role kubectl-irsa-restore-trial --user {user} &&
-         until kubectl auth can-i create pods -n app --as {user}; do sleep 0.1; done"
+            "kubectl apply -n app -f {ROOT}/policies/rbac/{policy}.yaml &&
+             kubectl create rolebinding {policy} -n app --role kubectl-irsa-{policy} --user {user} &&
+             until kubectl auth can-i create {resource} -n app --as {user}; do sleep 0.1; done"
         );
         assert_eq!(world.run(&script).status, 0);
     }
-    let is_cluster_role = |policy: &&&str| **policy != "restore-trial" && !kube_actions(&[policy]).is_empty();
+    let is_cluster_role =
+        |policy: &&&str| namespaced.iter().all(|(name, _)| name != *policy) && !kube_actions(&[policy]).is_empty();
     for policy in policies.iter().filter(is_cluster_role) {
         let script = format!(
             "role=$(kubectl apply -f {ROOT}/policies/rbac/{policy}.yaml -o jsonpath={{.metadata.name}}) &&
@@ -196,6 +207,11 @@ fn each_command_works_with_exactly_its_rights() {
         (
             "kubectl irsa restore --exclude 'gone/*' --create-namespace --restart --wait --approve",
             0,
+        ),
+        ("kubectl irsa explain", 0),
+        (
+            "kubectl irsa explain deploy/web -n app --verify --action kms:Decrypt",
+            1,
         ),
         ("kubectl irsa orphans --delete --save-plan plan.json", 1),
         (

@@ -40,6 +40,7 @@ macro_rules! actions {
 }
 
 actions! {
+    sts AssumeRoleWithWebIdentity Reads ["Credentials"];
     sts GetCallerIdentity Reads ["Account", "Arn"];
 
     iam GetInstanceProfile Reads ["InstanceProfile/Roles"];
@@ -53,6 +54,7 @@ actions! {
     iam ListRoles Reads [
         "IsTruncated", "Roles/*/Arn", "Roles/*/RoleId", "Roles/*/CreateDate", "Roles/*/AssumeRolePolicyDocument"
     ];
+    iam SimulatePrincipalPolicy Reads ["IsTruncated", "EvaluationResults/*/EvalDecision"];
     iam AttachRolePolicy Writes [];
     iam CreateRole Writes [];
     iam DeleteRole Writes [];
@@ -76,6 +78,7 @@ actions! {
 
     eks DescribeAccessEntry Reads ["accessEntry"];
     eks DescribeAddon Reads ["addon/addonName"];
+    eks DescribeAddonConfiguration Reads ["addonName"];
     eks DescribeCluster Reads ["cluster/name"];
     eks DescribeFargateProfile Reads ["fargateProfile"];
     eks DescribeNodegroup Reads ["nodegroup"];

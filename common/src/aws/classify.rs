@@ -15,6 +15,8 @@ pub(super) struct Attempt<'a> {
     pub other_region: Option<&'a str>,
     /// The profile that `--profile` named.
     pub named_profile: Option<&'a str>,
+    /// What was sent, and must not come back in a message.
+    pub secret: Option<&'a str>,
 }
 
 pub(super) fn failure<E: ServiceError>(attempt: &Attempt<'_>, error: &SdkError<E>) -> Failure {
@@ -25,7 +27,21 @@ pub(super) fn failure<E: ServiceError>(attempt: &Attempt<'_>, error: &SdkError<E
         }
         _ => no_reply(attempt, error, matches!(error, SdkError::ConstructionFailure(_))),
     };
+    let message = match attempt.secret {
+        Some(secret) => message.replace(secret, "…"),
+        None => message,
+    };
     Failure::new(attempt.action, kind, message)
+}
+
+const NOT_FROM_AWS: &str = "is not one of AWS's";
+
+impl Failure {
+    /// Whether AWS itself said no, and would say so again.
+    pub(crate) fn is_refusal_by_aws(&self) -> bool {
+        let is_passing = matches!(self.kind, Kind::Throttled | Kind::Unavailable | Kind::Timeout);
+        !is_passing && !self.message.ends_with(NOT_FROM_AWS)
+    }
 }
 
 /// Every run calls its own region first, and ends if the credentials are refused there.
@@ -91,7 +107,7 @@ fn refusal(status: u16, code: Option<&str>, message: Option<&str>) -> (Kind, Str
     let message = match (code, message) {
         (Some(code), Some(message)) => format!("{message} ({code})"),
         (Some(code), None) => code.to_owned(),
-        (None, _) => format!("the reply (HTTP {status}) is not one of AWS's"),
+        (None, _) => format!("the reply (HTTP {status}) {NOT_FROM_AWS}"),
     };
     (kind, message)
 }

@@ -19,6 +19,11 @@ pub struct EksCluster {
     pub auto_mode_role: Option<RoleArn>,
 }
 
+pub(crate) struct DescribedCluster {
+    pub cluster: EksCluster,
+    pub is_auto_mode: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Association {
     pub id: String,
@@ -27,6 +32,12 @@ pub struct Association {
 
 impl Aws {
     pub async fn cluster(&self, region: &str, name: &str) -> Observed<EksCluster> {
+        self.describe_cluster(region, name)
+            .await
+            .map(|described| described.cluster)
+    }
+
+    pub(crate) async fn describe_cluster(&self, region: &str, name: &str) -> Observed<DescribedCluster> {
         let reply = self
             .call_eks(region, Action::DescribeCluster, |eks| {
                 eks.describe_cluster().name(name).send()
@@ -34,7 +45,9 @@ impl Aws {
             .await;
         Observed::from(reply).and_then(|reply| {
             let cluster = reply.cluster.ok_or_else(|| Action::DescribeCluster.incomplete())?;
-            Ok(EksCluster {
+            let compute = cluster.compute_config();
+            let is_auto_mode = compute.is_some_and(|it| it.enabled.unwrap_or(it.node_role_arn.is_some()));
+            let cluster = EksCluster {
                 name: name.to_owned(),
                 region: region.to_owned(),
                 issuer: cluster
@@ -47,7 +60,8 @@ impl Aws {
                     .compute_config()
                     .and_then(|it| RoleArn::parse(it.node_role_arn()?)),
                 endpoint: cluster.endpoint,
-            })
+            };
+            Ok(DescribedCluster { cluster, is_auto_mode })
         })
     }
 
@@ -72,11 +86,22 @@ impl Aws {
     }
 
     pub async fn associations(&self, region: &str, cluster: &str) -> Read<Vec<Association>> {
+        self.list_associations(region, cluster, None).await
+    }
+
+    pub(crate) async fn list_associations(
+        &self,
+        region: &str,
+        cluster: &str,
+        only: Option<&ServiceAccountName>,
+    ) -> Read<Vec<Association>> {
         const ACTION: &str = Action::ListPodIdentityAssociations.as_str();
         pages(ACTION, |token| async move {
             let send = |eks: &aws_sdk_eks::Client| {
                 eks.list_pod_identity_associations()
                     .cluster_name(cluster)
+                    .set_namespace(only.map(|it| it.namespace.clone()))
+                    .set_service_account(only.map(|it| it.name.clone()))
                     .set_next_token(token.clone())
                     .send()
             };

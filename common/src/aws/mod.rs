@@ -152,7 +152,7 @@ impl Aws {
 
     pub async fn account(&self) -> Read<Account> {
         const ACTION: Action = Action::GetCallerIdentity;
-        let caller = self.call(&self.0.sts, self.region(), ACTION.operation(), |sts| {
+        let caller = self.call(&self.0.sts, self.region(), ACTION.operation(), None, |sts| {
             sts.get_caller_identity().send()
         });
         let caller = caller.await?;
@@ -170,7 +170,7 @@ impl Aws {
         operation: &str,
         send: impl Fn(&aws_sdk_iam::Client) -> F,
     ) -> Read<T> {
-        self.call(&self.0.iam, self.region(), operation, send).await
+        self.call(&self.0.iam, self.region(), operation, None, send).await
     }
 
     pub async fn eks<T, E: ServiceError, F: Future<Output = Reply<T, E>>>(
@@ -179,7 +179,7 @@ impl Aws {
         operation: &str,
         send: impl Fn(&aws_sdk_eks::Client) -> F,
     ) -> Read<T> {
-        self.call(&self.0.eks, region, operation, send).await
+        self.call(&self.0.eks, region, operation, None, send).await
     }
 
     pub async fn cloudformation<T, E: ServiceError, F: Future<Output = Reply<T, E>>>(
@@ -188,7 +188,7 @@ impl Aws {
         operation: &str,
         send: impl Fn(&aws_sdk_cloudformation::Client) -> F,
     ) -> Read<T> {
-        self.call(&self.0.cloudformation, region, operation, send).await
+        self.call(&self.0.cloudformation, region, operation, None, send).await
     }
 
     pub(crate) async fn call_iam<T, E: ServiceError, F: Future<Output = Reply<T, E>>>(
@@ -217,11 +217,22 @@ impl Aws {
         self.cloudformation(region, action.operation(), send).await
     }
 
+    pub(crate) async fn call_sts_with_secret<T, E: ServiceError, F: Future<Output = Reply<T, E>>>(
+        &self,
+        action: Action,
+        secret: &str,
+        send: impl Fn(&aws_sdk_sts::Client) -> F,
+    ) -> Read<T> {
+        self.call(&self.0.sts, self.region(), action.operation(), Some(secret), send)
+            .await
+    }
+
     async fn call<C, T, E: ServiceError, F: Future<Output = Reply<T, E>>>(
         &self,
         clients: &Clients<C>,
         region: &str,
         operation: &str,
+        secret: Option<&str>,
         send: impl Fn(&C) -> F,
     ) -> Read<T> {
         let (client, gate) = &*self.client(clients, region);
@@ -232,6 +243,7 @@ impl Aws {
             action,
             other_region: (region != self.region()).then_some(region),
             named_profile: self.profile().filter(|_| self.0.profile_is_named),
+            secret,
         };
         let attempt = || {
             let reply = Box::pin(send(client));

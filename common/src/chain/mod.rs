@@ -1,13 +1,19 @@
 //! From a ServiceAccount to its role, link by link. Every plugin asks this one function, so they cannot disagree.
 
+mod binding;
+mod cure;
+
 use serde_json::Value;
+
+pub use self::binding::{NamedRole, role_in};
+pub use self::cure::{TrustCure, TrustCures};
 
 use crate::arn::RoleArn;
 use crate::inventory::{Cluster, Inventory, Lookup, Role, ServiceAccount};
 use crate::issuer::Issuer;
 use crate::service_account::ServiceAccountName;
-pub use crate::trust::Refusal;
 use crate::trust::{Answer, Session, Token, TrustPolicy};
+pub use crate::trust::{Refusal, SessionRefusal};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -51,6 +57,8 @@ pub enum Link {
 pub enum Fault {
     ServiceAccountMissing,
     NoRole,
+    /// This text stands where a role's ARN should.
+    Malformed(String),
     RoleMissing,
     ProviderMissing(Issuer),
     /// The provider does not list the token's audience.
@@ -67,6 +75,7 @@ impl std::fmt::Display for Fault {
         match self {
             Self::ServiceAccountMissing => write!(f, "it does not exist"),
             Self::NoRole => write!(f, "it has no role"),
+            Self::Malformed(text) => write!(f, "{text:?} is not a role's ARN"),
             Self::RoleMissing => write!(f, "the role does not exist"),
             Self::ProviderMissing(issuer) => write!(f, "IAM has no OIDC provider for the cluster ({issuer})"),
             Self::ProviderAudience { audience, .. } => {
@@ -179,7 +188,8 @@ pub fn follow(inventory: &Inventory, cluster: &Cluster, question: Question<'_>) 
             chain.provider = Link::Holds;
             let judge = |role: &Role| {
                 in_session(inventory, cluster, name, |session| {
-                    judged(role.trust.admits_pod_identity(session), || Refusal::NotForPodIdentity)
+                    let refusal = || Refusal::NotForPodIdentity(role.trust.why_session_refused(session));
+                    judged(role.trust.admits_pod_identity(session), refusal)
                 })
             };
             chain.trust = role.present().and_then(judge).unwrap_or(Link::Unknown);
@@ -212,10 +222,34 @@ pub fn fixed_policy(inventory: &Inventory, cluster: &Cluster, question: Question
     }
 }
 
-/// Whether a policy that is not in IAM, such as a template's, would turn the ServiceAccount's token away.
-pub fn would_refuse(policy: &TrustPolicy, cluster: &Cluster, question: Question<'_>) -> bool {
+/// The links from an association's first role to its target role: whether that exists, and admits the first.
+pub fn follow_to_target(
+    inventory: &Inventory,
+    cluster: &Cluster,
+    name: &ServiceAccountName,
+    first: &RoleArn,
+    target: &RoleArn,
+) -> [Link; 2] {
+    let role = inventory.role(target);
+    let judge = |role: &Role| {
+        let refusal = || Refusal::NotForPodIdentity(SessionRefusal::NoPrincipal);
+        in_session(inventory, cluster, name, |session| {
+            judged(role.trust.admits_chained(first, session), refusal)
+        })
+    };
+    [
+        exists(role, Fault::RoleMissing),
+        role.present().and_then(judge).unwrap_or(Link::Unknown),
+    ]
+}
+
+/// Whether a template's policy admits others by a pattern, and turns the ServiceAccount away.
+/// eksctl's `subjectPattern` does that.
+pub fn is_outside_pattern(policy: &TrustPolicy, cluster: &Cluster, question: Question<'_>) -> bool {
     let issuer = cluster.identity.issuer.as_ref();
-    issuer.is_some_and(|issuer| policy.admits(token(cluster, issuer, question)) == Answer::Deny)
+    issuer.is_some_and(|issuer| {
+        policy.has_pattern_on(issuer) && policy.admits(token(cluster, issuer, question)) == Answer::Deny
+    })
 }
 
 /// The audience of the token that the webhook would give its pods, where that is known.
@@ -256,18 +290,20 @@ fn find_binding(inventory: &Inventory, cluster: &Cluster, question: Question<'_>
     if association.failure().or(live.failure()).is_some() {
         return Err(Link::Unreadable);
     }
-    let annotated = live.present().and_then(ServiceAccount::role);
-    if annotated.is_none() && cluster.webhook.failure().is_some() {
-        return Err(Link::Unreadable);
-    }
-    let named = annotated.or_else(|| cluster.webhook.whole()?.role_of(name));
-    // Text that is no ARN gives it no role.
-    match named.and_then(|text| inventory.home.id.role_meant_by(text)) {
+    let Some(named) = NamedRole::of(cluster, name) else {
+        let is_known = cluster.webhook.failure().is_none();
+        return Err(if is_known {
+            Link::Broken(Fault::NoRole)
+        } else {
+            Link::Unreadable
+        });
+    };
+    match role_in(named.text(), &inventory.home.id, &cluster.identity) {
         Some(role) => Ok(Binding {
             mechanism: Mechanism::Irsa,
             role,
         }),
-        None => Err(Link::Broken(Fault::NoRole)),
+        None => Err(Link::Broken(Fault::Malformed(named.text().to_owned()))),
     }
 }
 
@@ -286,8 +322,8 @@ fn has_provider(inventory: &Inventory, role: &RoleArn, token: Token<'_>) -> Link
         return Link::Unknown;
     };
     let issuer = token.issuer;
-    let audiences = Lookup::from(account.audiences.0.get(issuer)).present();
-    if let Some((listed, audience)) = audiences.zip(token.audience)
+    let audiences = Lookup::from(account.audiences.0.get(issuer));
+    if let Some((listed, audience)) = audiences.present().zip(token.audience)
         && !listed.iter().any(|it| it == audience)
     {
         return Link::Broken(Fault::ProviderAudience {
@@ -295,10 +331,11 @@ fn has_provider(inventory: &Inventory, role: &RoleArn, token: Token<'_>) -> Link
             audience: audience.to_owned(),
         });
     }
-    exists(
-        account.providers.find(|provider| provider.issuer == *issuer),
-        Fault::ProviderMissing(issuer.clone()),
-    )
+    let missing = Fault::ProviderMissing(issuer.clone());
+    match account.providers.find(|provider| provider.issuer == *issuer) {
+        Lookup::NotRead => exists(audiences, missing),
+        listed => exists(listed, missing),
+    }
 }
 
 fn trusts_token(role: &Role, token: Token<'_>) -> Link {
@@ -318,7 +355,9 @@ fn in_session<T>(
         "arn:{}:eks:{}:{}:cluster/{}",
         account.partition, eks.region, account.id, eks.name
     );
+    let association = cluster.associations.find(|it| it.service_account == *service_account);
     let session = Session {
+        has_tags: association.present().is_none_or(|it| it.has_session_tags),
         account: &account.id,
         cluster_arn,
         cluster: &eks.name,

@@ -74,6 +74,7 @@ pub struct ClusterIdentity {
     pub issuer: Option<Issuer>,
     /// Set if it is known to be an EKS cluster of the run's account.
     pub eks: Option<EksName>,
+    pub is_auto_mode: bool,
 }
 
 impl ClusterIdentity {
@@ -84,6 +85,7 @@ impl ClusterIdentity {
             server: String::new(),
             issuer,
             eks,
+            is_auto_mode: false,
         }
     }
 
@@ -177,6 +179,8 @@ with_gaps! {
         pub id: String,
         /// Its role, then the target role if it has one. Only a call for each association tells them.
         pub roles: Listing<Vec<RoleArn>>,
+        /// False with `disableSessionTags`.
+        pub has_session_tags: bool,
     }
 }
 
@@ -186,6 +190,7 @@ impl Association {
             service_account,
             id: String::new(),
             roles,
+            has_session_tags: true,
         }
     }
 }
@@ -195,6 +200,16 @@ impl Association {
 pub struct Addon {
     pub name: String,
     pub role: Option<RoleArn>,
+    pub version: String,
+    pub has_associations: bool,
+}
+
+/// A ServiceAccount for which EKS says that an add-on needs AWS rights. EKS does not name its namespace.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct AddonNeed {
+    pub service_account: String,
+    pub policies: Vec<String>,
 }
 
 impl Addon {
@@ -202,6 +217,8 @@ impl Addon {
         Self {
             name: name.to_owned(),
             role,
+            version: String::new(),
+            has_associations: false,
         }
     }
 }

@@ -7,17 +7,24 @@ mod gaps;
 mod listing;
 mod mention;
 mod nodes;
+mod owner;
+mod rights;
 mod stack;
+mod wiring;
 mod workload;
 
 pub use self::account::{AwsAccount, RoleDetails, StackResource};
-pub use self::cluster::{Addon, Association, Cluster, ClusterIdentity, EksName, Namespace, ServiceAccount};
+pub use self::cluster::{Addon, AddonNeed, Association, Cluster, ClusterIdentity, EksName, Namespace, ServiceAccount};
 pub use self::definition::{Pair, PolicyId, Resource, RoleDefinition, StackDefinition, StackState};
 pub use self::gaps::{Failures, Gaps, Optional};
 pub use self::listing::{Listing, Lookup};
 pub use self::mention::{Mention, Mentioner, SearchedKind};
-pub use self::nodes::{AccessEntry, EksGroup, HealthIssue};
+pub use self::nodes::{AccessEntry, EksGroup, HealthIssue, Node, Platform};
+pub(crate) use self::owner::OWNER_KEYS;
+pub use self::owner::{MANAGED_BY, Owner};
+pub use self::rights::{Denial, StsAnswer};
 pub use self::stack::{Phase, Stack, StackStatus};
+pub use self::wiring::{MisplacedKey, Oddity, Wiring};
 pub use self::workload::{Controller, Rollout, Strategy, Workload};
 // These released types are plain data already.
 pub use crate::aws::eks::EksCluster;
@@ -80,4 +87,5 @@ without_gaps!(
     WebhookMap,
     Workload
 );
+without_gaps!(AddonNeed, Denial, Node, StsAnswer);
 without_gaps!(AccessEntry, EksGroup, RoleDefinition, StackState);

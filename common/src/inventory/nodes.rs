@@ -66,3 +66,22 @@ impl AccessEntry {
         }
     }
 }
+
+/// A Kubernetes Node.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Node {
+    pub platform: Platform,
+    /// The managed node group that it is in.
+    pub group: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Platform {
+    #[default]
+    Linux,
+    AutoMode,
+    Fargate,
+    Windows,
+}

@@ -67,6 +67,14 @@ impl Stack {
         format!("eksctl-{cluster}-addon-iamserviceaccount-{namespace}-{name}")
     }
 
+    /// The same for its Pod Identity role.
+    pub fn eksctl_pod_identity_name(
+        cluster: &str,
+        ServiceAccountName { namespace, name }: &ServiceAccountName,
+    ) -> String {
+        format!("eksctl-{cluster}-podidentityrole-{namespace}-{name}")
+    }
+
     /// Whether CloudFormation takes it as a stack's name.
     pub fn is_valid_name(name: &str) -> bool {
         name.len() <= 128 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')

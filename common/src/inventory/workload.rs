@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::{Container, Mention, State};
+use super::{Container, Mention, Owner, State, Wiring};
 use crate::service_account::ServiceAccountName;
 
 /// An unfinished pod, or a controller with its pod template.
@@ -34,6 +34,9 @@ pub struct Workload {
     pub rollout: Option<Box<Rollout>>,
     /// A suspended Job or CronJob.
     pub is_suspended: bool,
+    pub wiring: Wiring,
+    /// The tool that manages a controller.
+    pub owner: Option<Box<Owner>>,
     /// Filled only by a reader that looks for them.
     pub mentions: Box<[Mention]>,
 }
@@ -104,6 +107,8 @@ impl Workload {
             revision: None,
             rollout: None,
             is_suspended: false,
+            wiring: Wiring::default(),
+            owner: None,
             mentions: Box::default(),
         }
     }

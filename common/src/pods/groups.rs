@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use common::inventory::{
+use crate::inventory::{
     CONTROLLERS, Collection, Controller, DEPLOYMENTS, JOBS, Listing, PODS, REPLICA_SETS, RoleVariable, Rollout, State,
     Workload,
 };
-use common::service_account::ServiceAccountName;
+use crate::service_account::ServiceAccountName;
 
 type Listings = BTreeMap<Collection, Listing<Vec<Workload>>>;
 
 /// A Deployment, a Job, a custom resource or a bare pod, with the pods that it has.
-pub(super) struct Group<'a> {
+#[non_exhaustive]
+pub struct Group<'a> {
     /// `deployment/web`.
     pub reference: String,
     pub name: &'a str,
@@ -23,24 +24,25 @@ pub(super) struct Group<'a> {
     pub pods: Vec<Pod<'a>>,
 }
 
-pub(super) struct Pod<'a> {
+#[non_exhaustive]
+pub struct Pod<'a> {
     pub pod: &'a Workload,
     /// Its own ReplicaSet or other controller, if that was read.
     pub maker: Option<&'a Workload>,
 }
 
 impl<'a> Group<'a> {
-    pub(super) fn rollout(&self) -> Option<&'a Rollout> {
+    pub fn rollout(&self) -> Option<&'a Rollout> {
         self.controller?.rollout.as_deref()
     }
 
     /// What the pod's successor would be made from.
-    pub(super) fn template_for(&self, pod: &Pod<'a>) -> Option<&'a Workload> {
+    pub fn template_for(&self, pod: &Pod<'a>) -> Option<&'a Workload> {
         self.controller.or(pod.maker)
     }
 
     /// Whether the pod is known to be of an earlier template than the controller's.
-    pub(super) fn is_outdated(&self, Pod { pod, maker }: &Pod<'_>) -> bool {
+    pub fn is_outdated(&self, Pod { pod, maker }: &Pod<'_>) -> bool {
         let marked = maker.filter(|it| it.kind == REPLICA_SETS.kind).unwrap_or(pod);
         let revisions = marked
             .revision
@@ -50,7 +52,7 @@ impl<'a> Group<'a> {
     }
 }
 
-pub(super) struct Workloads<'a> {
+pub struct Workloads<'a> {
     groups: Vec<Group<'a>>,
     by_service_account: HashMap<&'a ServiceAccountName, BTreeSet<usize>>,
     /// Kinds that were read whole.
@@ -60,7 +62,7 @@ pub(super) struct Workloads<'a> {
 }
 
 impl<'a> Workloads<'a> {
-    pub(super) fn new(needed: &'a Listings, optional: Option<&'a Listings>) -> Self {
+    pub fn new(needed: &'a Listings, optional: Option<&'a Listings>) -> Self {
         let listings = || needed.iter().chain(optional.into_iter().flatten());
         let all = || {
             listings()
@@ -98,7 +100,7 @@ impl<'a> Workloads<'a> {
     }
 
     /// Those with a pod or a current template that runs as it.
-    pub(super) fn of(&self, name: &ServiceAccountName) -> impl Iterator<Item = &Group<'a>> + use<'_, 'a> {
+    pub fn of(&self, name: &ServiceAccountName) -> impl Iterator<Item = &Group<'a>> + use<'_, 'a> {
         self.by_service_account
             .get(name)
             .into_iter()
@@ -106,12 +108,17 @@ impl<'a> Workloads<'a> {
             .map(|index| &self.groups[*index])
     }
 
+    /// Every ServiceAccount that something runs as, in no order.
+    pub fn service_accounts(&self) -> impl Iterator<Item = &'a ServiceAccountName> + use<'_, 'a> {
+        self.by_service_account.keys().copied()
+    }
+
     /// Only then does a group have all of its pods.
-    pub(super) fn can_count_pods_of(&self, kind: Collection) -> bool {
+    pub fn can_count_pods_of(&self, kind: Collection) -> bool {
         self.whole.contains(&PODS) && (kind != DEPLOYMENTS || self.whole.contains(&REPLICA_SETS))
     }
 
-    pub(super) fn run_as(&self, name: &ServiceAccountName) -> bool {
+    pub fn run_as(&self, name: &ServiceAccountName) -> bool {
         self.of(name).next().is_some()
     }
 
@@ -125,7 +132,7 @@ impl<'a> Workloads<'a> {
     }
 
     /// Whether something runs as it that neither opts out nor brings a role of its own.
-    pub(super) fn wait_for_a_role(&self, name: &ServiceAccountName) -> bool {
+    pub fn wait_for_a_role(&self, name: &ServiceAccountName) -> bool {
         self.specs(name).iter().any(|spec| {
             let has_own = spec.has_pod_identity || spec.containers.iter().any(|it| it.role != RoleVariable::Unset);
             !has_own && spec.containers.iter().any(|container| !container.skipped)
@@ -133,7 +140,7 @@ impl<'a> Workloads<'a> {
     }
 
     /// The one role that the template of everything that runs as it sets by itself.
-    pub(super) fn role_in_templates(&self, name: &ServiceAccountName) -> Option<&'a str> {
+    pub fn role_in_templates(&self, name: &ServiceAccountName) -> Option<&'a str> {
         let role_of = |spec: &'a Workload| {
             // A bare pod's variable may be the webhook's work, from an annotation that is gone.
             spec.containers
@@ -148,7 +155,7 @@ impl<'a> Workloads<'a> {
         roles.first().copied().flatten().filter(|_| roles.len() == 1)
     }
 
-    pub(super) fn pods(&self, name: &ServiceAccountName) -> Vec<&Pod<'a>> {
+    pub fn pods(&self, name: &ServiceAccountName) -> Vec<&Pod<'a>> {
         self.of(name)
             .flat_map(|group| &group.pods)
             .filter(|it| it.pod.service_account == *name)
@@ -156,14 +163,14 @@ impl<'a> Workloads<'a> {
     }
 
     /// Admission copies a ServiceAccount's pull secrets into each pod that has none. A bare pod's may be its own.
-    pub(super) fn inherited_pull_secrets(&self, name: &ServiceAccountName) -> Vec<String> {
+    pub fn inherited_pull_secrets(&self, name: &ServiceAccountName) -> Vec<String> {
         let mut pods = self.pods(name);
         pods.retain(|pod| pod.maker.is_some_and(|maker| maker.pull_secrets.is_empty()));
         let secrets: BTreeSet<_> = pods.iter().flat_map(|it| &it.pod.pull_secrets).collect();
         secrets.into_iter().cloned().collect()
     }
 
-    pub(super) fn lack_api_token(&self, name: &ServiceAccountName) -> bool {
+    pub fn lack_api_token(&self, name: &ServiceAccountName) -> bool {
         self.pods(name).iter().any(|it| it.pod.lacks_api_token)
     }
 }
@@ -221,7 +228,7 @@ impl<'a> Builder<'a> {
 }
 
 /// OpenKruise and others have kinds of the same names in groups of their own.
-pub(super) fn built_in(owner: &Controller) -> Option<Collection> {
+pub fn built_in(owner: &Controller) -> Option<Collection> {
     let kind = CONTROLLERS.into_iter().find(|kind| kind.kind == owner.kind)?;
     let group = match kind.kind {
         "ReplicationController" => "",

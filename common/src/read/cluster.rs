@@ -124,7 +124,7 @@ impl ClusterReader {
         object.map(|map: core::ConfigMap| map.data.unwrap_or_default())
     }
 
-    fn list<Raw, T, Convert>(
+    pub(super) fn list<Raw, T, Convert>(
         &self,
         query: Query,
         convert: Convert,
@@ -171,7 +171,10 @@ fn namespace(object: core::Namespace) -> (String, Namespace) {
     (metadata.name.unwrap_or_default(), namespace)
 }
 
-fn service_account(object: core::ServiceAccount, mentions: Box<[Mention]>) -> (ServiceAccountName, ServiceAccount) {
+pub(super) fn service_account(
+    object: core::ServiceAccount,
+    mentions: Box<[Mention]>,
+) -> (ServiceAccountName, ServiceAccount) {
     let mut managers = object.metadata.managed_fields.iter().flatten();
     let is_applied = managers.any(|entry| entry.operation.as_deref() == Some("Apply"));
     let (name, released) = crate::kubernetes::accounts::ServiceAccount::from_api(object);

@@ -5,9 +5,10 @@ use futures::future::try_join_all;
 use super::AccountReader;
 use crate::arn::RoleArn;
 use crate::aws::{Action, pages};
-use crate::inventory::{Addon, Association, EksCluster, EksName, Listing};
+use crate::inventory::{Addon, AddonNeed, Association, EksCluster, EksName, Listing};
 use crate::observed::{Observed, Read};
 use crate::run::background;
+use crate::service_account::ServiceAccountName;
 
 impl AccountReader {
     pub async fn eks_cluster(&self, cluster: &EksName) -> Observed<EksCluster> {
@@ -23,15 +24,20 @@ impl AccountReader {
         let (aws, cluster) = (self.0.clone(), cluster.clone());
         background(async move {
             let listed = Listing::from(aws.associations(&cluster.region, &cluster.name).await);
-            listed.map(|all| {
-                all.into_iter()
-                    .map(|it| Association {
-                        id: it.id,
-                        ..Association::new(it.account, Listing::NotRead)
-                    })
-                    .collect()
-            })
+            listed.map(|all| all.into_iter().map(without_roles).collect())
         })
+    }
+
+    /// The same for these ServiceAccounts alone, which costs the same in a cluster of any size.
+    pub async fn associations_of(
+        &self,
+        cluster: &EksName,
+        names: impl IntoIterator<Item = &ServiceAccountName>,
+    ) -> Listing<Vec<Association>> {
+        let listings = names
+            .into_iter()
+            .map(|name| self.0.list_associations(&cluster.region, &cluster.name, Some(name)));
+        Listing::from(try_join_all(listings).await).map(|all| all.into_iter().flatten().map(without_roles).collect())
     }
 
     pub async fn associations_with_roles(&self, cluster: &EksName) -> Listing<Vec<Association>> {
@@ -60,6 +66,7 @@ impl AccountReader {
         let roles = arns.iter().flatten().filter_map(|arn| RoleArn::parse(arn)).collect();
         Ok(Some(Association {
             roles: Listing::Whole(roles),
+            has_session_tags: described.disable_session_tags != Some(true),
             ..listed.clone()
         }))
     }
@@ -83,15 +90,48 @@ impl AccountReader {
         all.await.into()
     }
 
-    /// `None` if it has just been deleted.
-    async fn addon(&self, cluster: &EksName, name: &str) -> Read<Option<Addon>> {
+    /// `None` if the cluster does not have it.
+    pub async fn addon(&self, cluster: &EksName, name: &str) -> Read<Option<Addon>> {
         let reply = self.0.call_eks(&cluster.region, Action::DescribeAddon, |eks| {
             eks.describe_addon().cluster_name(&cluster.name).addon_name(name).send()
         });
         let Some(reply) = Observed::from(reply.await).read()? else {
             return Ok(None);
         };
-        let role = reply.addon().and_then(|addon| addon.service_account_role_arn());
-        Ok(Some(Addon::new(name, role.and_then(RoleArn::parse))))
+        let described = reply.addon.ok_or_else(|| Action::DescribeAddon.incomplete())?;
+        Ok(Some(Addon {
+            version: described.addon_version().unwrap_or_default().to_owned(),
+            has_associations: !described.pod_identity_associations().is_empty(),
+            ..Addon::new(name, described.service_account_role_arn().and_then(RoleArn::parse))
+        }))
+    }
+
+    pub async fn addon_needs(&self, cluster: &EksName, addon: &Addon) -> Observed<Vec<AddonNeed>> {
+        let reply = self
+            .0
+            .call_eks(&cluster.region, Action::DescribeAddonConfiguration, |eks| {
+                eks.describe_addon_configuration()
+                    .addon_name(&addon.name)
+                    .addon_version(&addon.version)
+                    .send()
+            });
+        Observed::from(reply.await).map(|reply| {
+            let needs = reply.pod_identity_configuration.into_iter().flatten();
+            needs
+                .filter_map(|it| {
+                    Some(AddonNeed {
+                        service_account: it.service_account?,
+                        policies: it.recommended_managed_policies.unwrap_or_default(),
+                    })
+                })
+                .collect()
+        })
+    }
+}
+
+fn without_roles(listed: crate::aws::eks::Association) -> Association {
+    Association {
+        id: listed.id,
+        ..Association::new(listed.account, Listing::NotRead)
     }
 }

@@ -8,8 +8,11 @@ mod eks;
 mod iam;
 mod nodes;
 mod one_stack;
+mod rights;
 mod search;
+mod selection;
 mod stacks;
+mod wiring;
 mod workload;
 
 use futures::FutureExt;

@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use crate::inventory::{
-    Collection, Controller, DAEMON_SETS, DEPLOYMENTS, PODS, Rollout, STATEFUL_SETS, Strategy, Workload,
+    Collection, Controller, DAEMON_SETS, DEPLOYMENTS, Owner, PODS, Rollout, STATEFUL_SETS, Strategy, Workload,
 };
-use crate::kubernetes::workloads::{self, LabelsOrText, Object};
+use crate::kubernetes::workloads::{self, LabelsOrText, Object, keys};
 use crate::observed::{Failure, Kind, Read};
 
 const TOKEN_VOLUME: &str = "aws-iam-token";
@@ -58,29 +58,38 @@ pub(super) fn convert(kind: Collection, object: &Object) -> Workload {
         is_ready: is_pod && object.status.condition("Ready", "True").is_some(),
         node: pod.node_name.clone(),
         lacks_api_token: is_pod && !has_api_token && pod.automount_service_account_token.is_none(),
-        revision: revision(kind, object).cloned(),
+        revision: revision(kind, object).map(str::to_owned),
         rollout: [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS]
             .contains(&kind)
             .then(|| rollout(kind, object).into()),
         is_suspended: object.spec.suspend,
+        wiring: super::wiring::wiring(object),
+        owner: (!is_pod).then(|| owner(object)).flatten().map(Box::new),
         ..Workload::new(released.kind, &released.name, released.account)
     }
 }
 
+fn owner(object: &Object) -> Option<Owner> {
+    let operator = object
+        .controller()
+        .filter(|it| !it.api_version.starts_with("apps/") && !it.api_version.starts_with("batch/"));
+    let by_operator = operator.map(|it| Owner::Operator(format!("{}/{}", it.kind, it.name)));
+    by_operator.or_else(|| Owner::by_marks(&object.metadata.labels.0, &object.metadata.annotations.0, &[]))
+}
+
 /// Each kind of controller has its own way to mark the pods of its current template.
-fn revision(kind: Collection, object: &Object) -> Option<&String> {
+fn revision(kind: Collection, object: &Object) -> Option<&str> {
     let (labels, annotations) = (&object.metadata.labels, &object.metadata.annotations);
     if kind == PODS {
         labels
-            .pod_template_generation
-            .as_ref()
-            .or(labels.revision_hash.as_ref())
+            .get(keys::POD_TEMPLATE_GENERATION)
+            .or(labels.get(keys::REVISION_HASH))
     } else if kind == STATEFUL_SETS {
-        object.status.update_revision.as_ref()
+        object.status.update_revision.as_deref()
     } else if kind == DAEMON_SETS {
-        annotations.daemon_set_generation.as_ref()
+        annotations.get(keys::DAEMON_SET_GENERATION)
     } else {
-        annotations.deployment_revision.as_ref()
+        annotations.get(keys::DEPLOYMENT_REVISION)
     }
 }
 
@@ -118,8 +127,7 @@ fn rollout(kind: Collection, object: &Object) -> Rollout {
             .pod()
             .metadata
             .annotations
-            .restarted_at
-            .as_ref()
+            .get(keys::RESTARTED_AT)
             .and_then(|time| time.parse().ok()),
     }
 }

@@ -2,6 +2,7 @@
 
 mod command;
 mod note;
+mod page;
 pub mod remedies;
 mod remedy;
 mod table;
@@ -10,6 +11,7 @@ use serde::Serialize;
 
 pub use self::command::{Command, Destination};
 pub use self::note::{Note, by_cause, some_names};
+pub use self::page::Page;
 pub use self::remedy::Remedy;
 pub use self::table::{Row, Table};
 use crate::error::Result;

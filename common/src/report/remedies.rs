@@ -4,13 +4,15 @@ use serde_json::{Value, json};
 
 use super::{Command, Destination, Remedy};
 use crate::arn::{Account, RoleArn};
-use crate::inventory::{EksName, Pair, PolicyId, RoleDefinition, StackState};
+use crate::chain::TrustCure;
+use crate::inventory::{EksName, Owner, Pair, PolicyId, RoleDefinition, StackState};
 use crate::issuer::Issuer;
-use crate::service_account::{AUDIENCE_ANNOTATION, ServiceAccountName};
+use crate::pods::Replacement;
+use crate::service_account::{AUDIENCE_ANNOTATION, ROLE_ANNOTATION, ServiceAccountName};
 
 pub fn create_provider(destination: &Destination, eks: Option<&EksName>, issuer: &Issuer) -> Remedy {
     if eks.is_none() && issuer.eks_region().is_none() {
-        return Remedy::new().comment(format!(
+        return Remedy::saying(format!(
             "Create an IAM OIDC provider for https://{issuer}, with the audience of the pods."
         ));
     }
@@ -27,19 +29,147 @@ pub fn create_provider(destination: &Destination, eks: Option<&EksName>, issuer:
 
 /// Any tenant can write an audience into an annotation, so only STS's own is added without a second thought.
 pub fn add_audience(destination: &Destination, account: &Account, issuer: &Issuer, audience: &str) -> Remedy {
-    let provider = format!("arn:{}:iam::{}:oidc-provider/{issuer}", account.partition, account.id);
     let add = destination.aws("iam add-client-id-to-open-id-connect-provider");
     let add = add
-        .option("--open-id-connect-provider-arn", provider)
+        .option("--open-id-connect-provider-arn", issuer.provider_arn(account))
         .option("--client-id", audience);
-    let remove = Remedy::new().comment(format!("Remove the annotation {AUDIENCE_ANNOTATION}."));
+    let remove = Remedy::saying(format!("Remove the annotation {AUDIENCE_ANNOTATION}."));
     match audience {
-        "sts.amazonaws.com" => Remedy::new().comment("Add the audience:").run(add),
+        "sts.amazonaws.com" => Remedy::saying("Add the audience:").run(add),
         "" => remove,
         _ => remove
             .comment("Or, if every role of this cluster should take tokens for that audience:")
             .offer(add),
     }
+}
+
+pub fn show_trust(destination: &Destination, role: &RoleArn) -> Command {
+    let show = destination.aws("iam get-role").option("--role-name", role.name());
+    show.option("--query", "Role.AssumeRolePolicyDocument")
+}
+
+/// `lead` comes before a command that is safe to run, and `doubt` before one that the user must choose.
+pub fn mend_trust(destination: &Destination, role: &RoleArn, cure: &TrustCure, lead: Remedy, doubt: &str) -> Remedy {
+    match cure {
+        TrustCure::Write {
+            fixed,
+            is_vouched_for: true,
+        } => lead.run(set_trust_policy(destination, role, fixed)),
+        TrustCure::Write { fixed, .. } => Remedy::saying(doubt).offer(set_trust_policy(destination, role, fixed)),
+        TrustCure::Later { .. } => Remedy::saying(
+            "The remedy of another ServiceAccount writes the same trust policy. Apply that, and run this again.",
+        ),
+        TrustCure::DeletedPrincipal(id) => Remedy::saying(format!(
+            "The policy names {id}, which was deleted, so IAM would refuse it. Correct it by hand. To see it:"
+        ))
+        .offer(show_trust(destination, role)),
+        TrustCure::ByHand => {
+            Remedy::saying("No statement can be added safely. Correct the trust policy by hand. To see it:")
+                .offer(show_trust(destination, role))
+        }
+    }
+}
+
+/// Where to set the annotation so that its owner keeps it. `role` is `None` for several.
+pub fn lasting_annotation(owner: &Owner, role: Option<&RoleArn>) -> String {
+    let value = role.map(|role| format!(": {role}")).unwrap_or_default();
+    let in_values =
+        |of: &str| format!("set {ROLE_ANNOTATION}{value} under serviceAccount.annotations in the values of {of}");
+    match owner {
+        Owner::FluxHelmRelease(name) => in_values(&format!("HelmRelease {name}")),
+        Owner::Helm(Some(name)) => in_values(&format!("release {name}")),
+        Owner::Helm(None) => in_values("its release"),
+        Owner::FluxKustomization(_) | Owner::ArgoCd(_) => "add the annotation in Git".to_owned(),
+        Owner::EksAddon => "give the add-on the role, with aws eks update-addon --service-account-role-arn".to_owned(),
+        Owner::Operator(object) => format!("set the annotation in {object}"),
+    }
+}
+
+/// The annotations that give a role, with its audience where that is not the usual one.
+pub fn role_annotations(role: &RoleArn, audience: Option<&str>) -> Vec<(&'static str, String)> {
+    let audience = audience.map(|audience| (AUDIENCE_ANNOTATION, audience.to_owned()));
+    std::iter::once((ROLE_ANNOTATION, role.to_string()))
+        .chain(audience)
+        .collect()
+}
+
+pub fn annotate(destination: &Destination, name: &ServiceAccountName, annotations: &[(&str, String)]) -> Command {
+    let annotate = destination
+        .kubectl("annotate serviceaccount --overwrite")
+        .arg(&name.name);
+    annotate
+        .args(annotations.iter().map(|(key, value)| format!("{key}={value}")))
+        .option("-n", &name.namespace)
+}
+
+/// In one step, or a controller could make pods before the annotation is there.
+pub fn create_service_account(
+    destination: &Destination,
+    name: &ServiceAccountName,
+    annotations: &[(&str, String)],
+    pull_secrets: &[String],
+) -> Command {
+    let mut object = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name.name}});
+    for (key, value) in annotations {
+        object["metadata"]["annotations"][key] = json!(value);
+    }
+    if !pull_secrets.is_empty() {
+        object["imagePullSecrets"] = pull_secrets.iter().map(|name| json!({"name": name})).collect();
+    }
+    destination
+        .kubectl("create -f -")
+        .input_json(&object)
+        .option("-n", &name.namespace)
+}
+
+pub fn create_association(
+    destination: &Destination,
+    eks: &EksName,
+    name: &ServiceAccountName,
+    role: &RoleArn,
+) -> Command {
+    destination
+        .aws("eks create-pod-identity-association")
+        .option("--cluster-name", &eks.name)
+        .option("--namespace", &name.namespace)
+        .option("--service-account", &name.name)
+        .option("--role-arn", role)
+}
+
+/// Deletes one pod at a time, and waits until it is back.
+pub fn replace_pods(destination: &Destination, namespace: &str, replacement: &Replacement) -> Vec<Command> {
+    let kubectl = |verbs| destination.kubectl(verbs).option("-n", namespace);
+    let labels: Vec<_> = replacement
+        .selector
+        .iter()
+        .map(|(key, value)| format!("{key}={value}"))
+        .collect();
+    let replace = |(pod, node): &(String, Option<String>)| {
+        let wait = kubectl("wait --for=condition=Ready --timeout=5m pod");
+        // A StatefulSet's pod comes back under its name, and a DaemonSet's on its node.
+        let wait = if replacement.keeps_names {
+            wait.arg(pod)
+        } else {
+            let on_node = node.as_ref().map(|node| format!("spec.nodeName={node}"));
+            wait.options("-l", (!labels.is_empty()).then(|| labels.join(",")))
+                .options("--field-selector", on_node)
+        };
+        [kubectl("delete pod").arg(pod), pause(), wait]
+    };
+    replacement.pods.iter().flat_map(replace).collect()
+}
+
+/// For the webhook's cache after a repair, and for a controller to create a pod that can be waited for.
+pub fn pause() -> Command {
+    Command::new("sleep 3")
+}
+
+/// The chain of one ServiceAccount.
+pub fn explain(destination: &Destination, name: &ServiceAccountName) -> Command {
+    destination
+        .plugin("irsa explain")
+        .arg(format!("sa/{}", name.name))
+        .option("-n", &name.namespace)
 }
 
 pub fn set_trust_policy(destination: &Destination, role: &RoleArn, policy: &Value) -> Command {

@@ -30,6 +30,20 @@ impl Remedy {
         Self::default()
     }
 
+    /// One that starts with this comment.
+    pub fn saying(prose: impl AsRef<str>) -> Self {
+        Self::new().comment(prose)
+    }
+
+    /// The same, with every command left for the user to choose.
+    pub fn offered(self) -> Self {
+        let offer = |line| match line {
+            Line::Step { text, .. } => Line::Offer(text),
+            other => other,
+        };
+        Self(self.0.into_iter().map(offer).collect())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -92,6 +92,10 @@ impl Condition {
                 .is_some_and(|operator| !operator.negated && ![Test::Null, Test::Arn].contains(&operator.test))
     }
 
+    pub fn is_negated(&self) -> bool {
+        self.operator.is_some_and(|operator| operator.negated)
+    }
+
     pub fn uses(&self, test: Test) -> bool {
         self.operator.is_some_and(|operator| operator.test == test)
     }

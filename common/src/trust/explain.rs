@@ -1,8 +1,9 @@
 //! Why a trust policy turns a token away.
 
+use std::cmp::Reverse;
 use std::fmt;
 
-use super::condition::{Condition, Test};
+use super::condition::{Condition, Test, glob};
 use super::{Answer, Principal, Statement, Token, TrustPolicy};
 use crate::issuer::Issuer;
 use crate::service_account::SUBJECT_PREFIX;
@@ -26,6 +27,10 @@ pub enum Refusal {
     ProviderOfOtherAccount {
         account: String,
     },
+    /// The principal has this cluster's issuer, but is not its provider's ARN.
+    BadPrincipal(String),
+    /// A condition's key has more before the issuer, such as `https://`.
+    BadKey(String),
     WrongAction,
     /// These hold the values of the condition that failed.
     OtherSubject(Vec<String>),
@@ -39,7 +44,19 @@ pub enum Refusal {
     TwoIssuers,
     KeyOfOtherIssuer(String),
     /// The policy does not let EKS assume the role for this ServiceAccount.
-    NotForPodIdentity,
+    NotForPodIdentity(SessionRefusal),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum SessionRefusal {
+    Denied,
+    NoPrincipal,
+    WrongAction,
+    /// With the namespaces or names that the condition asks for.
+    OtherSubject(Vec<String>),
+    /// With its key.
+    Condition(String),
 }
 
 impl TrustPolicy {
@@ -56,23 +73,46 @@ impl TrustPolicy {
         {
             return Refusal::Denied;
         }
-        let ours: Vec<_> = self
-            .allowing()
-            .filter(|statement| statement.issuers().any(|at| at == token.issuer))
-            .collect();
-        let subject = token.account.subject();
-        // The statement that was meant for this ServiceAccount has the mistake worth naming.
-        let meant = ours
-            .iter()
-            .find(|statement| statement.conditions.iter().any(|it| it.values.contains(&subject)));
-        match meant.or(ours.first()) {
-            Some(statement) => statement.refusal(token),
-            None => self.principal_refusal(token.issuer),
+        match self.nearest_for(token).map(|index| &self.statements[index]) {
+            Some(statement) if statement.issuers().any(|it| it == token.issuer) => statement.refusal(token),
+            Some(statement) => statement.principal_refusal(token.issuer),
+            None => Refusal::NoProvider,
         }
     }
 
+    /// The statement that was meant for this ServiceAccount has the mistake worth naming.
+    pub(super) fn nearest_for(&self, token: Token<'_>) -> Option<usize> {
+        let subject = token.account.subject();
+        let is_candidate = |it: &Statement| it.is_for_tokens() || it.misspelt_principal(token.issuer).is_some();
+        self.nearest(is_candidate, |statement| {
+            let subjects = || statement.subjects();
+            let is_here = statement.issuers().any(|issuer| issuer == token.issuer);
+            let is_nearly_here = statement.misspelt_principal(token.issuer).is_some()
+                || statement.providers().any(|it| it.same_cluster(token.issuer));
+            let distance = subjects().map(|value| strsim::osa_distance(value, &subject)).min();
+            (
+                subjects().any(|value| glob(value, &subject)),
+                is_here,
+                is_nearly_here,
+                statement.web_identity,
+                Reverse(distance.unwrap_or(usize::MAX)),
+            )
+        })
+    }
+}
+
+impl Statement {
+    fn misspelt_principal(&self, issuer: &Issuer) -> Option<&str> {
+        let issuer = issuer.as_str().to_ascii_lowercase();
+        self.other_principals()
+            .find(|name| name.to_ascii_lowercase().contains(&issuer))
+    }
+
     fn principal_refusal(&self, actual: &Issuer) -> Refusal {
-        for principal in self.allowing().flat_map(|statement| &statement.principals) {
+        if let Some(principal) = self.misspelt_principal(actual) {
+            return Refusal::BadPrincipal(principal.to_owned());
+        }
+        for principal in &self.principals {
             if let Principal::UnusableProvider { issuer, account } = principal
                 && issuer.same_cluster(actual)
             {
@@ -81,24 +121,21 @@ impl TrustPolicy {
                 };
             }
         }
-        let issuers: Vec<_> = self.allowing().flat_map(Statement::issuers).collect();
-        if let Some(&twin) = issuers.iter().find(|issuer| issuer.same_cluster(actual)) {
+        let actual = actual.clone();
+        if let Some(twin) = self.issuers().find(|issuer| issuer.same_cluster(&actual)) {
             return Refusal::DualStack {
                 trusted: twin.clone(),
-                actual: actual.clone(),
+                actual,
             };
         }
-        match issuers.first() {
-            Some(&other) => Refusal::OtherIssuer {
+        match self.providers().next() {
+            Some(other) => Refusal::OtherIssuer {
                 trusted: other.clone(),
-                actual: actual.clone(),
+                actual,
             },
             None => Refusal::NoProvider,
         }
     }
-}
-
-impl Statement {
     fn refusal(&self, token: Token<'_>) -> Refusal {
         let failed: Vec<_> = self
             .conditions
@@ -136,6 +173,8 @@ impl Condition {
                     actual: token.audience.map(str::to_owned),
                 }
             }
+        } else if self.key.contains(&token.issuer.as_str().to_ascii_lowercase()) {
+            Refusal::BadKey(self.key.clone())
         } else if statement
             .conditions
             .iter()
@@ -149,6 +188,32 @@ impl Condition {
 }
 
 impl Refusal {
+    /// `namespace/name`, or the value as it is if it is no subject.
+    pub fn plain_subject(value: &str) -> String {
+        value
+            .strip_prefix(SUBJECT_PREFIX)
+            .map_or_else(|| format!("{value:?}"), |rest| rest.replacen(':', "/", 1))
+    }
+
+    /// The `reason` of `explain`.
+    pub fn code(&self) -> &'static str {
+        use SessionRefusal as Session;
+        match self {
+            Self::Denied | Self::NotForPodIdentity(Session::Denied) => "denied",
+            Self::NoProvider | Self::NotForPodIdentity(Session::NoPrincipal) => "no-principal",
+            Self::WrongAction | Self::NotForPodIdentity(Session::WrongAction) => "wrong-action",
+            Self::OtherSubject(_) | Self::NotForPodIdentity(Session::OtherSubject(_)) => "other-subject",
+            Self::ExcludedSubject(_) | Self::NotForPodIdentity(Session::Condition(_)) => "condition",
+            Self::OtherIssuer { .. } => "other-issuer",
+            Self::DualStack { .. } => "dual-stack",
+            Self::ProviderOfOtherAccount { .. } | Self::BadPrincipal(_) => "bad-principal",
+            Self::BadKey(_) => "bad-key",
+            Self::LiteralWildcard(_) => "literal-wildcard",
+            Self::SubjectUnderAudience(_) => "subject-under-audience",
+            Self::OtherAudience { .. } => "other-audience",
+            Self::TwoIssuers | Self::KeyOfOtherIssuer(_) => "two-issuers",
+        }
+    }
     /// The same without what differs from one ServiceAccount to the next, so that many can share it.
     pub fn in_general(&self) -> String {
         match self {
@@ -184,8 +249,7 @@ impl fmt::Display for Refusal {
                 "the role's trust policy does not allow sts:AssumeRoleWithWebIdentity"
             ),
             Self::OtherSubject(values) => {
-                let plain = |value: &String| value.trim_start_matches(SUBJECT_PREFIX).replacen(':', "/", 1);
-                let names: Vec<_> = values.iter().map(plain).collect();
+                let names: Vec<_> = values.iter().map(|value| Self::plain_subject(value)).collect();
                 write!(f, "the role trusts another namespace or name: {}", names.join(", "))
             }
             Self::ExcludedSubject(values) => {
@@ -216,11 +280,27 @@ impl fmt::Display for Refusal {
                 "the role's trust policy has two issuers in one statement, and no token has both; give each its own"
             ),
             Self::KeyOfOtherIssuer(key) => write!(f, "the role's condition is keyed on another issuer ({key})"),
-            Self::NotForPodIdentity => {
-                write!(
-                    f,
-                    "the role's trust policy does not let pods.eks.amazonaws.com assume it for this ServiceAccount"
-                )
+            Self::BadPrincipal(principal) => write!(
+                f,
+                "the role's principal ({principal}) is not the ARN of the OIDC provider under Federated"
+            ),
+            Self::BadKey(key) => write!(
+                f,
+                "a condition key of the role ({key}) must be only the issuer and the claim, without https:// or an ARN"
+            ),
+            Self::NotForPodIdentity(SessionRefusal::Denied) => Self::Denied.fmt(f),
+            Self::NotForPodIdentity(SessionRefusal::NoPrincipal) => {
+                write!(f, "the role does not trust pods.eks.amazonaws.com")
+            }
+            Self::NotForPodIdentity(SessionRefusal::WrongAction) => write!(
+                f,
+                "the role must allow pods.eks.amazonaws.com both sts:AssumeRole and sts:TagSession"
+            ),
+            Self::NotForPodIdentity(SessionRefusal::OtherSubject(values)) => {
+                write!(f, "the role trusts another namespace or name: {}", values.join(", "))
+            }
+            Self::NotForPodIdentity(SessionRefusal::Condition(key)) => {
+                write!(f, "the role's condition on {key} fails for this association")
             }
         }
     }

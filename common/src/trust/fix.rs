@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::condition::{Condition, Test};
-use super::pod_identity::{SERVICE, Session};
+use super::pod_identity::{SERVICE, SUBJECT_KEYS, Session};
 use super::{Answer, Principal, Statement, Token, TrustPolicy};
 use crate::arn::Account;
 
@@ -14,25 +14,28 @@ impl TrustPolicy {
             return None;
         }
         let subject = token.account.subject();
-        let nearness = |statement: &Statement| {
-            let has_subject = statement.conditions.iter().any(|it| it.values.contains(&subject));
-            (has_subject, statement.issuers().any(|issuer| issuer == token.issuer))
-        };
-        let nearest = self.nearest(Statement::is_for_tokens, nearness);
+        let nearest = self.nearest_for(token);
         let statement = nearest.map(|index| &self.statements[index]);
         // Another claim of another cluster's token cannot be carried over, and dropping it would widen access.
         let is_of_other_issuer = |it: &Condition| {
             let issuer = it.key.rsplit_once(':').map_or("", |(issuer, _)| issuer);
             it.claim().is_none() && issuer.contains('.') && !issuer.eq_ignore_ascii_case(token.issuer.as_str())
         };
-        if statement.is_some_and(|it| it.conditions.iter().any(is_of_other_issuer)) {
+        // Whoever ruled this ServiceAccount out meant to.
+        let rules_it_out =
+            |it: &Condition| it.is_negated() && it.is_on(token.issuer, "sub") && it.holds(token, true) == Answer::Deny;
+        if statement.is_some_and(|it| {
+            it.conditions
+                .iter()
+                .any(|it| is_of_other_issuer(it) || rules_it_out(it))
+        }) {
             return None;
         }
         let audience = token.audience.or_else(|| statement?.only_audience());
         let audience = audience.filter(|audience| !audience.is_empty() && !audience.contains("${"))?;
         let issuer = token.issuer;
         let addition = Addition {
-            principal: json!({"Federated": format!("arn:{}:iam::{}:oidc-provider/{issuer}", account.partition, account.id)}),
+            principal: json!({"Federated": issuer.provider_arn(account)}),
             action: json!("sts:AssumeRoleWithWebIdentity"),
             equals: vec![
                 (format!("{issuer}:sub"), subject.clone()),
@@ -54,18 +57,19 @@ impl TrustPolicy {
                 ["sts:assumerole", "sts:tagsession"].map(|action| statement.matches_session(action, session));
             assumes.max(tags)
         };
-        if self.malformed || self.may_deny(matches) {
+        // Without session tags, no condition can limit a statement to one ServiceAccount.
+        if self.malformed || self.may_deny(matches) || !session.has_tags {
             return None;
         }
         let names = session.service_account;
-        let is_for_eks = |statement: &Statement| statement.principals.contains(&Principal::Other(SERVICE.to_owned()));
-        let passed = |statement: &Statement| {
-            statement
-                .conditions
-                .iter()
-                .filter(|it| session.meets(it) == Answer::Allow)
-                .count()
+        let nearest = self.nearest_for_session(session);
+        // A limit to another account or cluster, or an exclusion, is no slip that one more statement should undo.
+        let is_meant = |it: &Condition| {
+            session.meets(it) == Answer::Deny && (it.is_negated() || !SUBJECT_KEYS.contains(&it.key.as_str()))
         };
+        if nearest.is_some_and(|index| self.statements[index].conditions.iter().any(is_meant)) {
+            return None;
+        }
         let tags = [
             ("eks-cluster-arn", session.cluster_arn),
             ("kubernetes-namespace", &names.namespace),
@@ -80,8 +84,8 @@ impl TrustPolicy {
         };
         self.with(
             addition,
-            self.nearest(is_for_eks, passed),
-            |key| session.value_of(key).is_some(),
+            nearest,
+            |key| SUBJECT_KEYS.contains(&key) || key == "aws:requesttag/eks-cluster-arn",
             false,
         )
     }
@@ -93,7 +97,7 @@ impl TrustPolicy {
     }
 
     /// The index of the first `Allow` that comes nearest.
-    fn nearest<Nearness: Ord>(
+    pub(super) fn nearest<Nearness: Ord>(
         &self,
         is_candidate: impl Fn(&Statement) -> bool,
         nearness: impl Fn(&Statement) -> Nearness,
@@ -147,10 +151,8 @@ struct Addition {
 }
 
 impl Statement {
-    fn is_for_tokens(&self) -> bool {
-        let is_provider =
-            |it: &Principal| matches!(it, Principal::Provider { .. } | Principal::UnusableProvider { .. });
-        self.principals.iter().any(is_provider) || self.conditions.iter().any(|it| it.claim().is_some())
+    pub(super) fn is_for_tokens(&self) -> bool {
+        self.providers().next().is_some() || self.conditions.iter().any(|it| it.claim().is_some())
     }
 
     /// Outside EKS the webhook's audience cannot be read, but the policy may show it.
@@ -176,6 +178,7 @@ impl Statement {
             Some((_, "sub")) => condition.requires(Test::Equals) && condition.values.iter().all(is_literal_pattern),
             _ => false,
         };
-        !self.web_identity || self.conditions.iter().any(never_holds)
+        // Tags may be allowed in a statement of their own.
+        (!self.web_identity && !self.actions.cover("sts:tagsession")) || self.conditions.iter().any(never_holds)
     }
 }

@@ -14,7 +14,7 @@ use crate::arn::{Account, RoleArn};
 use crate::issuer::Issuer;
 use crate::service_account::{SUBJECT_PREFIX, ServiceAccountName};
 
-pub use self::explain::Refusal;
+pub use self::explain::{Refusal, SessionRefusal};
 pub use self::meaning::is_same_policy;
 pub use self::parse::decode_document;
 pub(crate) use self::pod_identity::Session;
@@ -197,10 +197,7 @@ impl TrustPolicy {
 
     /// Whether a subject in it has this ServiceAccount's namespace or its name, on any issuer.
     pub fn names_part_of(&self, service_account: &ServiceAccountName) -> bool {
-        let values = self
-            .allowing()
-            .flat_map(|statement| &statement.conditions)
-            .flat_map(|it| &it.values);
+        let values = self.allowing().flat_map(Statement::subjects);
         let mut subjects = values.filter_map(|value| value.strip_prefix(SUBJECT_PREFIX)?.split_once(':'));
         subjects.any(|(namespace, name)| namespace == service_account.namespace || name == service_account.name)
     }
@@ -270,6 +267,26 @@ impl Statement {
             Principal::Provider { issuer, .. } => Some(issuer),
             _ => None,
         })
+    }
+
+    /// Those of other accounts too.
+    fn providers(&self) -> impl Iterator<Item = &Issuer> {
+        self.principals.iter().filter_map(|principal| match principal {
+            Principal::Provider { issuer, .. } | Principal::UnusableProvider { issuer, .. } => Some(issuer),
+            _ => None,
+        })
+    }
+
+    /// The subjects and patterns that it asks for, under any key. Those that it rules out are not among them.
+    fn subjects(&self) -> impl Iterator<Item = &str> {
+        let values = self
+            .conditions
+            .iter()
+            .filter(|it| !it.is_negated())
+            .flat_map(|it| &it.values);
+        values
+            .map(String::as_str)
+            .filter(|value| value.starts_with(SUBJECT_PREFIX))
     }
 
     fn other_principals(&self) -> impl Iterator<Item = &str> {

@@ -68,7 +68,8 @@ fn principals(value: &Value) -> Option<Vec<Principal>> {
             strings(names)?
                 .into_iter()
                 .map(|name| match Issuer::from_provider_arn(&name) {
-                    Some(issuer) if kind == "Federated" => Principal::Provider {
+                    // `Issuer::parse` forgives a scheme, and STS does not.
+                    Some(issuer) if kind == "Federated" && !name.contains("://") => Principal::Provider {
                         issuer,
                         account: name.split(':').nth(4).unwrap_or_default().to_owned(),
                     },

@@ -1,7 +1,7 @@
 //! Each case is one change from a ServiceAccount whose role works.
 
 use kubectl_eks_common::arn::RoleArn;
-use kubectl_eks_common::chain::{self, Chain, Fault, Link, Mechanism, Question, Refusal};
+use kubectl_eks_common::chain::{self, Chain, Fault, Link, Mechanism, Question, Refusal, SessionRefusal};
 use kubectl_eks_common::inventory::*;
 use kubectl_eks_common::issuer::Issuer;
 use kubectl_eks_common::observed::{Failure, Kind};
@@ -68,7 +68,7 @@ fn the_first_broken_link_is_the_fault() {
         Link::Broken(Fault::NoRole)
     );
     assert_eq!(
-        follow(&inventory("gone", &[trusts("app/web", PROD)])).role_fault(),
+        follow(&inventory(&role_arn("gone"), &[trusts("app/web", PROD)])).role_fault(),
         Some(&Fault::RoleMissing)
     );
 
@@ -119,7 +119,7 @@ fn the_provider_must_be_in_the_roles_own_account() {
 fn an_association_wins_and_needs_both_actions() {
     let both = json!(["sts:AssumeRole", "sts:TagSession"]);
     let namespace = |name: &str| json!({"StringEquals": {"aws:RequestTag/kubernetes-namespace": name}});
-    let refused = Link::Broken(Fault::Untrusted(Refusal::NotForPodIdentity));
+    let refused = |why| Link::Broken(Fault::Untrusted(Refusal::NotForPodIdentity(why)));
     for (actions, condition, trust) in [
         (&both, namespace("app"), Link::Holds),
         (
@@ -127,13 +127,21 @@ fn an_association_wins_and_needs_both_actions() {
             json!({"ArnLike": {"aws:SourceArn": "arn:aws:eks:*:*:cluster/prod"}}),
             Link::Holds,
         ),
-        (&both, namespace("ops"), refused.clone()),
+        (
+            &both,
+            namespace("ops"),
+            refused(SessionRefusal::OtherSubject(vec!["ops".to_owned()])),
+        ),
         (
             &both,
             json!({"StringEquals": {"aws:SourceOrgId": "o-1"}}),
             Link::Unknown,
         ),
-        (&json!("sts:AssumeRole"), json!({}), refused.clone()),
+        (
+            &json!("sts:AssumeRole"),
+            json!({}),
+            refused(SessionRefusal::WrongAction),
+        ),
     ] {
         let principal = json!({"Service": "pods.eks.amazonaws.com"});
         let statement = json!({"Effect": "Allow", "Principal": principal, "Action": actions, "Condition": condition});

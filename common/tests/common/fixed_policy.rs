@@ -4,7 +4,7 @@ use kubectl_eks_common::chain::{self, Question};
 use kubectl_eks_common::issuer::Issuer;
 use kubectl_eks_common::service_account::ServiceAccountName;
 use kubectl_eks_common::trust::{Answer, Token, TrustPolicy};
-use lab::{DEAD, PROD, policy, role_arn, trusts, trusts_ec2};
+use lab::{DEAD, PROD, iam, policy, role_arn, trusts, trusts_ec2};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -85,18 +85,21 @@ proptest! {
 
     #[test]
     fn it_admits_this_service_account_and_changes_nothing_for_any_other(statements in prop::collection::vec(statement(), 1..4)) {
-        let before = TrustPolicy::parse(&policy(&statements).to_string());
+        let before = policy(&statements);
         let Some(after) = fixed(&statements) else {
-            prop_assert!(statements.iter().any(|statement| statement["Effect"] == "Deny"));
+            prop_assert!(statements.iter().any(|it| it["Effect"] == "Deny" || it["Condition"].to_string().contains("StringNot")));
             return Ok(());
         };
-        let after = TrustPolicy::parse(&after.to_string());
+        let parsed = TrustPolicy::parse(&before.to_string());
         for issuer in [PROD, DEAD].map(|issuer| Issuer::parse(issuer).unwrap()) {
             for (name, audience) in NAMES.iter().flat_map(|name| AUDIENCES.map(|audience| (name, audience))) {
                 let account = &ServiceAccountName::parse(name).unwrap();
                 let token = Token { issuer: &issuer, account, audience: Some(audience) };
                 let is_the_one = issuer.as_str() == PROD && *account == web() && audience == AUDIENCES[0];
-                prop_assert_eq!(after.admits(token), if is_the_one { Answer::Allow } else { before.admits(token) }, "{:?}", token);
+                let request = iam::Request::web_identity(lab::ACCOUNT, issuer.as_str(), &account.subject(), audience);
+                let was_admitted = iam::allows(&before, &request);
+                prop_assert_eq!(parsed.admits(token) == Answer::Allow, was_admitted, "{:?}", token);
+                prop_assert_eq!(iam::allows(&after, &request), is_the_one || was_admitted, "{:?}", token);
             }
         }
     }
@@ -131,7 +134,9 @@ fn there_is_none_where_a_deny_or_something_unknown_decides() {
     deny["Effect"] = json!("Deny");
     let mut other_claim = trusts("app/web", DEAD);
     other_claim["Condition"]["StringEquals"][format!("{DEAD}:groups")] = json!("a");
+    let ruled_out = json!({"StringLike": {format!("{PROD}:sub"): "system:serviceaccount:app:*"}, "StringNotEquals": {format!("{PROD}:sub"): "system:serviceaccount:app:web"}});
     for statements in [
+        vec![with_conditions(ruled_out)],
         vec![trusts("app/wbe", PROD), deny],
         vec![other_claim],
         vec![json!("junk")],

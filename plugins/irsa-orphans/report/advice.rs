@@ -91,7 +91,15 @@ impl Wording<'_> {
                     .and_then(|member| member.identity.eks.as_ref());
                 remedies::create_provider(&self.fleet.destination, eks, issuer)
             }
-            Evidence::CannotAssume { .. } => self.show_trust("Correct the trust policy.", items),
+            Evidence::CannotAssume { subject, .. } => {
+                let explain = remedies::explain(&self.fleet.destination_in(&subject.context), &subject.service_account);
+                Remedy::saying(if items.len() == 1 {
+                    "To see the cure:"
+                } else {
+                    "To see the cure for the first one:"
+                })
+                .offer(explain)
+            }
             Evidence::Annotated { misspelt: Some(_), .. } | Evidence::Wanted { .. } | Evidence::Unannotated { .. } => {
                 self.restore(items, |restore| restore)
             }
@@ -128,7 +136,7 @@ impl Wording<'_> {
     }
 
     fn for_hold(&self, hold: &Hold, items: &[&Item]) -> Remedy {
-        let say = |prose: &str| Remedy::new().comment(prose);
+        let say = |prose: &str| Remedy::saying(prose);
         match hold {
             Hold::KeepTag => match items {
                 [item] => {
@@ -250,10 +258,10 @@ impl Wording<'_> {
             account.partition, eks.region, account.id, eks.name
         );
         let Some(again) = self.again(Some(known.map_or(&arn, |context| &context.name))) else {
-            return Remedy::new().comment("Add that cluster with --context.");
+            return Remedy::saying("Add that cluster with --context.");
         };
         if known.is_some() {
-            return Remedy::new().comment("To read that cluster too:").run(again);
+            return Remedy::saying("To read that cluster too:").run(again);
         }
         let kubeconfig = self.settings.args.flags.kubeconfig.as_ref().map(|path| path.display());
         let update = self
@@ -262,7 +270,7 @@ impl Wording<'_> {
             .in_region(&eks.region)
             .aws("eks update-kubeconfig");
         let update = update.option("--name", &eks.name).options("--kubeconfig", &kubeconfig);
-        let remedy = Remedy::new().comment("To make a context for that cluster, and read it too:");
+        let remedy = Remedy::saying("To make a context for that cluster, and read it too:");
         if !contexts.has_current {
             return remedy.run(update).then(again);
         }
@@ -316,7 +324,9 @@ impl Wording<'_> {
 
     pub(super) fn for_dangling(&self, dangling: &[&Dangling]) -> Remedy {
         let [only] = dangling else {
-            return Remedy::new().comment("Create the roles, or remove the annotations that are no longer needed.");
+            return Remedy::saying(
+                "kubectl irsa explain has the cure for each. Or remove the annotations that are no longer needed.",
+            );
         };
         let name = &only.service_account;
         let annotate = self
@@ -327,8 +337,9 @@ impl Wording<'_> {
             .arg(&name.name)
             .option("-n", &name.namespace)
             .arg(format!("{ROLE_ANNOTATION}-"));
-        Remedy::new()
-            .comment("Create the role. Or, if it is no longer needed, remove the annotation:")
+        Remedy::saying("To see the cure:")
+            .offer(remedies::explain(&self.fleet.destination_in(&only.context), name))
+            .comment("Or, if the role is no longer needed, remove the annotation:")
             .offer(annotate)
     }
 
@@ -339,7 +350,7 @@ impl Wording<'_> {
         } else {
             "delete each one like this:"
         };
-        let remedy = Remedy::new().comment(format!("Once no role trusts it, {which}"));
+        let remedy = Remedy::saying(format!("Once no role trusts it, {which}"));
         remedy.offer(delete.options("--open-id-connect-provider-arn", arns.first()))
     }
 }

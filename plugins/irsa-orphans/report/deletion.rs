@@ -46,7 +46,7 @@ impl Wording<'_> {
         let Some(deletion) = items.first().and_then(|item| self.deletion(item)) else {
             return Remedy::new();
         };
-        let say = |prose: &str| Remedy::new().comment(prose);
+        let say = |prose: &str| Remedy::saying(prose);
         let say_if_any = |hint: Option<String>| hint.as_deref().map(say).unwrap_or_default();
         let backups = items.iter().filter_map(|item| self.deletion(item)?.backup.as_deref());
         let undo = self.undo(backups);

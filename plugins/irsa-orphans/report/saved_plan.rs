@@ -115,12 +115,12 @@ pub(super) fn why_lapsed(lapse: &Lapse) -> String {
 
 pub(super) fn for_lapse(lapse: &Lapse) -> Remedy {
     match lapse {
-        Lapse::ClusterUnread(_) => Remedy::new().comment(
+        Lapse::ClusterUnread(_) => Remedy::saying(
             "Fix any failed reads. If your contexts have other names, give each with --context. \
              If the cluster was deleted or rebuilt, save a new plan.",
         ),
         Lapse::Gone => Remedy::new(),
-        _ => Remedy::new().comment("If it should still go, save a new plan and have that reviewed."),
+        _ => Remedy::saying("If it should still go, save a new plan and have that reviewed."),
     }
 }
 
@@ -148,7 +148,7 @@ impl Wording<'_> {
         let command = command
             .options("--backup-dir", args.backup_dir.iter().map(|it| it.display()))
             .flag("--approve");
-        let remedy = Remedy::new().comment("To spare a role, delete its item from the file. Once it is reviewed:");
+        let remedy = Remedy::saying("To spare a role, delete its item from the file. Once it is reviewed:");
         let reminder =
             (!piped.is_empty()).then(|| format!("{} cannot be read again, so --plan will need -f", some_names(piped)));
         note.details(reminder).remedy(remedy.offer(command))

@@ -169,10 +169,7 @@ fn done(step: &Step) -> String {
 }
 
 fn hint(failure: &Failure) -> Remedy {
-    failure
-        .hint()
-        .map(|hint| Remedy::new().comment(hint))
-        .unwrap_or_default()
+    failure.hint().map(Remedy::saying).unwrap_or_default()
 }
 
 fn refused(destination: &Destination, case: &Case, obstacle: &Obstacle) -> (String, Remedy) {
@@ -182,7 +179,7 @@ fn refused(destination: &Destination, case: &Case, obstacle: &Obstacle) -> (Stri
             let wait = destination
                 .aws("cloudformation wait stack-delete-complete")
                 .option("--stack-name", &stack.id);
-            let remedy = Remedy::new().comment("Run this again when that has ended.");
+            let remedy = Remedy::saying("Run this again when that has ended.");
             let remedy = if stack.status.phase() == Phase::Deleting {
                 remedy.run(wait)
             } else {
@@ -204,7 +201,7 @@ fn refused(destination: &Destination, case: &Case, obstacle: &Obstacle) -> (Stri
                 .flag("--approve");
             (
                 "it was never deleted, and a later backup has what it lacks".to_owned(),
-                Remedy::new().comment("Use that one:").run(undo),
+                Remedy::saying("Use that one:").run(undo),
             )
         }
         Obstacle::OtherRole { id, has_same_arn } => {

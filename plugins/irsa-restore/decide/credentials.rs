@@ -2,6 +2,8 @@
 
 use common::arn::RoleArn;
 use common::inventory::{Container, RoleVariable, ServiceAccount, Workload};
+use common::pods::{Group, StalePods, changeable};
+use common::service_account::ServiceAccountName;
 use jiff::{SignedDuration, Timestamp};
 
 /// A token is bound to one ServiceAccount object, and lasts a day. After that the kubelet has got a new one.
@@ -22,8 +24,28 @@ pub enum Credentials {
 }
 
 impl Credentials {
+    pub(super) fn stale_pods<'a>(
+        &self,
+        group: &'a Group<'a>,
+        name: &ServiceAccountName,
+        live: Option<&ServiceAccount>,
+        now: Timestamp,
+    ) -> StalePods<'a> {
+        // A template that names another ServiceAccount by now is that one's business.
+        let has_moved_on = group.controller.is_some_and(|it| it.service_account != *name);
+        let own = group
+            .pods
+            .iter()
+            .filter(|it| it.pod.service_account == *name && !has_moved_on);
+        StalePods::new(
+            group,
+            own.filter(|it| self.is_stale(it.pod, group.template_for(it), live, now))
+                .collect(),
+        )
+    }
+
     /// Whether a restart would give the pod something that it lacks.
-    pub(super) fn is_stale(
+    fn is_stale(
         &self,
         pod: &Workload,
         template: Option<&Workload>,
@@ -81,23 +103,6 @@ impl Credentials {
             }
         }
     }
-}
-
-/// The containers to which the webhook would give a role in the pod's successor.
-pub(super) fn changeable<'a>(pod: &'a Workload, template: Option<&Workload>) -> Vec<&'a Container> {
-    // The next pod comes from the template, so where there is one, its word counts. Sidecars are not in it.
-    let is_changeable = |container: &&Container| match template {
-        Some(template) => {
-            let mut next = template.containers.iter().filter(|next| next.name == container.name);
-            next.any(|next| !next.skipped && next.role == RoleVariable::Unset)
-        }
-        None => container.role != RoleVariable::Indirect,
-    };
-    pod.containers
-        .iter()
-        .filter(|it| !it.skipped)
-        .filter(is_changeable)
-        .collect()
 }
 
 fn has_dead_token(pod: &Workload, live: Option<&ServiceAccount>, now: Timestamp) -> bool {

@@ -1,12 +1,9 @@
 //! What would end a fault in AWS. The stack's template says what the role should be.
 
-use std::collections::BTreeSet;
-
-use common::arn::{RoleArn, RoleKey};
-use common::chain::{self, Fault, Refusal};
+use common::arn::RoleArn;
+use common::chain::{Fault, Refusal, TrustCure, TrustCures};
 use common::inventory::{Phase, RoleDefinition, Stack, StackState};
 use common::template::{Template, Unresolved};
-use serde_json::Value;
 
 use super::facts::placement;
 use super::judge::Case;
@@ -17,28 +14,32 @@ pub enum Cure {
     CreateRole(Box<RoleDefinition>),
     /// The template does not tell what the role should be.
     Unresolved(Unresolved),
-    TrustPolicy {
-        fixed: Value,
-        /// A stack, or the policy itself, ties the role to this ServiceAccount.
-        is_vouched_for: bool,
-    },
-    /// Each command writes the whole policy, so a second for the same role would undo the first.
-    TrustPolicyLater,
-    /// IAM would refuse the policy, for this deleted principal in it.
-    DeletedPrincipal(String),
+    Trust(TrustCure),
     CreateStackAgain(Box<StackState>),
 }
 
 impl Rules<'_> {
-    /// `rewritten_roles` are those whose trust policy an earlier item's cure writes.
-    pub(super) fn cure(
-        &self,
-        wanted: &Wanted,
-        judgement: &Judgement,
-        rewritten_roles: &mut BTreeSet<RoleKey>,
-    ) -> Option<Cure> {
+    pub(super) fn cure(&self, wanted: &Wanted, judgement: &Judgement, trust_cures: &mut TrustCures) -> Option<Cure> {
+        let mut trust_cure = |is_by_association: bool| {
+            let (question, role) = (
+                Case::new(self, wanted, self.live(&wanted.name)).question(),
+                judgement.role.as_ref()?,
+            );
+            let question = if is_by_association {
+                question.with_pod_identity(role)
+            } else {
+                question.with_role(role)
+            };
+            let (inventory, cluster) = (&self.observation.inventory, &self.observation.cluster);
+            Some(Cure::Trust(trust_cures.next(
+                inventory,
+                cluster,
+                question,
+                judgement.stack.is_some(),
+            )))
+        };
         if judgement.is_association_untrusted && judgement.status != Status::Blocked {
-            return self.trust_cure(wanted, judgement, &Refusal::NotForPodIdentity, rewritten_roles);
+            return trust_cure(true);
         }
         match judgement.reason.as_ref()? {
             Reason::Role(Fault::RoleMissing) => {
@@ -46,41 +47,10 @@ impl Rules<'_> {
                 let role = role_in_template(self.observation.template_text(stack)?, stack, judgement.role.as_ref()?);
                 Some(role.map_or_else(Cure::Unresolved, |role| Cure::CreateRole(role.into())))
             }
-            Reason::Role(Fault::Untrusted(refusal)) => self.trust_cure(wanted, judgement, refusal, rewritten_roles),
+            Reason::Role(Fault::Untrusted(refusal)) => trust_cure(matches!(refusal, Refusal::NotForPodIdentity(_))),
             Reason::StackUnusable(_) => self.stack_cure(judgement),
             _ => None,
         }
-    }
-
-    fn trust_cure(
-        &self,
-        wanted: &Wanted,
-        judgement: &Judgement,
-        refusal: &Refusal,
-        rewritten_roles: &mut BTreeSet<RoleKey>,
-    ) -> Option<Cure> {
-        let (inventory, arn) = (&self.observation.inventory, judgement.role.as_ref()?);
-        let trust = &inventory.role(arn).present()?.trust;
-        if let Some(principal) = trust.deleted_principal() {
-            return Some(Cure::DeletedPrincipal(principal.to_owned()));
-        }
-        let question = Case::new(self, wanted, self.live(&wanted.name)).question();
-        let question = if *refusal == Refusal::NotForPodIdentity {
-            question.with_pod_identity(arn)
-        } else {
-            question.with_role(arn)
-        };
-        let fixed = chain::fixed_policy(inventory, &self.observation.cluster, question)?;
-        let is_vouched_for = judgement.stack.is_some() || trust.names_part_of(&wanted.name);
-        let is_taken = rewritten_roles.contains(&arn.key());
-        if is_vouched_for {
-            rewritten_roles.insert(arn.key());
-        }
-        Some(if is_taken {
-            Cure::TrustPolicyLater
-        } else {
-            Cure::TrustPolicy { fixed, is_vouched_for }
-        })
     }
 
     fn stack_cure(&self, judgement: &Judgement) -> Option<Cure> {

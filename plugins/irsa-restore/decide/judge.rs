@@ -262,10 +262,7 @@ impl<'a> Case<'a> {
                 .observation
                 .template(stack)?
                 .trust_policy(placement(stack, self.role.as_ref()?))?;
-            Some(
-                trust.has_pattern_on(cluster.identity.issuer.as_ref()?)
-                    && chain::would_refuse(&trust, cluster, self.question()),
-            )
+            Some(chain::is_outside_pattern(&trust, cluster, self.question()))
         };
         self.may_be_outside_pattern() && by_template() == Some(true)
     }
@@ -349,8 +346,9 @@ impl<'a> Case<'a> {
     }
 
     fn current_role_state(&self) -> CurrentRole {
-        let home = &self.rules.observation.inventory.home.id;
-        let Some(role) = self.current_role.and_then(|text| home.role_meant_by(text)) else {
+        let observation = self.rules.observation;
+        let (home, cluster) = (&observation.inventory.home.id, &observation.cluster.identity);
+        let Some(role) = self.current_role.and_then(|text| chain::role_in(text, home, cluster)) else {
             return CurrentRole::NoArn;
         };
         let chain = self.rules.follow(Question::about(&self.wanted.name).with_role(&role));

@@ -3,10 +3,11 @@
 
 use common::inventory::{State, Workload};
 use common::observed::{Failure, Kind, Read};
+use common::pods::changeable;
 use common::service_account::ServiceAccountName;
 
 use super::Restart;
-use super::credentials::{Credentials, changeable};
+use super::credentials::Credentials;
 
 /// Why a restart was not made.
 #[derive(Clone, Debug, PartialEq, Eq)]

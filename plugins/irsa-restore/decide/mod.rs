@@ -7,7 +7,7 @@ mod facts;
 mod judge;
 mod judgement;
 mod last_check;
-mod owner;
+
 mod plan;
 mod pod_identity;
 mod reads;
@@ -16,12 +16,13 @@ mod restart;
 mod tests;
 mod waiting;
 mod wanted;
-mod workloads;
-
 use std::collections::BTreeSet;
 
+use common::chain::TrustCures;
 use common::filter::Filter;
 use common::inventory::Gaps;
+pub use common::inventory::{MANAGED_BY, Owner};
+use common::pods::Workloads;
 use jiff::Timestamp;
 
 pub use self::credentials::Credentials;
@@ -30,14 +31,11 @@ pub use self::drift::{Drift, Lack};
 pub use self::facts::{FailedStack, Observation, PolicyCheck, Request};
 pub use self::judgement::{CurrentRole, Judgement, Metadata, NameProblem, Reason, Status, Write};
 pub use self::last_check::{Trial, Withheld, check_trial, check_workload};
-pub use self::owner::Owner;
+
 pub use self::plan::{Item, Plan, Repair, Rolled, Written};
 pub use self::restart::{Need, NotRolled, Restart};
 pub use self::waiting::{Delay, Waiting};
 pub use self::wanted::{Source, Wanted, wanted};
-use self::workloads::Workloads;
-
-pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
 /// All that a judgement rests on. `apply` keeps it, to judge again after a conflict.
 pub struct Rules<'a> {
@@ -72,14 +70,14 @@ impl<'a> Rules<'a> {
             self.check_selection()?;
         }
         let not_looked_at = self.not_looked_at(&wanted);
-        let mut rewritten_roles = BTreeSet::new();
+        let mut trust_cures = TrustCures::default();
         let mut items = Vec::new();
         for wanted in wanted {
             let live = self.live(&wanted.name);
             let judgement = self.judge(&wanted, live);
             let (restart, rolling_out) = self.restarts(&wanted.name, &judgement, live);
             items.push(Item {
-                cure: self.cure(&wanted, &judgement, &mut rewritten_roles),
+                cure: self.cure(&wanted, &judgement, &mut trust_cures),
                 stack_failure: self.stack_failure(&judgement),
                 drift: self.drift(&judgement),
                 restart,

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use common::arn::RoleArn;
 use common::chain::Fault;
 use common::inventory::{Association, CONTROLLERS, Collection, DEPLOYMENTS, REPLICA_SETS, Stack};
+use common::pods::{ROLLABLE, built_in};
 
 use super::judge::Case;
-use super::restart::{Health, ROLLABLE};
-use super::workloads::built_in;
+
 use super::{Judgement, Reason, Rules, Source, Status, Wanted, wanted};
 
 #[derive(Default)]
@@ -42,7 +42,9 @@ impl Rules<'_> {
             return;
         };
         for group in self.workloads.of(&wanted.name) {
-            let stale = Health::of(group, &wanted.name, credentials, self.live(&wanted.name), self.now).stale;
+            let stale = credentials
+                .stale_pods(group, &wanted.name, self.live(&wanted.name), self.now)
+                .pods;
             reads
                 .controllers
                 .extend(stale.iter().filter_map(|it| built_in(it.pod.controller.as_ref()?)));

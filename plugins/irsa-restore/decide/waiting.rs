@@ -2,11 +2,10 @@
 
 use common::inventory::{Cluster, Gaps};
 use common::observed::Failure;
+use common::pods::Workloads;
 use common::service_account::ServiceAccountName;
 use jiff::Timestamp;
 
-use super::restart::Health;
-use super::workloads::Workloads;
 use super::{Item, Plan, Rolled};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,8 +81,12 @@ fn delay(item: &Item, reference: &str, cluster: &Cluster, workloads: &Workloads<
     let Some(live) = cluster.service_accounts.get(name).present() else {
         return Some(Delay::RepairUndone);
     };
-    let stale = Health::of(group, name, item.judgement.credentials.as_ref()?, Some(live), now)
-        .stale
+    let stale = item
+        .judgement
+        .credentials
+        .as_ref()?
+        .stale_pods(group, name, Some(live), now)
+        .pods
         .len();
     let rollout = group.rollout();
     let lacking = rollout.map_or(0, |rollout| rollout.wanted_pods.saturating_sub(group.pods.len()));

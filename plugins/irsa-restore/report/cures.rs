@@ -13,10 +13,6 @@ pub(super) const ON_PURPOSE: &str = "Somebody may have made this change on purpo
 /// Commands that differ for each item are printed for so many.
 const MOST_CURES: usize = 2;
 
-fn say(prose: impl AsRef<str>) -> Remedy {
-    Remedy::new().comment(prose)
-}
-
 impl Wording<'_> {
     /// For items that share a problem.
     pub(super) fn cure(&self, items: &[&Item]) -> Remedy {
@@ -25,7 +21,7 @@ impl Wording<'_> {
         };
         let judgement = &first.judgement;
         match (&first.written, &judgement.reason) {
-            (Written::Failed(failure), _) => failure.hint().map(say).unwrap_or_default(),
+            (Written::Failed(failure), _) => failure.hint().map(Remedy::saying).unwrap_or_default(),
             (_, Some(reason)) if judgement.status == Status::Blocked => self.unblock(reason, first, items),
             _ if judgement.status == Status::Conflict && judgement.write.is_none() => {
                 self.offer_again("To replace it:", items, "--override-existing-serviceaccounts --approve")
@@ -41,10 +37,10 @@ impl Wording<'_> {
             Reason::RoleOnly => self.for_each(items, Self::for_role_only),
             Reason::NoStack(None) => self.for_each(items, Self::for_no_stack),
             Reason::NoStack(Some(_)) => {
-                say("Give it another name. Or make its role by other means, and set attachRoleARN.")
+                Remedy::saying("Give it another name. Or make its role by other means, and set attachRoleARN.")
             }
             Reason::StackUnusable(status) if status.is_in_progress() => {
-                say("Wait, and run this again. To follow the stack:").offer(self.events(first))
+                Remedy::saying("Wait, and run this again. To follow the stack:").offer(self.events(first))
             }
             Reason::StackUnusable(_) | Reason::BadTag => self.for_each(items, Self::for_stack),
             Reason::Role(Fault::ProviderMissing(issuer)) => {
@@ -58,7 +54,9 @@ impl Wording<'_> {
             Reason::Role(Fault::RoleMissing) => self.for_each(items, Self::for_missing_role),
             Reason::Role(_) => self.for_each(items, Self::for_trust),
             Reason::AssociationMissing => self.for_each(items, Self::for_association),
-            Reason::Ambiguous(_) => say("Choose one with attachRoleARN in a config file, or annotate it by hand."),
+            Reason::Ambiguous(_) => {
+                Remedy::saying("Choose one with attachRoleARN in a config file, or annotate it by hand.")
+            }
             Reason::NamespaceMissing => {
                 let flags = "--create-namespace --approve";
                 // The command selects the items, which confirms those that only a trust policy names.
@@ -81,12 +79,12 @@ impl Wording<'_> {
                 let describe = destination
                     .kubectl("describe namespace")
                     .arg(&first.wanted.name.namespace);
-                say("Run this again once it is gone. To see what holds it:").offer(describe)
+                Remedy::saying("Run this again once it is gone. To see what holds it:").offer(describe)
             }
             Reason::Unconfirmed => self.offer_again("If it should have that role:", items, "--approve"),
-            Reason::RoleOfAnother(_) => {
-                say("The policy probably has a typing mistake. Correct its subject. To see it:")
-                    .offer(self.show_trust(first))
+            Reason::RoleOfAnother(other) => {
+                Remedy::saying("The policy probably has a typing mistake. To see its cure:")
+                    .offer(remedies::explain(destination, other))
             }
             Reason::AssociationWaits => self.run_again(
                 "Unless a chart is about to create it, create it without an annotation:",
@@ -122,9 +120,9 @@ impl Wording<'_> {
     fn for_role_only(&self, item: &Item) -> Remedy {
         let (destination, name) = (&self.connection.destination, &item.wanted.name);
         let Some(role) = &item.judgement.role else {
-            return say("Let its chart create it.");
+            return Remedy::saying("Let its chart create it.");
         };
-        let lasting = say(format!(
+        let lasting = Remedy::saying(format!(
             "For a lasting fix, let its chart create it, with {ROLE_ANNOTATION}: {role} under serviceAccount.annotations."
         ));
         if item.judgement.stack.is_some() {
@@ -137,24 +135,20 @@ impl Wording<'_> {
                 .flag("--approve");
             return lasting.comment("For now, without the file:").run(restore);
         }
+        let annotations = remedies::role_annotations(role, None);
         let command = if item.judgement.exists {
-            let annotate = destination
-                .kubectl("annotate serviceaccount --overwrite")
-                .arg(&name.name);
-            annotate.arg(format!("{ROLE_ANNOTATION}={role}"))
+            remedies::annotate(destination, name, &annotations)
         } else {
-            // In one step, or a controller could make pods between the two.
-            let metadata = json!({"name": name.name, "annotations": {ROLE_ANNOTATION: role}});
-            destination
-                .kubectl("create -f -")
-                .input_json(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}))
+            remedies::create_service_account(destination, name, &annotations, &[])
         };
-        lasting.comment("For now:").run(command.option("-n", &name.namespace))
+        lasting.comment("For now:").run(command)
     }
 
     fn for_no_stack(&self, Item { wanted, judgement, .. }: &Item) -> Remedy {
         let Ok(Some(file)) = self.reusable_file() else {
-            return say("Create its role with eksctl create iamserviceaccount, or give it an attachRoleARN.");
+            return Remedy::saying(
+                "Create its role with eksctl create iamserviceaccount, or give it an attachRoleARN.",
+            );
         };
         // eksctl checks the pattern before it fills in the namespace of an entry that has none.
         let name = &wanted.name;
@@ -169,7 +163,7 @@ impl Wording<'_> {
             .eksctl_with_file("create iamserviceaccount", file)
             .option("--include", include);
         if judgement.owner.is_some() && !wanted.role_only {
-            return say(
+            return Remedy::saying(
                 "Another tool manages it, and eksctl would take it over. Add roleOnly: true to its entry, then:",
             )
             .offer(create.flag("--approve"))
@@ -179,67 +173,52 @@ impl Wording<'_> {
             judgement.exists && !wanted.role_only,
             "--override-existing-serviceaccounts",
         );
-        say("Create its role:").run(create.flag("--approve"))
+        Remedy::saying("Create its role:").run(create.flag("--approve"))
     }
 
     fn for_missing_role(&self, item: &Item) -> Remedy {
         let by_hand = "Create the role again under the same name, as the template describes it.";
         match &item.cure {
-            Some(Cure::CreateRole(role)) => say(ON_PURPOSE)
+            Some(Cure::CreateRole(role)) => Remedy::saying(ON_PURPOSE)
                 .comment("To create it again under the same ARN, as its stack has it:")
                 .run_all(remedies::create_role(&self.connection.destination, role))
                 .comment("Its unique ID is then new. Save again any bucket, key or trust policy that named it."),
-            Some(Cure::Unresolved(what)) => say(drift::unresolved(what)).comment(by_hand),
-            _ if item.judgement.stack.is_some() => say("The template of its stack could not be read.").comment(by_hand),
-            _ => say("Correct attachRoleARN in the file, or create the role."),
+            Some(Cure::Unresolved(what)) => Remedy::saying(drift::unresolved(what)).comment(by_hand),
+            _ if item.judgement.stack.is_some() => {
+                Remedy::saying("The template of its stack could not be read.").comment(by_hand)
+            }
+            _ => Remedy::saying("Correct attachRoleARN in the file, or create the role."),
         }
     }
 
     pub(super) fn for_trust(&self, item: &Item) -> Remedy {
-        match (&item.cure, &item.judgement.role) {
-            (Some(Cure::TrustPolicy { fixed, is_vouched_for }), Some(role)) => {
-                let update = remedies::set_trust_policy(&self.connection.destination, role, fixed);
-                if *is_vouched_for {
-                    say(ON_PURPOSE)
-                        .comment("To let exactly this ServiceAccount in, and keep all others as they are:")
-                        .run(update)
-                } else {
-                    say("Nothing in AWS ties this role to it. Correct attachRoleARN, or if the role is right:")
-                        .offer(update)
-                }
-            }
-            (Some(Cure::TrustPolicyLater), _) => say(
-                "The remedy of another ServiceAccount writes the same trust policy. Apply that, and run this again.",
-            ),
-            (Some(Cure::DeletedPrincipal(id)), _) => say(format!(
-                "The policy names {id}, which was deleted, so IAM would refuse it. Correct it by hand. To see it:"
-            ))
-            .offer(self.show_trust(item)),
-            _ => say("No statement can be added safely. Correct the trust policy by hand. To see it:")
-                .offer(self.show_trust(item)),
-        }
+        let (Some(Cure::Trust(cure)), Some(role)) = (&item.cure, &item.judgement.role) else {
+            return Remedy::new();
+        };
+        let lead = Remedy::saying(ON_PURPOSE)
+            .comment("To let exactly this ServiceAccount in, and keep all others as they are:");
+        let doubt = "Nothing in AWS ties this role to it. Correct attachRoleARN, or if the role is right:";
+        remedies::mend_trust(&self.connection.destination, role, cure, lead, doubt)
     }
 
     fn for_association(&self, item: &Item) -> Remedy {
-        let name = &item.wanted.name;
-        let create = self
-            .connection
-            .destination
-            .aws("eks create-pod-identity-association")
-            .options("--cluster-name", self.connection.eks.iter().map(|eks| &eks.name))
-            .option("--namespace", &name.namespace)
-            .option("--service-account", &name.name)
-            .options("--role-arn", &item.judgement.role);
-        say(ON_PURPOSE).comment("To create the association again:").run(create)
+        let (Some(eks), Some(role)) = (&self.connection.eks, &item.judgement.role) else {
+            return Remedy::new();
+        };
+        let create = remedies::create_association(&self.connection.destination, eks, &item.wanted.name, role);
+        Remedy::saying(ON_PURPOSE)
+            .comment("To create the association again:")
+            .run(create)
     }
 
     fn for_stack(&self, item: &Item) -> Remedy {
         match &item.cure {
-            Some(Cure::CreateStackAgain(stack)) => say("Fix that cause first, or the new stack fails too.")
+            Some(Cure::CreateStackAgain(stack)) => Remedy::saying("Fix that cause first, or the new stack fails too.")
                 .comment("This saves the template, deletes only the stack, and creates it again:")
                 .run_all(self.create_again(stack))
                 .comment("Then run this again."),
-            _ => say("Fix the stack in CloudFormation. To see all that happened to it:").offer(self.events(item)),
+            _ => Remedy::saying("Fix the stack in CloudFormation. To see all that happened to it:")
+                .offer(self.events(item)),
         }
     }
 
@@ -283,23 +262,21 @@ impl Wording<'_> {
         events.options("--stack-name", item.judgement.stack.iter().map(|stack| &stack.name))
     }
 
-    fn show_trust(&self, item: &Item) -> Command {
-        let show = self.connection.destination.aws("iam get-role");
-        let show = show.options("--role-name", item.judgement.role.iter().map(|role| role.name()));
-        show.option("--query", "Role.AssumeRolePolicyDocument")
-    }
-
     pub(super) fn run_again(&self, prose: &str, items: &[&Item], flags: &'static str) -> Remedy {
-        self.again(items)
-            .map_or_else(|| by_words(prose, flags), |again| say(prose).run(again.flag(flags)))
+        self.again(items).map_or_else(
+            || by_words(prose, flags),
+            |again| Remedy::saying(prose).run(again.flag(flags)),
+        )
     }
 
     fn offer_again(&self, prose: &str, items: &[&Item], flags: &'static str) -> Remedy {
-        self.again(items)
-            .map_or_else(|| by_words(prose, flags), |again| say(prose).offer(again.flag(flags)))
+        self.again(items).map_or_else(
+            || by_words(prose, flags),
+            |again| Remedy::saying(prose).offer(again.flag(flags)),
+        )
     }
 }
 
 fn by_words(prose: &str, flags: &str) -> Remedy {
-    say(format!("{prose} run this again with its namespace/name and {flags}"))
+    Remedy::saying(format!("{prose} run this again with its namespace/name and {flags}"))
 }

@@ -74,7 +74,7 @@ impl Wording<'_> {
             return Remedy::new();
         }
         let Some(Ok(role)) = &drift.as_declared else {
-            return Remedy::new().comment("Put it back by hand, as the template has it.");
+            return Remedy::saying("Put it back by hand, as the template has it.");
         };
         let destination = &self.connection.destination;
         let commands = drift.lacks.iter().map(|lack| match lack {

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use common::report::{Note, Remedy, by_cause, some_names};
-use common::service_account::ROLE_ANNOTATION;
+use common::report::{Note, Remedy, by_cause, remedies, some_names};
 
 use super::{Wording, names, pull_secrets};
 use crate::decide::{Item, Owner, Rolled, Source, Status, Trial, Write, Written};
@@ -114,7 +113,9 @@ fn about_creations(items: &[&Item]) -> Vec<Note> {
             "{}: its pods show that it had automountServiceAccountToken: false.",
             names(&items)
         ));
-        notes.push(note.remedy(Remedy::new().comment("Set that again, or new pods get a token for the API server.")));
+        notes.push(note.remedy(Remedy::saying(
+            "Set that again, or new pods get a token for the API server.",
+        )));
     }
     let mut chart = Note::new(format!(
         "{}: a chart that wants to create it needs it deleted first.",
@@ -125,7 +126,7 @@ fn about_creations(items: &[&Item]) -> Vec<Note> {
         .any(|item| item.wanted.source == Source::Stack && item.written == Written::No)
     {
         let advice = "Stacks do not record roleOnly. To leave it to a chart, pass the eksctl config file with -f, or add --existing-only.";
-        chart = chart.remedy(Remedy::new().comment(advice));
+        chart = chart.remedy(Remedy::saying(advice));
     }
     notes.push(chart);
     notes
@@ -143,39 +144,14 @@ fn about_owners(items: &[&Item]) -> Vec<Note> {
 }
 
 fn about_owner(owner: &Owner, items: &[&Item]) -> Note {
-    let in_git = "add the annotation in Git. -o manifest prints it".to_owned();
-    let value = match items {
-        [only] => only
-            .judgement
-            .role
-            .as_ref()
-            .map(|role| format!(": {role}"))
-            .unwrap_or_default(),
-        _ => String::new(),
+    let role = match items {
+        [only] => only.judgement.role.as_ref(),
+        _ => None,
     };
-    let in_values =
-        |of: &str| format!("set {ROLE_ANNOTATION}{value} under serviceAccount.annotations in the values of {of}");
-    let (who, fix) = match owner {
-        Owner::FluxHelmRelease(name) => (
-            format!("the Flux HelmRelease {name}"),
-            in_values(&format!("HelmRelease {name}")),
-        ),
-        Owner::FluxKustomization(name) => (format!("the Flux Kustomization {name}"), in_git),
-        Owner::ArgoCd(name) => (format!("the Argo CD application {name}"), in_git),
-        Owner::Helm(Some(name)) => (
-            format!("the Helm release {name}"),
-            in_values(&format!("release {name}")),
-        ),
-        Owner::Helm(None) => ("Helm".to_owned(), in_values("its release")),
-        Owner::EksAddon => (
-            "an EKS add-on".to_owned(),
-            "give the add-on the role, with aws eks update-addon --service-account-role-arn".to_owned(),
-        ),
-        Owner::Operator(object) => (
-            format!("an operator, through {object},"),
-            format!("set the annotation in {object}"),
-        ),
-    };
-    Note::new(format!("{}: {who} manages it, and may undo a repair.", names(items)))
-        .remedy(Remedy::new().comment(format!("For a lasting fix, {fix}.")))
+    let mut fix = remedies::lasting_annotation(owner, role);
+    if matches!(owner, Owner::FluxKustomization(_) | Owner::ArgoCd(_)) {
+        fix += ". -o manifest prints it";
+    }
+    Note::new(format!("{}: {owner} manages it, and may undo a repair.", names(items)))
+        .remedy(Remedy::saying(format!("For a lasting fix, {fix}.")))
 }

@@ -1,7 +1,7 @@
 //! What is said about workloads: those that need a restart, and what came of it.
 
-use common::inventory::{STATEFUL_SETS, SYSTEM_NAMESPACE};
-use common::report::{Command, Note, Remedy, by_cause, count, some_names};
+use common::inventory::SYSTEM_NAMESPACE;
+use common::report::{Command, Note, Remedy, by_cause, count, remedies, some_names};
 
 use super::Wording;
 use crate::decide::{Delay, Item, Need, NotRolled, Restart, Rolled, Trial, Waiting, Withheld, Written};
@@ -11,10 +11,6 @@ type Entry<'a> = (&'a Item, &'a Restart);
 
 fn workload(item: &Item, reference: &str) -> String {
     format!("{reference} in {}", item.wanted.name.namespace)
-}
-
-fn say(prose: impl AsRef<str>) -> Remedy {
-    Remedy::new().comment(prose)
 }
 
 /// For an item's `message`.
@@ -128,20 +124,22 @@ impl Wording<'_> {
             Rolled::Done {
                 trial: Trial::WebhookDidNotAct,
                 ..
-            } => say(format!("{check_webhook}, then run this again.")),
+            } => Remedy::saying(format!("{check_webhook}, then run this again.")),
             Rolled::Done { .. } => Remedy::new(),
-            Rolled::Withheld(Withheld::WouldLoseRole) => say(format!("{check_webhook}, then run this again.")),
+            Rolled::Withheld(Withheld::WouldLoseRole) => {
+                Remedy::saying(format!("{check_webhook}, then run this again."))
+            }
             Rolled::Withheld(Withheld::PodRefused(_)) => {
-                say("Its pods would not come back. Fix that, then run this again.")
+                Remedy::saying("Its pods would not come back. Fix that, then run this again.")
             }
             Rolled::Withheld(Withheld::RepairUndone) => {
-                say("Fix the ServiceAccount where it is defined, such as in Git.")
+                Remedy::saying("Fix the ServiceAccount where it is defined, such as in Git.")
             }
-            Rolled::Withheld(_) => say("Run this again."),
+            Rolled::Withheld(_) => Remedy::saying("Run this again."),
             Rolled::Failed(failure) => {
                 let advice = failure
                     .hint()
-                    .map(say)
+                    .map(Remedy::saying)
                     .unwrap_or_default()
                     .comment("Or restart it by hand:");
                 self.rollout_restarts(group).into_iter().fold(advice, Remedy::offer)
@@ -152,7 +150,7 @@ impl Wording<'_> {
     fn for_not_rolled(&self, why: NotRolled, group: &[Entry<'_>]) -> Remedy {
         let mut items: Vec<_> = group.iter().map(|(item, _)| *item).collect();
         items.dedup_by_key(|item| &item.wanted.name);
-        let by_deleting = |why: &str| self.delete_one_by_one(say(why), group);
+
         match why {
             NotRolled::NotAsked => {
                 self.run_again("To restart it, if new pods would work:", &items, "--restart --approve")
@@ -161,21 +159,15 @@ impl Wording<'_> {
                 let prose = format!("--restart acts on {SYSTEM_NAMESPACE} only if that is named:");
                 self.run_again(&prose, &items, "-n kube-system --restart --approve")
             }
-            NotRolled::Kind => say("It has no rollout, and deleting its pods can lose work.")
+            NotRolled::Kind => Remedy::saying("It has no rollout, and deleting its pods can lose work.")
                 .comment("Create them again in your own way, once the ServiceAccount has its role."),
-            NotRolled::TemplateUnread => say("Its template could not be read, so it is left alone."),
-            NotRolled::Paused => say("Its rollout is paused. Resume it, then run this again."),
+            NotRolled::TemplateUnread => Remedy::saying("Its template could not be read, so it is left alone."),
+            NotRolled::Paused => Remedy::saying("Its rollout is paused. Resume it, then run this again."),
             NotRolled::RoleUnchecked => {
-                let advice = say("Its role could not be checked. If you are sure of it:");
+                let advice = Remedy::saying("Its role could not be checked. If you are sure of it:");
                 self.rollout_restarts(group).into_iter().fold(advice, Remedy::offer)
             }
-            NotRolled::OnDelete => by_deleting("Its update strategy is OnDelete, so a rollout replaces no pod."),
-            NotRolled::Partitioned => {
-                by_deleting("Its updates have a partition, so a rollout does not replace every pod.")
-            }
-            NotRolled::WaitsForUnreadyPod => {
-                by_deleting("A StatefulSet does not roll while one of its pods is not ready.")
-            }
+            NotRolled::Obstacle(obstacle) => self.delete_one_by_one(Remedy::saying(obstacle.to_string()), group),
         }
     }
 
@@ -196,9 +188,9 @@ impl Wording<'_> {
     fn delete_one_by_one(&self, mut remedy: Remedy, group: &[Entry<'_>]) -> Remedy {
         for (item, restart) in group {
             let repair = (!item.gives_credentials()).then(|| self.again(&[item]));
-            if restart.stale_pods.is_empty() {
+            if restart.replacement.pods.is_empty() {
                 remedy = remedy.comment("Its controller creates the missing pods when it next tries.");
-            } else if restart.waits_for_other_pod {
+            } else if restart.replacement.waits_for_other_pod {
                 remedy = remedy.comment(format!(
                     "Delete no pod of {} yet. One is not ready for another cause, and no pod comes back until it is.",
                     restart.reference
@@ -209,11 +201,12 @@ impl Wording<'_> {
                 let repair = repair
                     .flatten()
                     .into_iter()
-                    .flat_map(|again| [again.flag("--approve"), pause()]);
-                let steps = restart
-                    .stale_pods
-                    .iter()
-                    .flat_map(|(pod, node)| self.replace_pod(item, restart, pod, node.as_deref()));
+                    .flat_map(|again| [again.flag("--approve"), remedies::pause()]);
+                let steps = remedies::replace_pods(
+                    &self.connection.destination,
+                    &item.wanted.name.namespace,
+                    &restart.replacement,
+                );
                 remedy = remedy
                     .comment(format!(
                         "This replaces the pods of {} one at a time:",
@@ -224,33 +217,4 @@ impl Wording<'_> {
         }
         remedy
     }
-
-    fn replace_pod(&self, item: &Item, restart: &Restart, pod: &str, node: Option<&str>) -> [Command; 3] {
-        let kubectl = |verbs| {
-            self.connection
-                .destination
-                .kubectl(verbs)
-                .option("-n", &item.wanted.name.namespace)
-        };
-        let wait = kubectl("wait --for=condition=Ready --timeout=5m pod");
-        // A StatefulSet's pod comes back under its name, and a DaemonSet's on its node.
-        let wait = if restart.kind == Some(STATEFUL_SETS) {
-            wait.arg(pod)
-        } else {
-            let labels: Vec<_> = restart
-                .selector
-                .iter()
-                .map(|(key, value)| format!("{key}={value}"))
-                .collect();
-            let on_node = node.map(|node| format!("spec.nodeName={node}"));
-            wait.options("-l", (!labels.is_empty()).then(|| labels.join(",")))
-                .options("--field-selector", on_node)
-        };
-        [kubectl("delete pod").arg(pod), pause(), wait]
-    }
-}
-
-/// For the webhook's cache after a repair, and for a controller to create a pod that can be waited for.
-fn pause() -> Command {
-    Command::new("sleep 3")
 }

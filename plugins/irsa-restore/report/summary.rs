@@ -55,7 +55,7 @@ impl Wording<'_> {
         }
         if plan.not_looked_at > 0 {
             sentences.push(format!(
-                "Not looked at: {} with a role but no stack.",
+                "Not looked at: {} with a role but no stack; kubectl irsa explain checks every one.",
                 count(plan.not_looked_at, "ServiceAccount")
             ));
         }

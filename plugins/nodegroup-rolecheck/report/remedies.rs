@@ -18,7 +18,7 @@ pub(super) struct Adviser<'a> {
 }
 
 fn say(prose: impl AsRef<str>) -> Remedy {
-    Remedy::new().comment(prose)
+    Remedy::saying(prose)
 }
 
 impl Adviser<'_> {

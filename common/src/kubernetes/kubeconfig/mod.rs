@@ -28,6 +28,7 @@ pub struct Context {
     /// `None` in a pod.
     file: Option<raw::Kubeconfig>,
     impersonate: Option<(String, Vec<String>)>,
+    namespace: Option<String>,
 }
 
 /// What eksctl and the AWS CLI leave in a kubeconfig.
@@ -73,6 +74,7 @@ impl Kubeconfig {
                 server: config.cluster_url.to_string(),
                 clues: Clues::default(),
                 file: None,
+                namespace: Some(config.default_namespace),
                 impersonate,
             }));
         };
@@ -95,6 +97,7 @@ impl Kubeconfig {
         Ok(Some(Context {
             name: name.to_owned(),
             cluster_entry: context.cluster.clone(),
+            namespace: context.namespace.clone().filter(|name| !name.is_empty()),
             clues: Clues::find(&context.cluster, name, &server, exec),
             server,
             file: Some(raw::Kubeconfig {
@@ -121,6 +124,10 @@ fn tidy_token(user: &mut raw::AuthInfo) -> std::result::Result<(), &'static str>
 }
 
 impl Context {
+    /// The one that kubectl takes without `-n`.
+    pub fn namespace(&self) -> &str {
+        self.namespace.as_deref().unwrap_or("default")
+    }
     /// In a pod, there is no kubeconfig and so no context to name.
     pub(crate) fn is_in_kubeconfig(&self) -> bool {
         self.file.is_some()

@@ -1,6 +1,7 @@
 //! Pods and the objects that make them, cut down to what bears on AWS credentials.
 
-mod object;
+pub(crate) mod keys;
+pub(crate) mod object;
 mod skip_list;
 
 use jiff::Timestamp;
@@ -105,8 +106,8 @@ pub(crate) fn workload(of: Collection, object: &Object) -> Workload {
     } else {
         State::Active
     };
-    let skip_list = skip_list::parse(pod.metadata.annotations.skip_containers.as_deref().unwrap_or_default());
-    let skipped = |name: &String| skip_list.contains(name) || pod.metadata.labels.skip_webhook.is_some();
+    let skip_list = skip_list::parse(pod.metadata.annotations.get(keys::SKIP_CONTAINERS).unwrap_or_default());
+    let skipped = |name: &String| skip_list.contains(name) || pod.metadata.labels.get(keys::SKIP_WEBHOOK).is_some();
     let injectable = pod
         .spec
         .containers
@@ -137,14 +138,13 @@ pub(crate) fn workload(of: Collection, object: &Object) -> Workload {
 }
 
 fn container(raw: &RawContainer, skipped: bool) -> Container {
-    let named = |name: &str| raw.env.iter().rfind(|variable| variable.name == name);
-    let role = match named("AWS_ROLE_ARN") {
+    let role = match raw.variable("AWS_ROLE_ARN") {
         None => RoleVariable::Unset,
         Some(variable) if variable.value_from.is_some() || variable.value.contains("$(") => RoleVariable::Indirect,
         Some(variable) => RoleVariable::Value(variable.value.clone()),
     };
     // The webhook adds neither of its variables to a container that has one of them.
-    let half_set = role == RoleVariable::Unset && named("AWS_WEB_IDENTITY_TOKEN_FILE").is_some();
+    let half_set = role == RoleVariable::Unset && raw.variable("AWS_WEB_IDENTITY_TOKEN_FILE").is_some();
     Container {
         name: raw.name.clone(),
         role,

@@ -6,6 +6,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::keys::Keys;
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Object {
@@ -44,24 +46,6 @@ pub(crate) struct Metadata {
     pub annotations: Keys,
 }
 
-#[derive(Default, Deserialize)]
-pub(crate) struct Keys {
-    #[serde(rename = "eks.amazonaws.com/skip-containers")]
-    pub skip_containers: Option<String>,
-    #[serde(rename = "eks.amazonaws.com/skip-pod-identity-webhook")]
-    pub skip_webhook: Option<String>,
-    #[serde(rename = "kubectl.kubernetes.io/restartedAt")]
-    pub restarted_at: Option<String>,
-    #[serde(rename = "deployment.kubernetes.io/revision")]
-    pub deployment_revision: Option<String>,
-    #[serde(rename = "deprecated.daemonset.template.generation")]
-    pub daemon_set_generation: Option<String>,
-    #[serde(rename = "pod-template-generation")]
-    pub pod_template_generation: Option<String>,
-    #[serde(rename = "controller-revision-hash")]
-    pub revision_hash: Option<String>,
-}
-
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct OwnerReference {
@@ -87,6 +71,8 @@ pub(crate) struct Spec {
     pub automount_service_account_token: Option<bool>,
     pub image_pull_secrets: Vec<Named>,
     pub node_name: Option<String>,
+    pub node_selector: Keys,
+    pub os: Named,
     pub volumes: Vec<Volume>,
     pub containers: Vec<RawContainer>,
     pub init_containers: Vec<RawContainer>,
@@ -155,13 +141,30 @@ pub(crate) struct ProjectedSource {
 #[serde(default)]
 pub(crate) struct TokenSource {
     pub audience: String,
+    pub path: String,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct RawContainer {
     pub name: String,
     pub env: Vec<Variable>,
+    pub env_from: Option<IgnoredAny>,
+    pub volume_mounts: Vec<Mount>,
+}
+
+impl RawContainer {
+    /// The last of a name counts.
+    pub fn variable(&self, name: &str) -> Option<&Variable> {
+        self.env.iter().rfind(|variable| variable.name == name)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Mount {
+    pub name: String,
+    pub mount_path: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -169,7 +172,19 @@ pub(crate) struct RawContainer {
 pub(crate) struct Variable {
     pub name: String,
     pub value: String,
-    pub value_from: Option<IgnoredAny>,
+    pub value_from: Option<ValueSource>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ValueSource {
+    pub secret_key_ref: SecretKey,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct SecretKey {
+    pub optional: bool,
 }
 
 #[derive(Default, Deserialize)]

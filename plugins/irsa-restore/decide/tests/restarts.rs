@@ -143,16 +143,16 @@ fn rolling_needs_a_checked_role_and_spares_kube_system() {
     assert_eq!(roll(|s| _ = s.runs(&["Pod"])), Err(NotRolled::Kind));
     assert_eq!(
         roll(|s| s.rollout().strategy = Strategy::OnDelete),
-        Err(NotRolled::OnDelete)
+        Err(NotRolled::Obstacle(common::pods::Obstacle::OnDelete))
     );
     assert_eq!(
         roll(|s| s.rollout().strategy = Strategy::Partitioned),
-        Err(NotRolled::Partitioned)
+        Err(NotRolled::Obstacle(common::pods::Obstacle::Partitioned))
     );
     assert_eq!(roll(|s| s.rollout().is_ordered = true), Ok("Deployment"));
     assert_eq!(
         roll(|s| (s.rollout().is_ordered, s.pod().is_ready) = (true, false)),
-        Err(NotRolled::WaitsForUnreadyPod)
+        Err(NotRolled::Obstacle(common::pods::Obstacle::WaitsForUnreadyPod))
     );
     assert_eq!(
         roll(|s| _ = s.iam(Observed::Unreadable(denied()))),
@@ -186,8 +186,11 @@ fn a_stateful_set_that_is_stuck_on_another_pod_is_neither_rolling_out_nor_safe_t
     assert_eq!(stuck_since(200).rolling_out, ["statefulset/x"]);
     let restart = stuck_since(2000).restart.remove(0);
     assert_eq!(
-        (restart.roll, restart.waits_for_other_pod),
-        (Err(NotRolled::WaitsForUnreadyPod), true)
+        (restart.roll, restart.replacement.waits_for_other_pod),
+        (
+            Err(NotRolled::Obstacle(common::pods::Obstacle::WaitsForUnreadyPod)),
+            true
+        )
     );
 }
 

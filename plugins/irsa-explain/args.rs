@@ -1,0 +1,86 @@
+//! The command line. The doc comments are the help.
+
+use clap::builder::NonEmptyStringValueParser as NonEmpty;
+use common::flags::{FailOn, Flags};
+use common::report::Format;
+
+use crate::decide::Code;
+
+const EXAMPLES: &str = "\
+Examples:
+  # Why does this pod get no AWS credentials?
+  kubectl irsa explain pod/checkout-7d9f-x2 -n shop
+
+  # Ask STS itself, and ask IAM's simulator about one action
+  kubectl irsa explain deploy/checkout --verify --action s3:GetObject --resource arn:aws:s3:::invoices/1
+
+  # Check every ServiceAccount that has a role, or should
+  kubectl irsa explain
+
+Exit status: 0 no error or warning, 1 an error or warning, 2 could not run, 3 a read failed.";
+
+/// Find out why a pod gets no AWS credentials, and how to cure it
+#[derive(Debug, clap::Parser)]
+#[command(name = "kubectl irsa explain", bin_name = "kubectl irsa explain", version, after_help = EXAMPLES, args_override_self = true)]
+pub struct Args {
+    /// As in kubectl: pod/NAME, deploy/NAME, sts, ds, job, cronjob, sa, or a bare name [default: all]
+    #[arg(value_name = "TARGET")]
+    pub targets: Vec<String>,
+
+    /// The targets' namespace [default: the context's; without targets, all]
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+
+    /// Accepted out of habit: without targets, all namespaces is the default
+    #[arg(short = 'A', long, conflicts_with_all = ["namespace", "targets"])]
+    pub all_namespaces: bool,
+
+    /// Only ServiceAccounts with these labels, or that a pod or workload with them runs as
+    #[arg(short = 'l', long, value_name = "LABELS", value_parser = NonEmpty::new())]
+    pub selector: Option<String>,
+
+    /// Only ServiceAccounts that have this role
+    #[arg(long, value_name = "NAME", value_parser = NonEmpty::new())]
+    pub role: Option<String>,
+
+    /// Ask STS itself, with a ten-minute token. CloudTrail records it, and it may count as a use of the role
+    #[arg(long)]
+    pub verify: bool,
+
+    /// Ask IAM's simulator whether the role may do this; may be repeated
+    #[arg(long, value_delimiter = ',')]
+    pub action: Vec<String>,
+
+    /// The resource for --action; may be repeated
+    #[arg(long, value_name = "ARN", requires = "action")]
+    pub resource: Vec<String>,
+
+    /// Turn findings with this code into notes; may be repeated
+    #[arg(long, value_name = "CODE", value_delimiter = ',', hide_possible_values = true)]
+    pub ignore: Vec<Code>,
+
+    /// The least severity that gives exit status 1
+    #[arg(long, value_name = "SEVERITY", default_value = "warning")]
+    pub fail_on: FailOn,
+
+    /// Output format
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    pub output: Format,
+
+    /// Kubeconfig context [default: the current one]
+    #[arg(long, value_name = "NAME", help_heading = "Connection")]
+    pub context: Option<String>,
+
+    /// An AWS profile for another account that has roles; may be repeated
+    #[arg(long, value_name = "NAME", value_parser = NonEmpty::new(), help_heading = "Connection")]
+    pub role_profile: Vec<String>,
+
+    #[command(flatten)]
+    pub flags: Flags,
+}
+
+impl AsRef<Flags> for Args {
+    fn as_ref(&self) -> &Flags {
+        &self.flags
+    }
+}

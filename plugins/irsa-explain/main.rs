@@ -1,0 +1,29 @@
+//! `kubectl irsa explain`: from a pod that gets no AWS credentials to the cause, and its cure. It only reads.
+
+mod args;
+mod connect;
+mod decide;
+mod observe;
+mod report;
+mod settings;
+
+use std::process::ExitCode;
+
+use common::error::Result;
+use common::run::Outcome;
+use jiff::Timestamp;
+
+use crate::settings::Settings;
+
+fn main() -> ExitCode {
+    common::run::main(run)
+}
+
+async fn run(args: args::Args) -> Result<Outcome> {
+    let settings = Settings::resolve(args)?;
+    let sources = connect::open(&settings).await?;
+    let observation = observe::observe(&settings.request, &sources).await?;
+    let diagnosis = decide::diagnose(&settings.request, &observation, Timestamp::now())?;
+    report::report(&settings, &sources, &diagnosis)?;
+    Ok(diagnosis.outcome(settings.fail_on))
+}

@@ -1,0 +1,170 @@
+//! The chain, a line for each link.
+
+use std::collections::BTreeSet;
+
+use common::report::count;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{Wording, messages};
+use crate::decide::{Check, Doubt, Fact, Item, Link, Severity, Via};
+
+#[derive(Serialize)]
+pub(super) struct LinkRow {
+    link: Link,
+    status: LinkStatus,
+    pub detail: String,
+    #[serde(skip)]
+    pub label: &'static str,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum LinkStatus {
+    Ok,
+    Unverified,
+    Warning,
+    Error,
+}
+
+impl LinkRow {
+    pub(super) fn mark(&self) -> &'static str {
+        match self.status {
+            LinkStatus::Ok => "ok",
+            LinkStatus::Unverified => "?",
+            LinkStatus::Warning => "WARN",
+            LinkStatus::Error => "ERROR",
+        }
+    }
+}
+
+impl Wording<'_> {
+    pub(super) fn links(&self, item: &Item) -> Vec<LinkRow> {
+        let of_findings = item.findings.iter().map(|finding| finding.problem.code().link());
+        let links: BTreeSet<_> = item.checks.keys().copied().chain(of_findings).collect();
+        links.into_iter().filter_map(|link| self.link(item, link)).collect()
+    }
+
+    fn link(&self, item: &Item, link: Link) -> Option<LinkRow> {
+        let findings = item
+            .findings
+            .iter()
+            .filter(|finding| finding.problem.code().link() == link);
+        let worst = findings.rev().max_by_key(|finding| finding.severity);
+        let (status, detail) = match (worst, item.checks.get(&link)) {
+            (Some(finding), _) if finding.severity == Severity::Error => {
+                (LinkStatus::Error, messages::brief(item, finding))
+            }
+            (Some(finding), _) if finding.severity == Severity::Warning => {
+                (LinkStatus::Warning, messages::brief(item, finding))
+            }
+            (Some(finding), _) if finding.is_ignored => {
+                (LinkStatus::Ok, format!("ignored: {}", messages::brief(item, finding)))
+            }
+            (_, Some(Check::Unverified(doubt))) => (LinkStatus::Unverified, why_unverified(doubt)),
+            (Some(finding), check) if link != Link::Binding || check.is_none() => {
+                (LinkStatus::Ok, format!("note: {}", messages::brief(item, finding)))
+            }
+            (_, Some(Check::Holds(fact))) => (LinkStatus::Ok, self.fact(item, fact)),
+            _ => return None,
+        };
+        Some(LinkRow {
+            link,
+            status,
+            detail,
+            label: label(item, link),
+        })
+    }
+
+    fn fact(&self, item: &Item, fact: &Fact) -> String {
+        match fact {
+            Fact::Exists => item
+                .owner
+                .as_ref()
+                .map_or("exists".to_owned(), |owner| format!("exists; {owner} manages it")),
+            Fact::Absent => "does not exist, so new pods are refused".to_owned(),
+            Fact::Bound => {
+                let texts = item.routes.iter().map(|route| match &route.via {
+                    Via::Association {
+                        target_role: Some(target),
+                        ..
+                    } => format!("{}, then {target}", route.text),
+                    _ => route.text.clone(),
+                });
+                texts.collect::<Vec<_>>().join(" and ")
+            }
+            Fact::RoleExists { last_used: None } => "exists".to_owned(),
+            Fact::RoleExists { last_used: Some(None) } => "exists; IAM has no record of its use".to_owned(),
+            Fact::RoleExists {
+                last_used: Some(Some(time)),
+            } => format!("exists; last used {}", self.ago(*time)),
+            Fact::Provider {
+                audience: Some(audience),
+            } => format!("has the audience {audience}"),
+            Fact::Provider { audience: None } => "exists; no pod shows which audience it needs".to_owned(),
+            Fact::Admits => format!("admits {}", item.name),
+            Fact::ShownBySts => "works, since STS took the token".to_owned(),
+            Fact::AgentBuiltIn => "is part of Auto Mode".to_owned(),
+            Fact::AgentInstalled => "is installed".to_owned(),
+            Fact::Pods { .. } if item.pods == 0 => "none runs now".to_owned(),
+            Fact::Pods { opted_out: 0 } => format!(
+                "{0} of {0} {1} the role",
+                item.pods,
+                if item.pods == 1 { "has" } else { "have" }
+            ),
+            Fact::Pods { opted_out } => format!("{opted_out} of {} opt out of the webhook, and get no role", item.pods),
+            Fact::HasPolicies => "the role has a policy".to_owned(),
+            Fact::Allows => format!(
+                "IAM's simulator allows {}; it sees no resource policy",
+                self.settings.request.actions.join(", ")
+            ),
+            Fact::StsAccepts => "took a token of this ServiceAccount for the role".to_owned(),
+        }
+    }
+
+    fn ago(&self, time: Timestamp) -> String {
+        let hours = usize::try_from(self.now.duration_since(time).as_hours()).unwrap_or_default();
+        match hours {
+            0 => "within the hour".to_owned(),
+            1..48 => format!("{} ago", count(hours, "hour")),
+            _ => format!("{} ago", count(hours / 24, "day")),
+        }
+    }
+}
+
+fn label(item: &Item, link: Link) -> &'static str {
+    match (link, item.routes.first().map(|route| &route.via)) {
+        (Link::ServiceAccount, _) => "ServiceAccount",
+        (Link::Binding, Some(Via::Association { .. })) => "association",
+        (Link::Binding, Some(Via::Annotation)) => "annotation",
+        (Link::Binding, Some(Via::WebhookMap)) => "ConfigMap",
+        (Link::Binding, Some(Via::Template)) => "AWS_ROLE_ARN",
+        (Link::Binding, _) => "binding",
+        (Link::Role, _) => "role",
+        (Link::Provider, _) => "provider",
+        (Link::Trust, _) => "trust",
+        (Link::Agent, _) => "agent",
+        (Link::Pod, _) => "pods",
+        (Link::Use, _) => "use",
+        (Link::Rights, _) => "rights",
+        (Link::Sts, _) => "STS",
+    }
+}
+
+fn why_unverified(doubt: &Doubt) -> String {
+    match doubt {
+        Doubt::Unreadable => "could not be read".to_owned(),
+        Doubt::OtherAccount(account) => format!("not read: it is in account {account}"),
+        Doubt::NotReached => "not checked, because of the fault above".to_owned(),
+        Doubt::Condition => "rests on a condition that only AWS can judge".to_owned(),
+        Doubt::MayHaveAssociation => "has a role, but an association would win, and those could not be read".to_owned(),
+        Doubt::IndirectRole => "AWS_ROLE_ARN comes from a Secret or ConfigMap, which is not read".to_owned(),
+        Doubt::OwnEndpoint => "a template names a credential server of its own".to_owned(),
+        Doubt::OwnTokenFile => "read a token file whose audience is not known".to_owned(),
+        Doubt::FirstRoleHasNoPolicy => "the first role has no policy that lets it assume the target role".to_owned(),
+        Doubt::StsIsForIrsa => "not asked: only EKS can assume a Pod Identity role".to_owned(),
+        Doubt::AudienceNotListed(audience) => {
+            format!("not asked: the provider is not known to list the audience {audience:?}")
+        }
+    }
+}

@@ -1,0 +1,312 @@
+//! What is wrong: in a few words for the chain, and in a sentence for the finding.
+
+use common::chain::{Fault, Refusal, SessionRefusal};
+use common::inventory::{Denial, MisplacedKey, Oddity, Platform};
+use common::report::some_names;
+use common::service_account::ROLE_ANNOTATION;
+
+use crate::decide::{Candidate, Excuse, Finding, Held, Item, Problem, Renewal, Sign, Via};
+
+fn workloads(finding: &Finding) -> String {
+    some_names(finding.workloads.iter().map(|it| &it.reference))
+}
+
+fn roles(candidates: &[Candidate]) -> String {
+    some_names(candidates.iter().map(|it| &it.role))
+}
+
+fn platform_name(platform: Platform) -> &'static str {
+    if platform == Platform::Fargate {
+        "Fargate"
+    } else {
+        "Windows"
+    }
+}
+
+pub(super) fn brief(item: &Item, finding: &Finding) -> String {
+    let text = match &finding.problem {
+        Problem::ServiceAccountMissing { .. } => "does not exist",
+        Problem::WrongServiceAccount { unused, .. } => &format!("has no role, and {} is unused", some_names(unused)),
+        Problem::AnnotationMissing { .. } => "the annotation is missing",
+        Problem::AnnotationMisspelt { key, .. } if key.key == ROLE_ANNOTATION => "the annotation is in the wrong place",
+        Problem::AnnotationMisspelt { .. } => "the annotation's key is misspelt",
+        Problem::AnnotationMalformed { .. } => "is not a role's ARN",
+        Problem::NoRole { .. } | Problem::AddonWithoutRole { .. } => "no annotation and no association",
+        Problem::BothMechanisms { .. } => "the annotation names another role",
+        Problem::RoleMissing { role, .. } => &format!("{} does not exist", role.name()),
+        Problem::RoleInexact { exact, .. } => &format!("IAM has it as {}", exact.role),
+        Problem::ProviderMissing(_) => "IAM has none for this cluster",
+        Problem::ProviderAudience { audience, .. } => &format!("lacks the audience {audience:?}"),
+        Problem::Untrusted {
+            refusal: Refusal::OtherSubject(values) | Refusal::NotForPodIdentity(SessionRefusal::OtherSubject(values)),
+            ..
+        } => &format!(
+            "admits {}, not {}",
+            some_names(values.iter().map(|value| Refusal::plain_subject(value))),
+            item.name
+        ),
+        Problem::Untrusted { refusal, .. } => &format!("turns {} away ({})", item.name, refusal.code()),
+        Problem::TargetUntrusted(_) => "the target role turns the first role away",
+        Problem::TrustTooWide => "admits every ServiceAccount",
+        Problem::AgentMissing => "is not installed",
+        Problem::AgentUnsupported(platform) => &format!("cannot run on {}", platform_name(*platform)),
+        Problem::NotInjected
+        | Problem::HalfSet {
+            oddity: Oddity::TokenWithoutRole,
+            ..
+        } => "started without the role",
+        Problem::HalfSet { .. } => "have a role but no token",
+        Problem::StaleRole { .. } => "started with other credentials",
+        Problem::StaticKeys { .. } => "have access keys, which win",
+        Problem::NeverUsed => "IAM has no record of any",
+        Problem::NoPermissions { .. } => "the role has no policy",
+        Problem::ActionDenied { denial, .. } => &format!("{} is denied", denial.action),
+        Problem::StsRefused(_) => "refused the token",
+    };
+    text.to_owned()
+}
+
+pub(super) fn message(item: &Item, finding: &Finding) -> String {
+    let (name, workloads) = (&item.name, workloads(finding));
+    let written = finding.route.as_ref().map_or("", |route| &route.text);
+    match &finding.problem {
+        Problem::ServiceAccountMissing { is_needed: true, .. } => {
+            format!("{name} does not exist, so new pods of {workloads} are refused.")
+        }
+        Problem::ServiceAccountMissing { .. } => {
+            format!("{name} has an association, but does not exist, and nothing runs as it.")
+        }
+        Problem::WrongServiceAccount { unused, .. } => {
+            format!(
+                "{workloads} runs as {name}, which has no role. Nothing runs as {}, which has one.",
+                some_names(unused)
+            )
+        }
+        Problem::AnnotationMissing { candidates, sign } => {
+            annotation_missing(&roles(candidates), sign) + &flaw_of(candidates)
+        }
+        Problem::AnnotationMisspelt {
+            key,
+            is_on_workload,
+            candidates,
+        } => misspelt(key, is_on_workload.then_some(&workloads)) + &flaw_of(candidates),
+        Problem::AnnotationMalformed { candidates } => {
+            let place = match finding.route.as_ref().map(|route| &route.via) {
+                Some(Via::Annotation) => "the annotation",
+                Some(Via::WebhookMap) => "the webhook's ConfigMap",
+                _ => "AWS_ROLE_ARN",
+            };
+            format!(
+                "{place} has {written:?}, {}. It must be arn:aws:iam::ACCOUNT:role/NAME.{}",
+                what_it_is(written),
+                flaw_of(candidates)
+            )
+        }
+        Problem::NoRole { spare, has_keys } => {
+            let instead = if *has_keys {
+                "its pods use the access keys in their environment"
+            } else {
+                "its pods get the node's role, or nothing"
+            };
+            let spare = if spare.is_empty() {
+                String::new()
+            } else {
+                format!(
+                    " Roles for Pod Identity that have no association here: {}.",
+                    some_names(spare)
+                )
+            };
+            format!("{name} has no role, so {instead}.{spare}")
+        }
+        Problem::AddonWithoutRole { addon, .. } => {
+            format!("the add-on {addon} needs AWS rights and has no role, so it depends on the node's.")
+        }
+        Problem::BothMechanisms { annotated, associated } => {
+            format!("the association names {associated}, and wins over the annotation's {annotated}.")
+        }
+        Problem::RoleMissing {
+            role,
+            stack: Some(stack),
+            ..
+        } => format!("{role} was deleted, though its stack {} remains.", stack.name),
+        Problem::RoleMissing { role, candidates, .. } => match candidates.as_slice() {
+            [] => format!("IAM has no role {role}."),
+            [Candidate { names_it: true, .. }, ..] => format!(
+                "IAM has no role {role}. The trust policy of {} names {name}.{}",
+                roles(candidates),
+                flaw_of(candidates)
+            ),
+            _ => format!(
+                "IAM has no role {role}. The nearest is {}.{}",
+                roles(candidates),
+                flaw_of(candidates)
+            ),
+        },
+        Problem::RoleInexact {
+            exact: Candidate { role: exact, .. },
+            is_of_other_account: false,
+        } => format!("{written} differs in path or case from IAM's {exact}, and STS may refuse it."),
+        Problem::RoleInexact {
+            exact: Candidate { role: exact, .. },
+            ..
+        } => {
+            format!("{written} is in another account, while {exact} in this one trusts {name}.")
+        }
+        Problem::ProviderMissing(issuer) => format!("{}.", Fault::ProviderMissing(issuer.clone())),
+        Problem::ProviderAudience { issuer, audience } => format!(
+            "{}.",
+            Fault::ProviderAudience {
+                issuer: issuer.clone(),
+                audience: audience.clone()
+            }
+        ),
+        Problem::Untrusted { refusal, excuse, .. } => match excuse {
+            None => format!("{refusal}."),
+            Some(Excuse::Keda) => format!(
+                "the role admits KEDA's operator, which assumes it as itself. The pods of {name} cannot use it."
+            ),
+            Some(Excuse::SubjectPattern) => {
+                format!("its stack was made with a subjectPattern that leaves out {name}, and nothing runs as it.")
+            }
+        },
+        Problem::TargetUntrusted(target) => {
+            format!("the target role {target} does not let {written} assume it and tag the session.")
+        }
+        Problem::TrustTooWide => "any ServiceAccount of the cluster may assume the role.".to_owned(),
+        Problem::AgentMissing => {
+            "the Pod Identity agent is not installed, so pods with an association get no credentials.".to_owned()
+        }
+        Problem::AgentUnsupported(platform) => format!(
+            "{workloads} runs on {}, where Pod Identity does not work.",
+            platform_name(*platform)
+        ),
+        Problem::NotInjected => format!(
+            "pods of {workloads} lack what the webhook adds. They started before the role was set, or while the webhook was down."
+        ),
+        Problem::HalfSet { container, oddity, .. } => {
+            format!("container {container} of {workloads} {}", half_set(*oddity))
+        }
+        Problem::StaleRole { held, is_harmless } => stale(finding, held, *is_harmless),
+        Problem::StaticKeys {
+            container,
+            is_optional: false,
+        } => format!(
+            "container {container} of {workloads} has AWS_ACCESS_KEY_ID. SDKs take those keys, and not the role."
+        ),
+        Problem::StaticKeys { container, .. } => format!(
+            "container {container} of {workloads} takes AWS_ACCESS_KEY_ID from an optional Secret. If that exists, the keys win over the role."
+        ),
+        Problem::NeverUsed => "the pods have had the role for over a day, and IAM has no record of its use.".to_owned(),
+        Problem::NoPermissions { role, .. } => format!(
+            "{} has no policy, so it may do only what a resource policy allows it.",
+            role.name()
+        ),
+        Problem::ActionDenied { denial, .. } => denied(denial),
+        Problem::StsRefused(words) => format!("STS says: {words}"),
+    }
+}
+
+fn annotation_missing(roles: &str, sign: &Sign) -> String {
+    match sign {
+        Sign::TrustPolicy => format!(
+            "the trust policy of {roles} names it, but it has no annotation, so its pods get the node's role or nothing."
+        ),
+        Sign::OwnToken => format!(
+            "the trust policy of {roles} names it, and it has no annotation. Its pods mount their own token for STS."
+        ),
+        Sign::PodsStillHaveIt => {
+            format!("its pods still have {roles}, but the annotation is gone, so new pods get no role.")
+        }
+        Sign::BarePodsHaveIt => format!(
+            "its pods have {roles}, and it has no annotation. Unless they bring the role themselves, new pods get none."
+        ),
+        Sign::Addon(addon) => {
+            format!("the add-on {addon} has the role {roles}, but its ServiceAccount has lost the annotation.")
+        }
+    }
+}
+
+/// The links after a fault, for the one role that was plainly meant.
+fn flaw_of(candidates: &[Candidate]) -> String {
+    match candidates {
+        [
+            Candidate {
+                role,
+                fault: Some(fault),
+                ..
+            },
+        ] => format!(" {} would not work yet either: {fault}.", role.name()),
+        _ => String::new(),
+    }
+}
+
+fn misspelt(MisplacedKey { key, is_label, .. }: &MisplacedKey, workloads: Option<&String>) -> String {
+    let what = if *is_label { "a label" } else { "an annotation" };
+    let place = workloads.map_or("the ServiceAccount", String::as_str);
+    format!("{key} is {what} of {place}. The webhook reads only the ServiceAccount's annotation {ROLE_ANNOTATION}.")
+}
+
+fn what_it_is(text: &str) -> &'static str {
+    if text.contains(['{', '<', '$']) {
+        "where a placeholder was not filled in"
+    } else if text.contains(['"', '\'']) || text.contains(char::is_whitespace) {
+        "with quotes or spaces that STS does not remove"
+    } else if text.contains(":policy/") {
+        "which is a policy"
+    } else if text.contains(":instance-profile/") {
+        "which is an instance profile"
+    } else if !text.contains(':') {
+        "which is only a name"
+    } else {
+        "which is not a role's ARN"
+    }
+}
+
+fn half_set(oddity: Oddity) -> &'static str {
+    match oddity {
+        Oddity::TokenWithoutRole => {
+            "sets AWS_WEB_IDENTITY_TOKEN_FILE without AWS_ROLE_ARN, so the webhook adds neither. No restart helps."
+        }
+        Oddity::TokenNotMounted { .. } => "sets AWS_WEB_IDENTITY_TOKEN_FILE, but no volume holds that file.",
+        _ => "sets AWS_ROLE_ARN without AWS_WEB_IDENTITY_TOKEN_FILE, so the webhook adds neither. No restart helps.",
+    }
+}
+
+fn stale(finding: &Finding, held: &Held, is_harmless: bool) -> String {
+    let has_association = finding.route.as_ref().is_some_and(|route| route.is_pod_identity());
+    let what = match held {
+        Held::Role(role) if has_association => format!("still have {role} by IRSA, from before the association"),
+        Held::Role(role) => format!("still have the role {role}"),
+        Held::Audience(audience) => format!("still have a token for the audience {audience:?}"),
+        Held::PodIdentity => "were set up for an association that is gone, and get no credentials".to_owned(),
+    };
+    let comfort = match is_harmless {
+        true if finding.workloads.iter().all(|it| it.renewal == Renewal::UnderWay) => " A rollout is replacing them.",
+        true => " No fault was found in that.",
+        false => "",
+    };
+    format!("pods of {} {what}.{comfort}", workloads(finding))
+}
+
+fn denied(denial: &Denial) -> String {
+    let why = match denial {
+        Denial {
+            is_by_organization: true,
+            ..
+        } => "a service control policy of the organization forbids it",
+        Denial {
+            is_by_boundary: true, ..
+        } => "the role's permissions boundary does not allow it",
+        Denial { is_explicit: true, .. } => "a Deny statement forbids it",
+        _ => "no policy of the role allows it",
+    };
+    let resource = denial.resource.as_deref().unwrap_or("* (name one with --resource)");
+    let missing = match denial.missing_context.as_slice() {
+        [] => String::new(),
+        keys => format!(" It had no value for {}.", some_names(keys)),
+    };
+    format!(
+        "IAM's simulator refuses {} on {resource}: {why}.{missing} It cannot see bucket, key or endpoint policies, or resource control policies.",
+        denial.action
+    )
+}

@@ -1,0 +1,22 @@
+# What kubectl irsa explain needs.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubectl-irsa-explain-read
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, nodes, pods, replicationcontrollers, serviceaccounts]
+    verbs: [list]
+  - apiGroups: ["apps"]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [list]
+  - apiGroups: ["batch"]
+    resources: [cronjobs, jobs]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [pod-identity-webhook]
+    verbs: [list]
+  # The issuer tells which cluster this is.
+  - nonResourceURLs: [/.well-known/openid-configuration]
+    verbs: [get]
