@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use lab::{DEAD, PROD, World, irsa_template, role_arn, trusts, trusts_ec2};
 use serde_json::json;
 
-const TOUR: [(&str, &str); 8] = [
+const TOUR: [(&str, &str); 10] = [
     (
         "The pods of an app get AccessDenied. Why?",
         "kubectl irsa explain deploy/search -n shop",
@@ -17,6 +17,14 @@ const TOUR: [(&str, &str); 8] = [
     (
         "Repair them, roll what runs without credentials, and wait until it works.",
         "kubectl irsa restore --restart --wait --approve",
+    ),
+    (
+        "This cluster was rebuilt, and one role still trusts only the old one, blue.",
+        "kubectl irsa retrust",
+    ),
+    (
+        "Blue is gone, so move its grants here.",
+        "kubectl irsa retrust --from blue --drop blue --approve",
     ),
     ("Which roles does nothing need?", "kubectl irsa orphans"),
     (
@@ -90,6 +98,7 @@ fn broken_world(plugins: &std::path::Path) -> World {
     prod.workload("deployments", "mailer", "shop/mailer", json!({}));
     prod.await_pod_roles("shop/checkout", &["", ""]);
     world.stack("shop/mailer");
+    world.provider(DEAD, &[("alpha.eksctl.io/cluster-name", "blue")]);
     prod.service_account(
         "shop/reports",
         Some(&world.stack_from("shop/reports", &irsa_template("shop/reports", DEAD))),

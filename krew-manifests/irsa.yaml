@@ -11,7 +11,8 @@ spec:
     and its cure. `kubectl irsa restore` puts deleted or overwritten
     ServiceAccounts back from their CloudFormation stacks. `kubectl irsa orphans`
     finds IAM roles that no ServiceAccount needs, and deletes them with a backup.
-    Nothing changes without --approve.
+    `kubectl irsa retrust` makes roles trust a rebuilt cluster. Nothing changes
+    without --approve.
   caveats: |
     It uses your AWS credentials as well as your kubeconfig.
   platforms:

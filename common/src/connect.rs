@@ -28,7 +28,12 @@ pub struct Choice {
 impl Choice {
     pub fn read(flags: &Flags, context: Option<&str>, config: Option<&ClusterConfig>) -> Result<Self> {
         let given = Given::new(flags, config)?;
-        let context = Kubeconfig::load(flags.kubeconfig.as_deref())?.context(context, flags)?;
+        Self::within(&Kubeconfig::load(flags.kubeconfig.as_deref())?, flags, context, given)
+    }
+
+    /// For a plugin that has read the kubeconfig itself.
+    pub fn within(kubeconfig: &Kubeconfig, flags: &Flags, context: Option<&str>, given: Given) -> Result<Self> {
+        let context = kubeconfig.context(context, flags)?;
         Ok(Self {
             flags: flags.clone(),
             context,
@@ -172,4 +177,22 @@ pub fn open_cluster(flags: &Flags, context: Context) -> ClusterReader {
 
 pub async fn open_account(flags: &Flags, region: Option<String>, clues: &Clues) -> Result<AccountReader> {
     target::configure(flags, region, clues).await.map(AccountReader)
+}
+
+/// For an undo. The kubeconfig is asked only for the profile, which the run to be undone may have taken from it too.
+pub async fn open_account_of_context(
+    flags: &Flags,
+    context: Option<&str>,
+    region: Option<&str>,
+) -> Result<(AccountReader, Account)> {
+    let kubeconfig = Kubeconfig::load(flags.kubeconfig.as_deref());
+    let clues = kubeconfig
+        .and_then(|it| it.context(context, flags))
+        .ok()
+        .flatten()
+        .map(|context| context.clues);
+    let aws = open_account(flags, region.map(str::to_owned), &clues.unwrap_or_default()).await?;
+    let account = aws.account().await?;
+    crate::report::announce(&format!("account {} ({})", account.id, aws.region()));
+    Ok((aws, account))
 }

@@ -8,6 +8,7 @@ use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use crate::duration;
 use crate::error::Result;
 use crate::filter::Filter;
+use crate::issuer::Issuer;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Flags {
@@ -67,4 +68,12 @@ impl Flags {
 pub enum FailOn {
     Warning,
     Error,
+}
+
+/// Parses `--issuer-gone`, which takes a provider's ARN too.
+pub fn issuer(text: &str) -> std::result::Result<Issuer, &'static str> {
+    let issuer = Issuer::from_provider_arn(text)
+        .or_else(|| Issuer::parse(text))
+        .filter(|it| it.as_str().contains('.'));
+    issuer.ok_or("expected an issuer's URL, as in https://oidc.eks.REGION.amazonaws.com/id/ID")
 }

@@ -1,7 +1,7 @@
 //! What two or more of the plugins need. `docs/architecture.md` is the map.
 //!
 //! The upper layer is what a plugin's stages use: [`connect`], [`read`], [`inventory`], [`template`], [`chain`],
-//! [`pods`],
+//! [`pods`], [`standing`],
 //! [`write`](mod@write) and [`report`]. The other modules are the lower layer: clients, parsers and terminal output.
 
 pub mod arn;
@@ -26,6 +26,7 @@ pub mod report;
 mod retry;
 pub mod run;
 pub mod service_account;
+pub mod standing;
 pub mod target;
 pub mod template;
 pub mod trust;

@@ -66,6 +66,10 @@ pub struct Args {
     #[arg(long)]
     pub delete: bool,
 
+    /// With --delete: also delete the OIDC providers of deleted clusters that no role trusts any more
+    #[arg(long, requires = "delete", requires = "all_clusters", conflicts_with_all = ["save_plan", "plan"])]
+    pub providers: bool,
+
     /// With --delete: also write the plan to a file, for review
     #[arg(long, value_name = "FILE", requires = "delete", conflicts_with_all = ["approve", "plan"])]
     pub save_plan: Option<PathBuf>,
@@ -74,7 +78,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE", conflicts_with_all = SET_BY_PLAN)]
     pub plan: Option<PathBuf>,
 
-    /// Plan to bring roles back; each is a backup file, - for stdin, or a role's name for its newest backup
+    /// Plan to bring roles or providers back; each is a backup file, - for stdin, or a role's name for its newest backup
     #[arg(long, value_name = "BACKUP", num_args = 1.., conflicts_with_all = NOT_FOR_UNDO)]
     pub undo: Vec<PathBuf>,
 
@@ -95,7 +99,7 @@ pub struct Args {
     pub config_file: Vec<PathBuf>,
 
     /// Vouch that the cluster with this issuer no longer exists; may be repeated
-    #[arg(long, value_name = "URL", value_parser = issuer)]
+    #[arg(long, value_name = "URL", value_parser = common::flags::issuer)]
     pub issuer_gone: Vec<Issuer>,
 
     /// Do not hold a role whose ARN only stands somewhere in a cluster, and skip the search for those
@@ -106,7 +110,7 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = UNUSED_FOR, value_parser = common::duration::parse)]
     pub unused_for: Duration,
 
-    /// Refuse to delete more roles than this [default: 25, or what a saved plan has]
+    /// Refuse to delete more roles and providers than this [default: 25, or what a saved plan has]
     #[arg(long, value_name = "COUNT")]
     pub max_deletions: Option<usize>,
 
@@ -128,13 +132,6 @@ pub struct Args {
 
     #[command(flatten)]
     pub flags: Flags,
-}
-
-fn issuer(text: &str) -> Result<Issuer, &'static str> {
-    let issuer = Issuer::from_provider_arn(text)
-        .or_else(|| Issuer::parse(text))
-        .filter(|it| it.as_str().contains('.'));
-    issuer.ok_or("expected an issuer's URL, as in https://oidc.eks.REGION.amazonaws.com/id/ID")
 }
 
 impl AsRef<Flags> for Args {

@@ -19,7 +19,7 @@ use common::inventory::Gaps;
 use common::run::Outcome;
 use jiff::Timestamp;
 
-use crate::decide::Permission;
+use crate::decide::{Observation, Permission, Plan};
 use crate::settings::{Mode, Settings};
 
 fn main() -> ExitCode {
@@ -40,12 +40,9 @@ async fn run(args: args::Args) -> Result<Outcome> {
     report::warn_before_writing(&settings, &plan);
 
     let permission = plan.permission(settings.max_deletions);
-    let mut deletions = apply::Deletions::new();
+    let mut results = apply::Results::default();
     if settings.mode == Mode::Apply && permission == Permission::Granted {
-        observe::read_clusters_again(&settings, &fleet, &mut observation).await;
-        let (rechecked, deletable) = plan.recheck(request, &observation, Timestamp::now());
-        deletions = apply::delete(&fleet.aws, &settings.backups, deletable).await;
-        plan = rechecked;
+        (plan, results) = delete(&settings, &fleet, &mut observation, &plan).await;
     }
     let mut saved = None;
     if let Some(path) = &settings.args.save_plan
@@ -57,9 +54,38 @@ async fn run(args: args::Args) -> Result<Outcome> {
         file.save(path)?;
         saved = Some(file.items.len());
     }
-    report::report(&settings, &fleet, &plan, &deletions, saved)?;
+    report::report(&settings, &fleet, &plan, &results, saved)?;
     match permission {
         Permission::TooMany(planned) if settings.mode != Mode::Report => Err(report::too_many(&settings, planned)),
-        _ => Ok(plan.outcome(|role| deletions.get(&role.key()).map(apply::fate))),
+        _ => Ok(plan.outcome(
+            |role| results.roles.get(&role.key()).map(apply::fate),
+            |arn| results.providers.get(arn).map(apply::providers::fate),
+        )),
     }
+}
+
+/// Each kind is read and judged again just before it is deleted. Providers come last, once their roles are gone.
+async fn delete(
+    settings: &Settings,
+    fleet: &connect::Fleet,
+    observation: &mut Observation,
+    plan: &Plan,
+) -> (Plan, apply::Results) {
+    let (request, mut results) = (&settings.request, apply::Results::default());
+    observe::read_clusters_again(settings, fleet, observation).await;
+    let (mut plan, deletable) = plan.recheck(request, observation, Timestamp::now());
+    results.roles = apply::delete(&fleet.aws, &settings.backups, deletable).await;
+
+    if plan.deletable_providers().next().is_some() {
+        observe::read_roles_again(&fleet.aws, observation).await;
+        let planned = plan.clone();
+        plan.recheck_providers(
+            request,
+            observation,
+            |role| results.has_deleted(&planned, role),
+            Timestamp::now(),
+        );
+        results.providers = apply::providers::delete(&fleet.aws, &settings.backups, plan.deletable_providers()).await;
+    }
+    (plan, results)
 }

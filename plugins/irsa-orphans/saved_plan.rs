@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use common::issuer::Issuer;
+pub use common::write::RecordedCluster;
 use common::write::{self, PlanScope, PlannedRole};
 use serde::{Deserialize, Serialize};
 
@@ -24,17 +25,6 @@ pub struct Scope {
     /// Absolute paths.
     pub config_files: Vec<PathBuf>,
     pub vouched: Vouched,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct RecordedCluster {
-    pub context: String,
-    pub name: String,
-    /// Set for an EKS cluster of the plan's account.
-    pub region: Option<String>,
-    /// This is what a cluster is known by. The rest only leads to it.
-    pub issuer: Issuer,
 }
 
 /// What the user said, and no read can show.

@@ -81,6 +81,7 @@ impl Settings {
         let name_of = |role: &String| RoleArn::parse(role).map_or(role.clone(), |arn| arn.name().to_owned());
         let request = Request {
             all_clusters: args.all_clusters,
+            deletes_providers: args.providers,
             named: args.roles.iter().map(name_of).collect(),
             named_arns: args.roles.iter().filter_map(|role| RoleArn::parse(role)).collect(),
             included: Filter::new(&flags.include, &[])?,
@@ -184,7 +185,7 @@ fn choose_contexts(args: &Args, recorded: Option<&[RecordedCluster]>) -> Result<
     if args.context.is_empty() {
         let of_plan = recorded.into_iter().flatten();
         contexts.chosen = of_plan
-            .filter_map(|cluster| context_of(cluster, &contexts.known))
+            .filter_map(|cluster| cluster.context_among(&contexts.known))
             .collect();
     }
     if args.all_contexts {
@@ -210,12 +211,4 @@ fn choose_contexts(args: &Args, recorded: Option<&[RecordedCluster]>) -> Result<
         );
     }
     Ok(contexts)
-}
-
-/// A colleague's kubeconfig may have another name for the same cluster. Its issuer is checked later.
-fn context_of(cluster: &RecordedCluster, known: &[Context]) -> Option<Context> {
-    let by_name = known.iter().find(|context| context.name == cluster.context);
-    let leads_there =
-        |it: &&Context| it.clues.cluster.as_ref() == Some(&cluster.name) && it.clues.region == cluster.region;
-    by_name.or_else(|| known.iter().find(leads_there)).cloned()
 }

@@ -13,6 +13,10 @@ fn main() -> std::process::ExitCode {
             "Put deleted or overwritten IRSA ServiceAccounts back from their CloudFormation stacks",
         ),
         (
+            "retrust",
+            "Make IAM roles trust a rebuilt cluster, and stop them trusting a deleted one",
+        ),
+        (
             "orphans",
             "Find IAM roles for ServiceAccounts that nothing needs, and delete them safely",
         ),

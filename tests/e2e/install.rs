@@ -155,6 +155,7 @@ fn the_index_gathers_all_five_platforms() {
     for name in [
         "irsa",
         "irsa-explain",
+        "irsa-retrust",
         "irsa-restore",
         "irsa-orphans",
         "nodegroup",

@@ -19,6 +19,7 @@ fn the_flag_reference_is_the_help() {
     let sections = [
         "kubectl irsa explain",
         "kubectl irsa restore",
+        "kubectl irsa retrust",
         "kubectl irsa orphans",
         "kubectl nodegroup rolecheck",
     ]

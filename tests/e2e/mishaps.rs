@@ -30,7 +30,7 @@ pub enum Mishap {
 }
 
 impl Mishap {
-    fn all_at((action, _): &Step) -> &'static [Self] {
+    pub fn all_at((action, _): &Step) -> &'static [Self] {
         use Mishap::*;
         if is_read(action) {
             &[Refused, AllRefusedFromHere, Killed]
@@ -48,7 +48,7 @@ impl Mishap {
 }
 
 /// Each call of a clean run, from the first of these on.
-fn steps(clean: &Run, first: &[&str]) -> Vec<Step> {
+pub fn steps(clean: &Run, first: &[&str]) -> Vec<Step> {
     let calls = &clean.aws_calls;
     let step = |(index, call): (usize, &String)| (call.clone(), calls[..index].iter().filter(|it| *it == call).count());
     calls

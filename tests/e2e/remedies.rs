@@ -156,7 +156,7 @@ fn what_was_taken_from_a_role_is_put_back_and_what_was_added_is_kept() {
 
 #[test]
 fn a_trust_policy_gains_one_statement_and_loses_nothing() {
-    for broken in [trusts("shop/wbe", PROD), trusts("shop/web", DEAD), trusts_ec2()] {
+    for broken in [trusts("shop/wbe", PROD), trusts("shop/wbe", DEAD), trusts_ec2()] {
         let w = world();
         w.prod.service_account("shop/web", Some(&w.stack("shop/web")));
         w.set_trust("shop-web", &[broken.clone(), trusts_pod_identity()]);

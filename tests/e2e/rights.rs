@@ -22,8 +22,17 @@ fn policies_for(command: &str) -> Vec<&'static str> {
         ("restore-write", has("restore") && has("--approve")),
         ("restore-trial", has("--restart") && has("--approve")),
         ("orphans-read", has("orphans")),
-        ("orphans-delete", (has("--delete") || has("--plan")) && has("--approve")),
-        ("orphans-undo", has("--undo")),
+        (
+            "orphans-delete",
+            has("orphans") && (has("--delete") || has("--plan")) && has("--approve"),
+        ),
+        ("orphans-undo", has("orphans") && has("--undo")),
+        (
+            "orphans-providers",
+            has("orphans") && (has("--providers") || has(".provider")) && has("--approve"),
+        ),
+        ("retrust-read", has("retrust")),
+        ("retrust-write", has("retrust") && has("--approve")),
         ("rolecheck-read", has("rolecheck")),
     ];
     needs
@@ -109,8 +118,8 @@ pub fn check(run: &Run) {
 /// Catches a call on a path that no test takes, and a right that no code needs.
 #[test]
 fn the_policies_list_every_action_of_the_plugins_and_no_others() {
-    // CloudFormation calls this one with the user's rights.
-    let on_our_behalf = ["iam:UntagRole".to_owned()];
+    // CloudFormation calls the first with the user's rights. IAM asks for the second to create a tagged provider.
+    let on_our_behalf = ["iam:UntagRole", "iam:TagOpenIDConnectProvider"].map(str::to_owned);
     let called: BTreeSet<_> = Action::ALL
         .iter()
         .map(ToString::to_string)
@@ -119,7 +128,7 @@ fn the_policies_list_every_action_of_the_plugins_and_no_others() {
     assert_eq!(
         called,
         aws_actions(&policies_for(
-            "explain restore orphans rolecheck --delete --undo --approve"
+            "explain restore orphans retrust rolecheck --delete --providers --undo --approve"
         ))
     );
 }
@@ -195,6 +204,8 @@ fn each_command_works_with_exactly_its_rights() {
         json!({}),
     );
     w.role("by-hand", &[trusts("gone/hand", PROD)], &[]);
+    w.provider(lab::DEAD, &[("alpha.eksctl.io/cluster-name", "blue")]);
+    w.role("of-blue", &[trusts("old/web", lab::DEAD)], &[]);
     w.stack("app/web");
     w.prod.service_account("app/web", None);
     w.prod.workload("deployments", "web", "app/web", json!({}));
@@ -220,6 +231,8 @@ fn each_command_works_with_exactly_its_rights() {
         ),
         ("kubectl irsa orphans --undo gone-web.*.json --approve", 0),
         ("kubectl irsa orphans --undo by-hand.*.json --approve", 0),
+        ("kubectl irsa retrust --from blue --all-roles --save-plan trust.json", 1),
+        ("kubectl irsa retrust --plan trust.json --approve", 0),
         ("kubectl nodegroup rolecheck", 0),
     ] {
         let run = run_with_least_rights(&w, command);

@@ -56,7 +56,9 @@ actions! {
     ];
     iam SimulatePrincipalPolicy Reads ["IsTruncated", "EvaluationResults/*/EvalDecision"];
     iam AttachRolePolicy Writes [];
+    iam CreateOpenIDConnectProvider Writes [];
     iam CreateRole Writes [];
+    iam DeleteOpenIDConnectProvider Writes [];
     iam DeleteRole Writes [];
     iam DeleteRolePolicy Writes [];
     iam DetachRolePolicy Writes [];

@@ -6,9 +6,9 @@ mod cure;
 use serde_json::Value;
 
 pub use self::binding::{NamedRole, role_in};
-pub use self::cure::{TrustCure, TrustCures};
+pub use self::cure::{Source, TrustCure, TrustCures};
 
-use crate::arn::RoleArn;
+use crate::arn::{Account, RoleArn};
 use crate::inventory::{Cluster, Inventory, Lookup, Role, ServiceAccount};
 use crate::issuer::Issuer;
 use crate::service_account::ServiceAccountName;
@@ -250,6 +250,31 @@ pub fn is_outside_pattern(policy: &TrustPolicy, cluster: &Cluster, question: Que
     issuer.is_some_and(|issuer| {
         policy.has_pattern_on(issuer) && policy.admits(token(cluster, issuer, question)) == Answer::Deny
     })
+}
+
+/// The other clusters on which the role would admit the ServiceAccount, as far as its policy shows.
+pub fn admitting_issuers(role: &Role, cluster: &Cluster, question: Question<'_>) -> Vec<Issuer> {
+    let policy = role.trust.in_account(&role.arn.account());
+    let others = policy
+        .grants()
+        .into_iter()
+        .filter(|grant| grant.kubernetes && !cluster.identity.has_issuer(&grant.issuer));
+    let mut issuers: Vec<_> = others.map(|grant| grant.issuer).collect();
+    issuers.sort();
+    issuers.dedup();
+    issuers.retain(|issuer| !policy.is_malformed() && policy.admits(token(cluster, issuer, question)) != Answer::Deny);
+    issuers
+}
+
+/// Whether a policy, which need not be in IAM, may admit the ServiceAccount's token from this issuer.
+pub fn may_admit(
+    policy: &TrustPolicy,
+    account: &Account,
+    cluster: &Cluster,
+    issuer: &Issuer,
+    question: Question<'_>,
+) -> bool {
+    policy.in_account(account).admits(token(cluster, issuer, question)) != Answer::Deny
 }
 
 /// The audience of the token that the webhook would give its pods, where that is known.

@@ -86,6 +86,35 @@ pub struct StackDefinition {
     pub service_role: Option<String>,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ProviderDefinition {
+    pub arn: String,
+    /// With its scheme.
+    pub url: String,
+    pub created: jiff::Timestamp,
+    pub audiences: BTreeSet<String>,
+    pub thumbprints: BTreeSet<String>,
+    pub tags: BTreeMap<String, String>,
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub context_provider: Option<ContextProvider>,
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub identity_center_instance_arn: Option<String>,
+}
+
+/// How a provider maps a token's claims for IAM Identity Center. It is only stored and put back.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ContextProvider {
+    pub subject_source_key: String,
+    pub subject_type_value: Option<String>,
+    pub subject_type_source_key: Option<String>,
+    /// Pairs of a source key and a target key.
+    pub keys: Vec<(String, Option<String>)>,
+}
+
 /// What CloudFormation says of one stack, made by anyone, when it is asked for by name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

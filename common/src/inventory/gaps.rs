@@ -112,3 +112,15 @@ impl<T: Gaps> Gaps for Optional<T> {
         failures.unchecked.extend(denied.into_iter().chain(inner.unchecked));
     }
 }
+
+/// A read that never changes the exit status, however it fails: the answer does not rest on its server.
+#[derive(Clone, Debug, Default)]
+pub struct Incidental<T>(pub T);
+
+impl<T: Gaps> Gaps for Incidental<T> {
+    fn collect_failures<'a>(&'a self, failures: &mut Failures<'a>) {
+        let mut inner = Failures::default();
+        self.0.collect_failures(&mut inner);
+        failures.unchecked.extend(inner.gaps.into_iter().chain(inner.unchecked));
+    }
+}

@@ -15,8 +15,10 @@ mod workload;
 
 pub use self::account::{AwsAccount, RoleDetails, StackResource};
 pub use self::cluster::{Addon, AddonNeed, Association, Cluster, ClusterIdentity, EksName, Namespace, ServiceAccount};
-pub use self::definition::{Pair, PolicyId, Resource, RoleDefinition, StackDefinition, StackState};
-pub use self::gaps::{Failures, Gaps, Optional};
+pub use self::definition::{
+    ContextProvider, Pair, PolicyId, ProviderDefinition, Resource, RoleDefinition, StackDefinition, StackState,
+};
+pub use self::gaps::{Failures, Gaps, Incidental, Optional};
 pub use self::listing::{Listing, Lookup};
 pub use self::mention::{Mention, Mentioner, SearchedKind};
 pub use self::nodes::{AccessEntry, EksGroup, HealthIssue, Node, Platform};
@@ -87,5 +89,5 @@ without_gaps!(
     WebhookMap,
     Workload
 );
-without_gaps!(AddonNeed, Denial, Node, StsAnswer);
+without_gaps!(AddonNeed, Denial, Node, ProviderDefinition, StsAnswer);
 without_gaps!(AccessEntry, EksGroup, RoleDefinition, StackState);

@@ -9,7 +9,7 @@ use super::AccountReader;
 use crate::arn::{RoleArn, RoleKey};
 use crate::aws::iam::FEW_ROLES;
 use crate::aws::{Action, timestamp};
-use crate::inventory::{Listing, Provider, Role, RoleDetails};
+use crate::inventory::{ContextProvider, Listing, Provider, ProviderDefinition, Role, RoleDetails};
 use crate::observed::{Observed, Read};
 use crate::run::background;
 
@@ -70,6 +70,34 @@ impl AccountReader {
             reply
                 .client_id_list
                 .ok_or_else(|| Action::GetOpenIDConnectProvider.incomplete())
+        })
+    }
+
+    pub async fn provider_definition(&self, provider: &Provider) -> Observed<ProviderDefinition> {
+        self.describe_provider(provider).await.and_then(|reply| {
+            let incomplete = || Action::GetOpenIDConnectProvider.incomplete();
+            Ok(ProviderDefinition {
+                arn: provider.arn.clone(),
+                url: format!(
+                    "https://{}",
+                    reply.url().ok_or_else(incomplete)?.trim_start_matches("https://")
+                ),
+                created: timestamp(reply.create_date().ok_or_else(incomplete)?),
+                tags: tags(reply.tags()),
+                context_provider: reply.context_provider().map(|it| ContextProvider {
+                    subject_source_key: it.subject_source_key.clone(),
+                    subject_type_value: it.subject_type_value.clone(),
+                    subject_type_source_key: it.subject_type_source_key.clone(),
+                    keys: it
+                        .key_definition_list()
+                        .iter()
+                        .map(|key| (key.source_key.clone(), key.target_key.clone()))
+                        .collect(),
+                }),
+                audiences: reply.client_id_list.ok_or_else(incomplete)?.into_iter().collect(),
+                thumbprints: reply.thumbprint_list.into_iter().flatten().collect(),
+                identity_center_instance_arn: reply.identity_center_instance_arn,
+            })
         })
     }
 

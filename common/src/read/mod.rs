@@ -8,6 +8,7 @@ mod eks;
 mod iam;
 mod nodes;
 mod one_stack;
+mod proofs;
 mod rights;
 mod search;
 mod selection;

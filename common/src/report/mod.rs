@@ -37,6 +37,8 @@ pub struct Report<Item, Extra = ()> {
     pub items: Vec<Item>,
     pub extra: Extra,
     pub table: Table,
+    /// Each that has rows follows the first. Without headers they are left out, for scripts.
+    pub more_tables: Vec<Table>,
     /// For `-o name`.
     pub names: Vec<String>,
     /// Left out with JSON and YAML, so the items must say the same.
@@ -62,6 +64,7 @@ impl<Item: Serialize, Extra: Serialize> Report<Item, Extra> {
             items,
             extra,
             table,
+            more_tables: Vec::new(),
             names,
             notes,
             warnings,
@@ -79,7 +82,12 @@ impl<Item: Serialize, Extra: Serialize> Report<Item, Extra> {
         let envelope = Envelope::new(&self.items, &self.gaps, more);
         match format {
             Format::Table | Format::Wide => {
-                self.print_with_notes(&self.table.text(has_header, terminal::stdout_width()))
+                let mut page = Page::default();
+                page.table(&self.table, has_header);
+                for table in self.more_tables.iter().filter(|table| has_header && !table.is_empty()) {
+                    page.table(table, true);
+                }
+                self.print_with_notes(&page.text())
             }
             Format::Name => self.print_with_notes(&output::lines(&self.names)),
             Format::Json => self.print_without_notes(&json(&envelope)?),

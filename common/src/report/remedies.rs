@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Command, Destination, Remedy};
 use crate::arn::{Account, RoleArn};
-use crate::chain::TrustCure;
+use crate::chain::{Source, TrustCure};
 use crate::inventory::{EksName, Owner, Pair, PolicyId, RoleDefinition, StackState};
 use crate::issuer::Issuer;
 use crate::pods::Replacement;
@@ -51,6 +51,7 @@ pub fn show_trust(destination: &Destination, role: &RoleArn) -> Command {
 /// `lead` comes before a command that is safe to run, and `doubt` before one that the user must choose.
 pub fn mend_trust(destination: &Destination, role: &RoleArn, cure: &TrustCure, lead: Remedy, doubt: &str) -> Remedy {
     match cure {
+        TrustCure::Retrust { source, .. } => retrust(destination, source),
         TrustCure::Write {
             fixed,
             is_vouched_for: true,
@@ -68,6 +69,23 @@ pub fn mend_trust(destination: &Destination, role: &RoleArn, cure: &TrustCure, l
                 .offer(show_trust(destination, role))
         }
     }
+}
+
+/// It never has `--approve`, since the same names may belong to other people here.
+pub fn retrust(destination: &Destination, source: &Source) -> Remedy {
+    let command = destination
+        .plugin("irsa retrust")
+        .option("--from", format!("https://{}", source.issuer));
+    let command = command
+        .flag_if(source.role_to_name.is_some(), "--all-roles")
+        .args(&source.role_to_name);
+    let warning = source.live_cluster.as_ref().map(|name| {
+        Remedy::saying(format!("That is the cluster {name}, which is alive. Make sure that its namespaces belong to the same people as here."))
+    });
+    warning
+        .unwrap_or_default()
+        .comment("This plans to carry its grants over. Read the plan, and then approve it:")
+        .run(command)
 }
 
 /// Where to set the annotation so that its owner keeps it. `role` is `None` for several.
@@ -221,18 +239,17 @@ pub fn add_policy(destination: &Destination, role: &RoleDefinition, policy: &Pol
 
 /// The steps that delete a stack, and wait until it is gone.
 pub fn delete_stack(destination: &Destination, stack: &StackState) -> Vec<Command> {
-    let on_stack = |verbs| destination.aws(verbs).option("--stack-name", &stack.id);
+    delete_stack_by_id(destination, &stack.id, stack.is_protected)
+}
+
+pub fn delete_stack_by_id(destination: &Destination, id: &str, may_be_protected: bool) -> Vec<Command> {
+    let on_stack = |verbs| destination.aws(verbs).option("--stack-name", id);
     let unprotect = on_stack("cloudformation update-termination-protection").flag("--no-enable-termination-protection");
     let steps = [
         on_stack("cloudformation delete-stack"),
         on_stack("cloudformation wait stack-delete-complete"),
     ];
-    stack
-        .is_protected
-        .then_some(unprotect)
-        .into_iter()
-        .chain(steps)
-        .collect()
+    may_be_protected.then_some(unprotect).into_iter().chain(steps).collect()
 }
 
 /// As the AWS CLI takes them. `None` if there are none that can be set.

@@ -29,6 +29,10 @@ impl Table {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
     pub fn add(&mut self, cells: Vec<String>) -> &mut Row {
         self.rows.push_mut(Row {
             cells,

@@ -66,6 +66,17 @@ impl Operator {
     }
 }
 
+impl Operator {
+    pub fn needs_the_key(self) -> bool {
+        !self.passes_when_absent && self.test != Test::Null
+    }
+
+    /// For a key that the request has.
+    pub fn is_a_list_of_what_passes(self) -> bool {
+        !self.negated && ![Test::Null, Test::Arn].contains(&self.test)
+    }
+}
+
 impl Condition {
     /// The issuer and the claim (`sub` or `aud`) that the key names.
     pub fn claim(&self) -> Option<(&str, &str)> {
@@ -86,10 +97,7 @@ impl Condition {
 
     /// Whether it lets only the listed subjects pass.
     pub fn limits_subject(&self, issuer: &Issuer) -> bool {
-        self.is_on(issuer, "sub")
-            && self
-                .operator
-                .is_some_and(|operator| !operator.negated && ![Test::Null, Test::Arn].contains(&operator.test))
+        self.is_on(issuer, "sub") && self.operator.is_some_and(Operator::is_a_list_of_what_passes)
     }
 
     pub fn is_negated(&self) -> bool {

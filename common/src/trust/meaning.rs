@@ -12,6 +12,16 @@ pub fn is_same_policy(first: &str, second: &str) -> bool {
     }
 }
 
+/// Whatever its `Sid` is.
+pub(super) fn is_same_statement(first: &Value, second: &Value) -> bool {
+    let plain = |statement: &Value| {
+        let mut fields = statement.as_object().cloned().unwrap_or_default();
+        fields.remove("Sid");
+        canonical("", &fields.into())
+    };
+    plain(first) == plain(second)
+}
+
 /// `key` is the one that `value` stands under.
 fn canonical(key: &str, value: &Value) -> Value {
     match value {

@@ -6,6 +6,8 @@ mod fix;
 mod meaning;
 mod parse;
 mod pod_identity;
+mod transfer;
+mod written;
 
 use std::collections::BTreeSet;
 
@@ -18,6 +20,8 @@ pub use self::explain::{Refusal, SessionRefusal};
 pub use self::meaning::is_same_policy;
 pub use self::parse::decode_document;
 pub(crate) use self::pod_identity::Session;
+pub use self::transfer::{Transferred, Unsupported};
+pub use self::written::{DiffLine, diff};
 
 /// Ordered so that `min` is "and" and `max` is "or".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

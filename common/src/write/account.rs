@@ -10,7 +10,9 @@ use tokio::time::{Instant, sleep};
 use super::interrupt::Interrupt;
 use super::{Sent, WriteFailure, send};
 use crate::aws::{Action, ServiceError};
-use crate::inventory::{Pair, PolicyId, RoleDefinition, StackDefinition, StackState, StackStatus};
+use crate::inventory::{
+    ContextProvider, Pair, PolicyId, ProviderDefinition, RoleDefinition, StackDefinition, StackState, StackStatus,
+};
 use crate::observed::{Failure, Kind, Observed, Read};
 use crate::read::AccountReader;
 use crate::template::Template;
@@ -154,6 +156,42 @@ impl AccountWriter {
         .await
     }
 
+    pub async fn delete_provider(&self, arn: &str) -> Sent<()> {
+        let call = |iam: &Iam| {
+            iam.delete_open_id_connect_provider()
+                .open_id_connect_provider_arn(arn)
+                .send()
+        };
+        match self.iam(Action::DeleteOpenIDConnectProvider, call).await {
+            Err(failed) if failed.failure.kind != Kind::NotFound => Err(failed),
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn create_provider(&self, provider: &ProviderDefinition) -> Sent<()> {
+        let tags: Vec<_> = provider
+            .tags
+            .iter()
+            .map(|(key, value)| Pair {
+                key: key.clone(),
+                value: value.clone(),
+            })
+            .collect();
+        let listed =
+            |set: &std::collections::BTreeSet<String>| (!set.is_empty()).then(|| set.iter().cloned().collect());
+        let call = |iam: &Iam| {
+            iam.create_open_id_connect_provider()
+                .url(&provider.url)
+                .set_client_id_list(listed(&provider.audiences))
+                .set_thumbprint_list(listed(&provider.thumbprints))
+                .set_tags(role_tags(&tags))
+                .set_context_provider(provider.context_provider.as_ref().and_then(context_provider))
+                .set_identity_center_instance_arn(provider.identity_center_instance_arn.clone())
+                .send()
+        };
+        self.iam(Action::CreateOpenIDConnectProvider, call).await
+    }
+
     /// Without termination protection, which would keep a failed creation from being deleted.
     pub async fn create_stack(&self, region: &str, stack: &StackDefinition, template: &Template) -> Sent<()> {
         let tag = |tag: &Pair| cloudformation::Tag::builder().key(&tag.key).value(&tag.value).build();
@@ -272,4 +310,22 @@ fn role_tags(tags: &[Pair]) -> Option<Vec<iam::Tag>> {
         .filter_map(build)
         .collect();
     (!tags.is_empty()).then_some(tags)
+}
+
+/// The builders fail only without a source key, which is always set.
+fn context_provider(stored: &ContextProvider) -> Option<iam::ContextProvider> {
+    let key = |(source, target): &(String, Option<String>)| {
+        iam::ContextProviderKeyDefinition::builder()
+            .source_key(source)
+            .set_target_key(target.clone())
+            .build()
+            .ok()
+    };
+    iam::ContextProvider::builder()
+        .subject_source_key(&stored.subject_source_key)
+        .set_subject_type_value(stored.subject_type_value.clone())
+        .set_subject_type_source_key(stored.subject_type_source_key.clone())
+        .set_key_definition_list(stored.keys.iter().map(key).collect())
+        .build()
+        .ok()
 }

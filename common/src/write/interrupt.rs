@@ -19,7 +19,13 @@ pub(super) struct Interrupt(watch::Sender<u32>);
 
 impl Interrupt {
     /// From here on, a signal no longer ends the process.
+    /// A run that writes twice, such as roles and then providers, counts its signals once.
     pub(super) fn listen() -> Self {
+        static LISTENING: std::sync::OnceLock<Interrupt> = std::sync::OnceLock::new();
+        LISTENING.get_or_init(Self::start_listening).clone()
+    }
+
+    fn start_listening() -> Self {
         let interrupt = Self::default();
         #[cfg(unix)]
         let signals = {

@@ -13,7 +13,7 @@ use std::fmt;
 pub use self::account::{AccountWriter, Removal};
 pub use self::cluster::ClusterWriter;
 pub use self::guarded::{Cause, Ending, Found, GuardedWrite, Left, Stop, Written, carry_out};
-pub use self::plan::{Departure, PlanScope, PlannedRole, SavedPlan};
+pub use self::plan::{Departure, PlanScope, PlannedRole, RecordedCluster, SavedPlan};
 pub use self::store::{Backup, BackupFile, Store, file_stem};
 use crate::observed::{Failure, Read};
 use crate::retry::noting_lost_replies;

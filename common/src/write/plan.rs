@@ -10,8 +10,10 @@ use serde_json::Value;
 
 use super::stored::{self, Stored};
 use crate::arn::{Account, RoleArn};
+use crate::connect::Context;
 use crate::error::{Error, Result};
-use crate::inventory::{Role, RoleDefinition};
+use crate::inventory::{ClusterIdentity, Role, RoleDefinition};
+use crate::issuer::Issuer;
 use crate::trust::is_same_policy;
 
 /// What one command's plans record about the run: what it read, and what the user vouched for.
@@ -50,11 +52,52 @@ pub struct PlannedRole<Decision> {
     pub inline_policies: BTreeMap<String, Value>,
 }
 
+/// A cluster that a plan rests on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct RecordedCluster {
+    pub context: String,
+    pub name: String,
+    /// Set for an EKS cluster of the plan's account.
+    pub region: Option<String>,
+    /// This is what a cluster is known by. The rest only leads to it.
+    pub issuer: Issuer,
+}
+
+impl RecordedCluster {
+    pub fn of(identity: &ClusterIdentity) -> Option<Self> {
+        Some(Self {
+            context: identity.context.clone(),
+            name: identity.name().to_owned(),
+            region: identity.eks.as_ref().map(|eks| eks.region.clone()),
+            issuer: identity.issuer.clone()?,
+        })
+    }
+
+    /// A colleague's kubeconfig may have another name for the same cluster. Its issuer must be checked later.
+    pub fn context_among(&self, known: &[Context]) -> Option<Context> {
+        let by_name = known.iter().find(|context| context.name == self.context);
+        let leads_there =
+            |it: &&Context| it.clues.cluster.as_ref() == Some(&self.name) && it.clues.region == self.region;
+        by_name.or_else(|| known.iter().find(leads_there)).cloned()
+    }
+}
+
 /// How today's role is not the one that was reviewed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Departure {
     OtherId,
     OtherTrustPolicy,
+}
+
+impl std::fmt::Display for Departure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::OtherId => "it has been created again",
+            Self::OtherTrustPolicy => "its trust policy has changed",
+        })
+    }
 }
 
 impl<Scope: PlanScope> Stored for SavedPlan<Scope> {

@@ -68,6 +68,14 @@ pub fn load<T: Stored>(path: &Path) -> Result<T> {
     }
 }
 
+/// Whether a file says that it is a `T`. [`load`] tells whether it is a sound one.
+pub fn claims_to_be<T: Stored>(path: &Path) -> bool {
+    let document = path
+        .is_file()
+        .then(|| serde_json::from_str::<Value>(&Source::read(path).ok()?.text).ok());
+    document.flatten().is_some_and(|it| it["kind"].as_str() == T::KIND)
+}
+
 /// Fails with `AlreadyExists` in place of replacing a file.
 pub fn create<T: Stored>(path: &Path, value: &T) -> io::Result<()> {
     write_beside(path, &text(value)?)?.persist_noclobber(path)?;

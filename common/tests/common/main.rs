@@ -6,4 +6,5 @@ mod fixed_policy;
 mod parsers;
 mod placement;
 mod template;
+mod transfer;
 mod trust;

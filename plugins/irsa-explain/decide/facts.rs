@@ -60,6 +60,8 @@ pub enum FromEks {
     /// By its ID.
     Association(String),
     AllAssociations,
+    /// Those of a region.
+    Clusters(String),
     AgentAddon,
     Addons,
     AddonNeeds(String),
@@ -93,6 +95,7 @@ with_gaps! {
         pub failures: Vec<Failure>,
         /// False without credentials that work.
         pub has_aws: bool,
+        pub optional_failures: Optional<Vec<Failure>>,
         /// Otherwise the cluster has only the targets' own.
         pub has_all_associations: bool,
         pub has_agent_addon: Listing<bool>,
@@ -119,6 +122,7 @@ impl Observation {
             selected: Vec::new(),
             failures: Vec::new(),
             has_aws: true,
+            optional_failures: Optional::default(),
             has_all_associations: false,
             has_agent_addon: Listing::NotRead,
             has_policies: BTreeMap::new(),

@@ -271,6 +271,11 @@ impl<'a> Case<'a, '_> {
             question,
             own_stack.is_some(),
         );
+        if let chain::TrustCure::Retrust { source, .. } = &cure
+            && let Some(region) = observation.inventory.home.region_of(&source.issuer)
+        {
+            self.want(Want::Eks(FromEks::Clusters(region.to_owned())));
+        }
         Problem::Untrusted {
             refusal: refusal.clone(),
             cure,

@@ -164,6 +164,13 @@ impl Round<'_> {
                     all => (observation.cluster.associations, observation.has_all_associations) = (all, true),
                 })
             }
+            FromEks::Clusters(region) => {
+                let clusters = aws.eks_clusters(&region).await;
+                update(|observation| match clusters {
+                    Listing::Unreadable(failure) => observation.optional_failures.0.push(failure),
+                    whole => _ = observation.inventory.home.eks_clusters.insert(region, whole),
+                })
+            }
             FromEks::AgentAddon => {
                 let is_installed = aws.addon(eks, AGENT).await.map(|addon| addon.is_some());
                 update(|it| it.has_agent_addon = is_installed.into())

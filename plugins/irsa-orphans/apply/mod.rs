@@ -2,22 +2,38 @@
 
 mod check;
 mod dismantle;
+pub mod providers;
 
 use std::collections::HashMap;
 use std::path::Path;
 
 use common::arn::RoleKey;
 use common::error::Error;
-use common::inventory::{Phase, StackStatus};
+use common::inventory::{Phase, Role, StackStatus};
 use common::observed::{Failure, Observed, Read};
 use common::read::AccountReader;
 use common::write::{self, AccountWriter, Backup as _, Ending, Found, GuardedWrite, Stop, Store, Written};
 
 use self::dismantle::Dismantling;
 use crate::backup::{Backup, DeletionNote, Parts};
-use crate::decide::{Deletable, Fate, Skip, parts_present};
+use crate::decide::{Deletable, Fate, Item, Plan, Skip, parts_present};
 
 pub type Deletions = HashMap<RoleKey, Written<Deletion>>;
+
+/// What came of a run's writes.
+#[derive(Default)]
+pub struct Results {
+    pub roles: Deletions,
+    pub providers: providers::ProviderDeletions,
+}
+
+impl Results {
+    /// A role of the same name that was made since is another role.
+    pub fn has_deleted(&self, plan: &Plan, role: &Role) -> bool {
+        let is_the_one = |item: &Item| item.details.as_ref().is_some_and(|details| details.role.id == role.id);
+        self.roles.get(&role.arn.key()).map(fate) == Some(Fate::Deleted) && plan.items.iter().any(is_the_one)
+    }
+}
 
 pub struct Deletion {
     deletable: Deletable,

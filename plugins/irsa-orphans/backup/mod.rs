@@ -1,6 +1,7 @@
 //! A role's backup, and the notes on how far its deletion or its undo got. `docs/backups.md` has the formats.
 
 mod deletion_note;
+mod provider;
 #[cfg(test)]
 mod tests;
 mod undo_note;
@@ -14,10 +15,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::deletion_note::{DeletionNote, History, Parts};
+pub use self::provider::ProviderBackup;
 pub use self::undo_note::{Stage, UndoNote};
 
 const EXTENSION: &str = "json";
-pub const NOTE_EXTENSIONS: [&str; 2] = [deletion_note::EXTENSION, undo_note::EXTENSION];
+/// Files that lie among the backups: the notes, and the backups of `retrust`.
+pub const NOTE_EXTENSIONS: [&str; 3] = [deletion_note::EXTENSION, undo_note::EXTENSION, "trust"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

@@ -2,18 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use common::chain::{self, Chain, Link, Mechanism, Question};
+use common::chain::{self, Chain, Link, Mechanism, Question, Source};
 use common::inventory::{
     Cluster, Listing, Lookup, Purpose, Role, RoleDetails, RoleVariable, SYSTEM_NAMESPACE, ServiceAccount, Stack,
     StackResource,
 };
+use common::issuer::Issuer;
 use common::observed::Failure;
 use common::service_account::ServiceAccountName;
+use common::standing::Standing;
 use common::trust::Grant;
 
 use super::facts::KopsOwner;
 use super::index::{Index, Use};
-use super::issuers::{Standing, standing};
+
 use super::scope::{Scope, is_made_by};
 use super::{Evidence, Observation, Request, Subject, Successor};
 
@@ -123,6 +125,58 @@ impl<'a> Case<'a> {
         evidence
     }
 
+    pub(super) fn dead_issuers(&self) -> BTreeSet<Issuer> {
+        let is_gone = |grant: &&Grant| {
+            grant.kubernetes
+                && matches!(
+                    self.observation.standing(self.request, &grant.issuer),
+                    Standing::Gone(_)
+                )
+        };
+        self.grants
+            .iter()
+            .filter(is_gone)
+            .map(|grant| grant.issuer.clone())
+            .collect()
+    }
+
+    /// A cluster that was read and wants the role, and the other issuer whose grants it would need.
+    pub(super) fn waits_for_retrust(&self, evidence: &BTreeSet<Evidence>) -> Option<(String, Source)> {
+        let turned_away = evidence.iter().find_map(|it| match it {
+            Evidence::CannotAssume { subject, .. } => {
+                let cluster = self
+                    .observation
+                    .clusters()
+                    .iter()
+                    .find(|it| it.identity.context == subject.context)?;
+                Some((cluster, subject.service_account.clone()))
+            }
+            _ => None,
+        });
+        let by_stack = || {
+            let stack = self.stack?;
+            let cluster = self
+                .observation
+                .clusters()
+                .iter()
+                .find(|it| it.identity.has_stack(stack))?;
+            let is_left_behind = !self
+                .grants
+                .iter()
+                .any(|grant| cluster.identity.has_issuer(&grant.issuer));
+            is_left_behind.then_some((cluster, stack.service_account()?))
+        };
+        let (cluster, name) = turned_away.or_else(by_stack)?;
+        let has_stack = self.stack.is_some_and(|stack| cluster.identity.has_stack(stack));
+        let source = Source::find(
+            &self.observation.inventory,
+            cluster,
+            Question::about(&name).with_role(&self.role.arn),
+            has_stack,
+        )?;
+        Some((cluster.identity.context.clone(), source))
+    }
+
     fn used(&self, index: usize, by: Use<'_>) -> Vec<Evidence> {
         let cluster = self.cluster(index).identity.name().to_owned();
         vec![match by {
@@ -177,11 +231,11 @@ impl<'a> Case<'a> {
         let issuer = grant.issuer.clone();
         let mut evidence = Vec::new();
         // A stack in the issuer's region may claim the role.
-        if let Some(region) = self.observation.region_of(&issuer) {
+        if let Some(region) = self.observation.home().region_of(&issuer) {
             let stacks = self.observation.home().stacks_in(region);
             evidence.extend((!stacks.is_whole()).then(|| unreadable(stacks.failure())));
         }
-        match standing(self.request, self.observation, &issuer) {
+        match self.observation.standing(self.request, &issuer) {
             Standing::Read(indices) => {
                 for index in indices {
                     evidence.extend(self.failures_in(index));

@@ -5,11 +5,15 @@ use std::time::Duration;
 
 use common::arn::{RoleArn, RoleKey};
 use common::filter::{Exclusions, Filter};
-use common::inventory::{AwsAccount, Cluster, Inventory, Optional, RoleDetails, SearchedKind, StackResource};
+use common::inventory::{
+    AwsAccount, Cluster, EksCluster, Incidental, Inventory, Listing, Optional, ProviderDefinition, RoleDetails,
+    SearchedKind, StackResource,
+};
 use common::issuer::Issuer;
 use common::observed::{Failure, Observed};
 use common::service_account::ServiceAccountName;
-use common::{with_gaps, without_gaps};
+use common::standing::{Proofs, Standing, standing};
+use common::with_gaps;
 
 use super::{Review, Unfinished};
 use crate::declared::Declared;
@@ -19,6 +23,7 @@ pub const KEEP_TAG: &str = "irsa-orphans/keep";
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub all_clusters: bool,
+    pub deletes_providers: bool,
     pub named: Vec<String>,
     /// Those of `named` that were given as ARNs.
     pub named_arns: Vec<RoleArn>,
@@ -51,7 +56,11 @@ with_gaps! {
         pub inventory: Inventory,
         /// Contexts that could not be read far enough to learn which cluster they are.
         pub unidentified: Vec<Failure>,
-        pub proofs: BTreeMap<Issuer, Observed<Proof>>,
+        pub proofs: Proofs,
+        /// Of the providers whose clusters are gone, under `--providers`. By ARN.
+        pub provider_definitions: BTreeMap<String, Observed<ProviderDefinition>>,
+        /// For leftover stacks, in the regions whose clusters nothing else asked for.
+        pub more_eks_clusters: Incidental<BTreeMap<String, Listing<Vec<EksCluster>>>>,
         /// For named roles that eksctl's outputs do not account for.
         pub other_stacks: BTreeMap<RoleKey, Observed<StackResource>>,
         /// The search for mentions, by context.
@@ -73,6 +82,8 @@ impl Observation {
             searches,
             backed_up,
             unfinished,
+            provider_definitions: BTreeMap::new(),
+            more_eks_clusters: Incidental::default(),
         }
     }
 
@@ -84,23 +95,16 @@ impl Observation {
         &self.inventory.clusters
     }
 
+    pub(super) fn standing(&self, request: &Request, issuer: &Issuer) -> Standing<'_> {
+        standing(&self.inventory, &self.proofs, &request.issuers_gone, issuer)
+    }
+
     pub(super) fn has_read_cluster_with(&self, issuer: &Issuer) -> bool {
         self.clusters()
             .iter()
             .any(|cluster| cluster.identity.has_issuer(issuer))
     }
 }
-
-/// Why an issuer that no live cluster has is dead, and not alive in another account.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Proof {
-    Vouched,
-    NoProvider,
-    ProviderTag,
-    Template(String),
-}
-
-without_gaps!(Proof);
 
 /// IAM's tag keys ignore case.
 pub(super) fn is_kept(details: &RoleDetails) -> bool {

@@ -3,8 +3,12 @@
 //! Deletion takes a [`Deletable`], whose fields are private, and the only way to get one is
 //! [`Plan::recheck`](super::Plan::recheck): a role must be an orphan without a hold in two readings running.
 
+use std::collections::BTreeSet;
+
 use common::arn::RoleArn;
+use common::chain::Source;
 use common::inventory::{Role, RoleDetails, Stack};
+use common::issuer::Issuer;
 use common::service_account::ServiceAccountName;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -26,6 +30,10 @@ pub struct Item {
     pub stack: Option<String>,
     /// The ServiceAccount that eksctl's stack is for.
     pub stacked_service_account: Option<ServiceAccountName>,
+    pub service_accounts: BTreeSet<ServiceAccountName>,
+    pub dead_issuers: BTreeSet<Issuer>,
+    /// The context in which `retrust` would make it work.
+    pub retrust: Option<(String, Source)>,
     pub hold: Option<Hold>,
     pub details: Option<RoleDetails>,
     /// It is annotated on ServiceAccounts, but nothing runs as them.
@@ -47,6 +55,9 @@ impl Item {
             owner: None,
             stack: None,
             stacked_service_account: None,
+            service_accounts: BTreeSet::new(),
+            dead_issuers: BTreeSet::new(),
+            retrust: None,
             hold: None,
             details: None,
             is_idle: false,
@@ -117,6 +128,8 @@ pub(super) fn judge_all(scope: &Scope<'_>, now: Timestamp) -> Vec<Item> {
             .min()
             .unwrap_or(Reason::UnsupportedTrust);
         let mut item = describe(&case, reason);
+        item.service_accounts = scope.service_accounts_of(case.role);
+        item.retrust = case.waits_for_retrust(&evidence);
         if let Some(details) = case.details.present().filter(|_| reason.verdict() == Verdict::Orphaned) {
             let orphan = Orphan {
                 details,
@@ -156,6 +169,7 @@ fn describe(case: &Case<'_>, reason: Reason) -> Item {
         stack: stack.map(|stack| stack.name.clone()).or(case.foreign_stack()),
         stacked_service_account: case.stack.and_then(Stack::service_account),
         details: case.details.present().cloned(),
+        dead_issuers: case.dead_issuers(),
         is_idle: case.index.is_idle(&case.role.arn),
         ..Item::bare(case.role.arn.clone(), reason)
     }

@@ -7,8 +7,9 @@ mod facts;
 mod files;
 mod hold;
 mod index;
-pub mod issuers;
 mod item;
+pub mod leftovers;
+pub mod providers;
 mod review;
 pub mod scope;
 mod selection;
@@ -20,17 +21,20 @@ mod tests;
 use std::collections::{BTreeSet, HashMap};
 
 use common::arn::RoleArn;
-use common::inventory::Gaps;
+use common::inventory::{Gaps, Role};
 use common::observed::{self, Failure};
 use common::run::Outcome;
 use common::service_account::ServiceAccountName;
+pub use common::standing::Proof;
 use jiff::Timestamp;
 
 pub use self::evidence::{Evidence, Reason, Subject, Successor, Verdict};
-pub use self::facts::{KEEP_TAG, Observation, Proof, Request};
+pub use self::facts::{KEEP_TAG, Observation, Request};
 pub use self::hold::{Doubt, Hold};
 pub use self::index::Mentioned;
-use self::issuers::{Standing, standing};
+use self::leftovers::Leftover;
+use self::providers::{DeletableProvider, ProviderItem};
+
 pub use self::item::{Change, Deletable, Item, Owner};
 pub use self::review::{Lapse, Review};
 use self::scope::Scope;
@@ -44,7 +48,8 @@ pub struct Plan {
     pub items: Vec<Item>,
     pub dangling: Vec<Dangling>,
     /// Only under `--all-clusters`.
-    pub dead_providers: Option<Vec<String>>,
+    pub providers: Option<Vec<ProviderItem>>,
+    pub leftovers: Vec<Leftover>,
     /// Files for clusters that were not read.
     pub stray_files: Vec<Declared>,
     /// Patterns of `--exclude` that spare nothing.
@@ -85,8 +90,12 @@ pub fn decide(request: &Request, observation: &Observation, now: Timestamp) -> R
     selection::check(&scope)?;
     let items = item::judge_all(&scope, now);
     let dangling = dangling(&scope);
+    let is_going = |role: &Role| items.iter().any(|item| item.is_deletable() && item.arn == role.arn);
     Ok(Plan {
-        dead_providers: request.all_clusters.then(|| dead_providers(request, observation)),
+        providers: request
+            .all_clusters
+            .then(|| providers::judge_all(request, observation, is_going, now)),
+        leftovers: leftovers::find(&scope),
         stray_files: request
             .files
             .iter()
@@ -112,7 +121,7 @@ pub fn wants_search(request: &Request, observation: &Observation, now: Timestamp
 
 impl Plan {
     pub fn permission(&self, max_deletions: usize) -> Permission {
-        match self.items.iter().filter(|item| item.is_deletable()).count() {
+        match self.items.iter().filter(|item| item.is_deletable()).count() + self.deletable_providers().count() {
             0 => Permission::NothingToDelete,
             planned if planned > max_deletions => Permission::TooMany(planned),
             _ => Permission::Granted,
@@ -137,12 +146,57 @@ impl Plan {
         (plan, deletable)
     }
 
-    pub fn outcome(&self, fate_of: impl Fn(&RoleArn) -> Option<Fate>) -> Outcome {
+    pub fn deletable_providers(&self) -> impl Iterator<Item = &DeletableProvider> {
+        self.providers.iter().flatten().filter_map(ProviderItem::deletable)
+    }
+
+    /// Judges the planned providers again, on roles that were listed after the deletions.
+    /// `is_deleted` tells the roles that such a listing may still show.
+    pub fn recheck_providers(
+        &mut self,
+        request: &Request,
+        observation: &Observation,
+        is_deleted: impl Fn(&Role) -> bool,
+        now: Timestamp,
+    ) {
+        let fresh = providers::judge_all(request, observation, is_deleted, now);
+        for item in self
+            .providers
+            .iter_mut()
+            .flatten()
+            .filter(|item| item.deletable().is_some())
+        {
+            let again = fresh
+                .iter()
+                .find(|it| it.provider == item.provider)
+                .and_then(|it| it.decision.clone());
+            item.decision = again.or(Some(Err(providers::Kept::Incomplete)));
+            item.was_spared = item.deletable().is_none();
+        }
+        self.gaps = observed::gaps(self.gaps.iter().chain(&observation.gaps()));
+    }
+
+    /// `provider_fate` takes a provider's ARN.
+    pub fn outcome(
+        &self,
+        fate_of: impl Fn(&RoleArn) -> Option<Fate>,
+        provider_fate: impl Fn(&str) -> Option<Fate>,
+    ) -> Outcome {
+        let due = self
+            .providers
+            .iter()
+            .flatten()
+            .filter(|it| it.deletable().is_some() || it.was_spared);
+        let provider_fates: Vec<_> = due.map(|it| provider_fate(&it.provider.arn)).collect();
         let is_gone = |role| matches!(fate_of(role), Some(Fate::Deleted | Fate::AlreadyGone));
         Outcome {
-            write_failed: self.items.iter().any(|item| fate_of(&item.arn) == Some(Fate::Failed)),
+            write_failed: self.items.iter().any(|item| fate_of(&item.arn) == Some(Fate::Failed))
+                || provider_fates.contains(&Some(Fate::Failed)),
             has_gaps: !self.gaps.is_empty(),
             work_left: !self.dangling.is_empty()
+                || provider_fates
+                    .iter()
+                    .any(|fate| !matches!(fate, Some(Fate::Deleted | Fate::AlreadyGone)))
                 || self.stripped.iter().any(|it| !is_gone(&it.role))
                 || self.items.iter().any(|item| !is_gone(&item.arn) && needs_action(item)),
         }
@@ -157,15 +211,6 @@ fn needs_action(item: &Item) -> bool {
         Reason::Wanted | Reason::TrustBroken => true,
         reason => reason.verdict() == Verdict::Orphaned && item.hold.as_ref().is_none_or(Hold::is_lifted_by_naming),
     }
-}
-
-fn dead_providers(request: &Request, observation: &Observation) -> Vec<String> {
-    let providers = observation.home().providers.seen();
-    let dead = providers.filter(|it| matches!(standing(request, observation, &it.issuer), Standing::Gone(_)));
-    dead.map(|provider| provider.arn.clone())
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .collect()
 }
 
 fn is_stray(observation: &Observation, file: &Declared) -> bool {

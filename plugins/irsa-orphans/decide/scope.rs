@@ -5,11 +5,13 @@ use std::collections::BTreeSet;
 use common::arn::RoleArn;
 use common::inventory::{Lookup, Purpose, Role, Stack};
 use common::issuer::Issuer;
+use common::service_account::ServiceAccountName;
+use common::standing::Standing;
 use jiff::SignedDuration;
 
 use super::facts::KopsOwner;
 use super::index::{Index, Use};
-use super::issuers::{Standing, standing};
+
 use super::{Observation, Request};
 
 /// CloudFormation makes a role within minutes of its stack's creation or update.
@@ -76,19 +78,24 @@ impl<'a> Scope<'a> {
 
     /// All that `--exclude` may call a role by: its name, its ARN, and each of its ServiceAccounts.
     pub(super) fn names_of(&self, role: &Role) -> Vec<String> {
-        let mut service_accounts: Vec<_> = role.trust.grants().into_iter().flat_map(|grant| grant.named).collect();
+        spellings(&role.arn)
+            .into_iter()
+            .chain(self.service_accounts_of(role).iter().map(ToString::to_string))
+            .collect()
+    }
+
+    /// Those that it trusts, was made for, or is used by.
+    pub(super) fn service_accounts_of(&self, role: &Role) -> BTreeSet<ServiceAccountName> {
+        let mut service_accounts: BTreeSet<_> = role.trust.grants().into_iter().flat_map(|grant| grant.named).collect();
         service_accounts.extend(self.index.stack_of(&role.arn).and_then(Stack::service_account));
         let details = self.observation.home().details(&role.arn.key()).present();
         service_accounts.extend(details.and_then(KopsOwner::of).map(|owner| owner.service_account));
         for (_, by) in self.index.uses_of(&role.arn) {
             if let Use::Annotation(name, _) | Use::PodIdentity(name) = by {
-                service_accounts.push((*name).clone());
+                service_accounts.insert((*name).clone());
             }
         }
-        spellings(&role.arn)
-            .into_iter()
-            .chain(service_accounts.iter().map(ToString::to_string))
-            .collect()
+        service_accounts
     }
 
     /// Roles that nothing is seen to use. Where ServiceAccounts could not be read that would be all of
@@ -176,7 +183,7 @@ pub fn regions_with_other_stacks<'a>(observation: &'a Observation, home_region: 
 
 pub fn regions_without_stacks(request: &Request, observation: &Observation) -> BTreeSet<String> {
     let issuers = Scope::new(request, observation).issuers();
-    let of_issuers = issuers.iter().filter_map(|issuer| observation.region_of(issuer));
+    let of_issuers = issuers.iter().filter_map(|issuer| observation.home().region_of(issuer));
     let of_clusters = observation
         .clusters()
         .iter()
@@ -198,7 +205,7 @@ pub fn regions_with_unread_clusters(request: &Request, observation: &Observation
         .iter()
         .filter(|issuer| !observation.has_read_cluster_with(issuer))
     {
-        regions.extend(observation.region_of(issuer).map(str::to_owned));
+        regions.extend(observation.home().region_of(issuer).map(str::to_owned));
     }
     for stack in scope.selected().filter_map(|role| scope.index.stack_of(&role.arn)) {
         if !observation
@@ -213,7 +220,7 @@ pub fn regions_with_unread_clusters(request: &Request, observation: &Observation
 }
 
 pub fn issuers_wanting_proof(request: &Request, observation: &Observation) -> Vec<Issuer> {
-    let is_unproven = |issuer: &Issuer| matches!(standing(request, observation, issuer), Standing::Unproven);
+    let is_unproven = |issuer: &Issuer| matches!(observation.standing(request, issuer), Standing::Unproven);
     Scope::new(request, observation)
         .issuers()
         .into_iter()

@@ -1,7 +1,7 @@
 //! Every read of a report. The pages of stacks are the longest chain, so all else runs beside them.
 
 mod clusters;
-mod issuers;
+
 mod roles;
 mod unfinished;
 
@@ -19,7 +19,7 @@ use jiff::Timestamp;
 pub use self::roles::definitions;
 use crate::backup::Backup;
 use crate::connect::{Clients, Fleet};
-use crate::decide::{self, Observation, scope};
+use crate::decide::{self, Observation, leftovers, providers, scope};
 use crate::settings::Settings;
 
 type StacksByRegion = BTreeMap<String, Listing<Vec<Stack>>>;
@@ -81,7 +81,16 @@ pub async fn finish(settings: &Settings, fleet: &Fleet, first: FirstReads) -> Re
     observation.inventory.home.role_details.extend(more_details);
     observation.inventory.home.eks_clusters = eks_clusters;
     observation.other_stacks = other_stacks;
-    observation.proofs = issuers::proofs(aws, request, &observation).await;
+    let (proofs, more_eks_clusters) = join!(
+        aws.proofs(observation.home(), scope::issuers_wanting_proof(request, &observation)),
+        self::eks_clusters(aws, leftovers::regions_wanting_clusters(request, &observation)),
+    );
+    (observation.proofs, observation.more_eks_clusters.0) = (proofs, more_eks_clusters);
+    let dead = providers::wanting_definitions(request, &observation);
+    let definitions = dead
+        .into_iter()
+        .map(|provider| async { (provider.arn.clone(), aws.provider_definition(provider).await) });
+    observation.provider_definitions = join_all(definitions).await.into_iter().collect();
     search_if_needed(settings, fleet, &mut observation).await;
     Ok(observation)
 }
@@ -96,6 +105,12 @@ pub async fn read_clusters_again(settings: &Settings, fleet: &Fleet, observation
         join!(clusters::read_all(fleet), eks_clusters(&fleet.aws, regions));
     observation.searches = Default::default();
     search_if_needed(settings, fleet, observation).await;
+}
+
+/// The look just before deleting providers: which roles there are now.
+pub async fn read_roles_again(aws: &AccountReader, observation: &mut Observation) {
+    let _progress = Progress::start("Reading the roles again");
+    observation.inventory.home.roles = aws.roles().await;
 }
 
 async fn search_if_needed(settings: &Settings, fleet: &Fleet, observation: &mut Observation) {

@@ -71,7 +71,21 @@ impl Wording<'_> {
         let Some(first) = items.first() else {
             return Remedy::new();
         };
+        let retrust = first
+            .retrust
+            .as_ref()
+            .map(|(context, source)| remedies::retrust(&self.fleet.destination_in(context), source));
         match (&first.hold, decisive(first)) {
+            (Some(hold @ Hold::Unconfirmed(Doubt::ClusterRebuilt(_))), _) => {
+                retrust.unwrap_or_default().and(self.for_hold(hold, items))
+            }
+            (
+                None,
+                Some(Evidence::CannotAssume {
+                    fault: Fault::Untrusted(_),
+                    ..
+                }),
+            ) if retrust.is_some() => retrust.unwrap_or_default(),
             (Some(hold), _) => self.for_hold(hold, items),
             (None, Some(evidence)) => self.for_evidence(evidence, items),
             (None, None) => Remedy::new(),
@@ -341,16 +355,5 @@ impl Wording<'_> {
             .offer(remedies::explain(&self.fleet.destination_in(&only.context), name))
             .comment("Or, if the role is no longer needed, remove the annotation:")
             .offer(annotate)
-    }
-
-    pub(super) fn for_dead_providers(&self, arns: &[String]) -> Remedy {
-        let delete = self.fleet.destination.aws("iam delete-open-id-connect-provider");
-        let which = if arns.len() == 1 {
-            "delete it:"
-        } else {
-            "delete each one like this:"
-        };
-        let remedy = Remedy::saying(format!("Once no role trusts it, {which}"));
-        remedy.offer(delete.options("--open-id-connect-provider-arn", arns.first()))
     }
 }

@@ -71,7 +71,7 @@ impl Wording<'_> {
         }
     }
 
-    fn undo<'a>(&self, backups: impl IntoIterator<Item = &'a Path>) -> Command {
+    pub(super) fn undo<'a>(&self, backups: impl IntoIterator<Item = &'a Path>) -> Command {
         let command = self.fleet.destination.plugin("irsa orphans").flag("--undo");
         command.args(backups.into_iter().map(Path::display)).flag("--approve")
     }

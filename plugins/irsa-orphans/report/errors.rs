@@ -29,7 +29,12 @@ impl From<BadSelection> for Error {
 }
 
 pub fn too_many(settings: &Settings, planned: usize) -> Error {
-    let (roles, most) = (count(planned, "role"), settings.max_deletions);
+    let what = if settings.request.deletes_providers {
+        format!("{planned} roles and providers")
+    } else {
+        count(planned, "role")
+    };
+    let (roles, most) = (what, settings.max_deletions);
     Error::new(format!(
         "{roles} to delete is more than --max-deletions {most}; nothing was changed"
     ))

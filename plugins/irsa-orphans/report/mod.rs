@@ -4,11 +4,15 @@ mod advice;
 mod deletion;
 mod errors;
 mod evidence;
+mod leavings;
 mod notes;
 mod saved_plan;
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use common::arn::RoleArn;
 use common::error::Result;
+use common::issuer::Issuer;
 use common::report::{Format, Remedy, Report, Table, code, tally};
 use common::service_account::ServiceAccountName;
 use jiff::Timestamp;
@@ -17,9 +21,12 @@ use serde::Serialize;
 pub use self::deletion::part_names;
 pub use self::errors::{too_many, warn_before_writing};
 use self::evidence::Detail;
+use self::leavings::{LeftoverRow, ProviderRow};
 pub use self::saved_plan::plan_file;
-use crate::apply::{self, Deletions};
+use crate::apply::providers::ProviderDeletions;
+use crate::apply::{self, Deletions, Results};
 use crate::connect::Fleet;
+use crate::decide::providers::Life;
 use crate::decide::{Dangling, Fate, Hold, Item, Owner, Plan, Reason, Stripped, Verdict};
 use crate::settings::{Mode, Settings};
 
@@ -28,6 +35,7 @@ struct Wording<'a> {
     settings: &'a Settings,
     fleet: &'a Fleet,
     deletions: &'a Deletions,
+    provider_deletions: &'a ProviderDeletions,
     stripped: Vec<&'a Stripped>,
 }
 
@@ -47,6 +55,10 @@ struct Row<'a> {
     backup: Option<String>,
     message: Option<String>,
     remedy: Remedy,
+    service_accounts: Vec<String>,
+    dead_issuers: &'a BTreeSet<Issuer>,
+    created: Option<Timestamp>,
+    tags: Option<&'a BTreeMap<String, String>>,
     #[serde(skip)]
     item: &'a Item,
 }
@@ -66,7 +78,20 @@ struct Extra<'a> {
     dangling: Vec<DanglingRow<'a>>,
     stripped: Vec<StrippedRow<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    dead_providers: Option<&'a [String]>,
+    dead_providers: Option<Vec<&'a str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    providers: Option<Vec<ProviderRow<'a>>>,
+    leftover_stacks: Vec<LeftoverRow<'a>>,
+}
+
+impl From<Fate> for RowResult {
+    fn from(fate: Fate) -> Self {
+        match fate {
+            Fate::Deleted => Self::Deleted,
+            Fate::Failed => Self::Failed,
+            Fate::Skipped | Fate::AlreadyGone => Self::Skipped,
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -90,25 +115,29 @@ struct StrippedRow<'a> {
 }
 
 /// `saved` is the number of roles that `--save-plan` has written.
-pub fn report(
-    settings: &Settings,
-    fleet: &Fleet,
-    plan: &Plan,
-    deletions: &Deletions,
-    saved: Option<usize>,
-) -> Result<()> {
+pub fn report(settings: &Settings, fleet: &Fleet, plan: &Plan, results: &Results, saved: Option<usize>) -> Result<()> {
     let mut wording = Wording {
         settings,
         fleet,
-        deletions,
+        deletions: &results.roles,
+        provider_deletions: &results.providers,
         stripped: Vec::new(),
     };
     wording.stripped = wording.still_stripped(&plan.stripped);
     let rows = plan.items.iter().map(|item| wording.row(item)).collect();
+    let providers: Option<Vec<_>> = plan
+        .providers
+        .as_ref()
+        .map(|all| all.iter().map(|it| wording.provider_row(it)).collect());
+    let is_dead = |row: &&ProviderRow<'_>| row.standing == Life::Gone;
     let extra = Extra {
         dangling: plan.dangling.iter().map(|it| wording.dangling_row(it)).collect(),
         stripped: wording.stripped.iter().map(|it| wording.stripped_row(it)).collect(),
-        dead_providers: plan.dead_providers.as_deref(),
+        dead_providers: providers
+            .as_ref()
+            .map(|all| all.iter().filter(is_dead).map(|row| row.arn).collect()),
+        providers,
+        leftover_stacks: plan.leftovers.iter().map(|it| wording.leftover_row(it)).collect(),
     };
     let mut report = Report::new(rows, extra);
     let is_gone_or_going =
@@ -120,7 +149,13 @@ pub fn report(
         .map(|row| row.role_name.to_owned())
         .collect();
     report.table = wording.table(&report.items);
-    report.notes = wording.notes(plan);
+    let (providers, leftovers) = (
+        report.extra.providers.as_deref().unwrap_or_default(),
+        &report.extra.leftover_stacks,
+    );
+    report.more_tables = vec![leavings::provider_table(providers), leavings::leftover_table(leftovers)];
+    report.notes = [wording.notes(plan), wording.about_providers(providers)].concat();
+    report.notes.extend(leavings::about_leftovers(leftovers));
     if !wording.stripped.is_empty() {
         report.notes.push(wording.about_stripped(&wording.stripped));
     }
@@ -132,7 +167,7 @@ pub fn report(
         .iter()
         .map(|name| format!("{name} was deleted before, and has a backup"))
         .collect();
-    report.summary = wording.summary(plan, &report.items);
+    report.summary = wording.summary(plan, &report.items, providers);
     report.gaps = plan.gaps.clone();
     report.unchecked = plan.unchecked.clone();
     report.print(settings.args.output, !settings.args.flags.no_headers)
@@ -142,6 +177,10 @@ impl Wording<'_> {
     fn row<'a>(&self, item: &'a Item) -> Row<'a> {
         let deletion = self.deletion(item);
         let stripped = self.stripped_role(item);
+        let orphan = item
+            .details
+            .as_ref()
+            .filter(|_| item.reason.verdict() == Verdict::Orphaned);
         let messages = [
             self.why_not_deleted(item).or(item.hold.as_ref().map(advice::why_held)),
             stripped.map(deletion::what_it_lacks),
@@ -157,9 +196,7 @@ impl Wording<'_> {
             evidence: evidence::sentences(item, Detail::Full),
             last_used: item.details.as_ref().and_then(|details| details.last_used),
             result: match deletion.map(apply::fate) {
-                Some(Fate::Deleted) => Some(RowResult::Deleted),
-                Some(Fate::Failed) => Some(RowResult::Failed),
-                Some(Fate::Skipped | Fate::AlreadyGone) => Some(RowResult::Skipped),
+                Some(fate) => Some(fate.into()),
                 None if item.was_spared || item.lapse.is_some() => Some(RowResult::Skipped),
                 None => (self.settings.mode != Mode::Report && item.is_deletable()).then_some(RowResult::Planned),
             },
@@ -171,6 +208,10 @@ impl Wording<'_> {
             remedy: self
                 .remedy(&[item])
                 .and(stripped.map(|it| self.for_stripped(&[it])).unwrap_or_default()),
+            service_accounts: item.service_accounts.iter().map(ToString::to_string).collect(),
+            dead_issuers: &item.dead_issuers,
+            created: orphan.map(|details| details.role.created),
+            tags: orphan.map(|details| &details.tags),
             item,
         }
     }
@@ -240,7 +281,9 @@ impl Wording<'_> {
         table
     }
 
-    fn summary(&self, plan: &Plan, rows: &[Row<'_>]) -> String {
+    fn summary(&self, plan: &Plan, rows: &[Row<'_>], providers: &[ProviderRow<'_>]) -> String {
+        let of_providers = |result| providers.iter().filter(|row| row.result == Some(result)).count();
+        let agreeing = |number: usize, one, many| (number, if number == 1 { one } else { many });
         let with_result = |result| rows.iter().filter(|row| row.result == Some(result)).count();
         let left = |is_counted: &dyn Fn(&Row<'_>) -> bool| {
             let untouched = rows
@@ -279,6 +322,23 @@ impl Wording<'_> {
                 "in use but idle (nothing runs with it)",
             ),
             (plan.dangling.len(), "annotated but missing"),
+            agreeing(
+                of_providers(RowResult::Planned),
+                "provider to delete",
+                "providers to delete",
+            ),
+            agreeing(
+                of_providers(RowResult::Deleted),
+                "provider deleted",
+                "providers deleted",
+            ),
+            agreeing(of_providers(RowResult::Failed), "provider failed", "providers failed"),
+            agreeing(
+                of_providers(RowResult::Skipped),
+                "provider skipped",
+                "providers skipped",
+            ),
+            agreeing(plan.leftovers.len(), "leftover stack", "leftover stacks"),
         ]);
         let Some(counts) = counts else {
             let is_of_plan = self.settings.saved_plan.is_some();
@@ -291,7 +351,7 @@ impl Wording<'_> {
         };
         match self.settings.mode {
             Mode::Plan if self.settings.args.save_plan.is_some() => format!("{counts} Nothing was changed."),
-            Mode::Plan if with_result(RowResult::Planned) > 0 => {
+            Mode::Plan if with_result(RowResult::Planned) + of_providers(RowResult::Planned) > 0 => {
                 format!("{counts} Nothing was changed; add --approve to delete.")
             }
             Mode::Report if unheld > 0 => format!("{counts} Nothing was changed; add --delete to see the plan."),

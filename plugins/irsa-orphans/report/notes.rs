@@ -12,6 +12,7 @@ struct Cause {
     evidence: Vec<String>,
     standing: Vec<String>,
     is_restored_from_stack: bool,
+    retrust: Option<(String, common::chain::Source)>,
 }
 
 impl Wording<'_> {
@@ -39,6 +40,7 @@ impl Wording<'_> {
                 .chain(self.what_happened(item))
                 .collect(),
             is_restored_from_stack: advice::is_restored_from_stack(item),
+            retrust: item.retrust.clone(),
         };
         let notable = plan.items.iter().filter(|item| self.is_notable(item));
         let groups = by_cause(notable.map(|item| (cause(item), item)));
@@ -49,10 +51,7 @@ impl Wording<'_> {
         if !plan.dangling.is_empty() {
             notes.push(self.about_dangling(&plan.dangling.iter().collect::<Vec<_>>()));
         }
-        if let Some(arns) = plan.dead_providers.as_ref().filter(|arns| !arns.is_empty()) {
-            let note = Note::new(format!("{} of deleted clusters:", count(arns.len(), "OIDC provider")));
-            notes.push(note.examples(arns.clone()).remedy(self.for_dead_providers(arns)));
-        }
+
         notes
     }
 

@@ -7,11 +7,11 @@ use common::arn::RoleKey;
 use common::inventory::RoleDefinition;
 use common::observed::Observed;
 use common::report::{Note, Remedy, announce, code, count, some_names};
-use common::write::{Departure, PlannedRole};
+use common::write::PlannedRole;
 
 use super::Wording;
 use super::evidence::{self, Detail};
-use crate::connect::{Fleet, Member};
+use crate::connect::Fleet;
 use crate::decide::{Item, Lapse, Plan};
 use crate::saved_plan::{Decision, PIPE, RecordedCluster, SavedPlan, Scope, Vouched};
 use crate::settings::{Settings, recorded_path};
@@ -38,7 +38,11 @@ pub fn plan_file(
         region: fleet.aws.region().to_owned(),
         all_clusters: request.all_clusters,
         all_contexts: settings.args.all_contexts,
-        clusters: fleet.members.iter().filter_map(recorded_cluster).collect(),
+        clusters: fleet
+            .members
+            .iter()
+            .filter_map(|member| RecordedCluster::of(&member.identity))
+            .collect(),
         config_files: settings
             .args
             .config_file
@@ -54,15 +58,6 @@ pub fn plan_file(
         },
     };
     SavedPlan::new(&fleet.account, scope, plan.items.iter().filter_map(planned).collect())
-}
-
-fn recorded_cluster(Member { identity, .. }: &Member) -> Option<RecordedCluster> {
-    Some(RecordedCluster {
-        context: identity.context.clone(),
-        name: identity.name().to_owned(),
-        region: identity.eks.as_ref().map(|eks| eks.region.clone()),
-        issuer: identity.issuer.clone()?,
-    })
 }
 
 /// Before anything is written, since the file lifts holds as flags would.
@@ -103,10 +98,7 @@ pub(super) fn why_lapsed(lapse: &Lapse) -> String {
             format!("the plan rests on cluster {name} (context {context}), which was not found or not read whole")
         }
         Lapse::Gone => "it has been deleted since the plan was saved".to_owned(),
-        Lapse::Departed(Departure::OtherId) => "it has been created again since the plan was saved".to_owned(),
-        Lapse::Departed(Departure::OtherTrustPolicy) => {
-            "its trust policy has changed since the plan was saved".to_owned()
-        }
+        Lapse::Departed(departure) => format!("{departure} since the plan was saved"),
         Lapse::OutOfScope => "it no longer belongs to the clusters of the plan".to_owned(),
         Lapse::OtherReason(reason) => format!("the plan has it as {}, which is no longer so", code(reason)),
         Lapse::Held => "it is held now, and a plan lifts no hold".to_owned(),

@@ -3,21 +3,22 @@
 mod apply;
 mod decide;
 mod observe;
+mod providers;
 mod report;
 mod settings;
 #[cfg(test)]
 mod tests;
 
-use common::arn::Account;
-use common::connect::{Kubeconfig, open_account};
+use common::connect::open_account_of_context;
 use common::error::Result;
 use common::read::AccountReader;
-use common::report::{Destination, Progress, announce};
+use common::report::{Destination, Progress};
 use common::run::Outcome;
 use futures::{StreamExt, stream};
 
 use self::apply::Fault;
 use self::decide::{Obstacle, Step};
+use self::providers::ProviderFate;
 use self::settings::{Case, Settings};
 use crate::args::Args;
 
@@ -34,8 +35,13 @@ enum Fate {
 
 pub async fn run(args: &Args) -> Result<Outcome> {
     let settings = Settings::resolve(args)?;
-    let (aws, account) = connect(args, settings.region()).await?;
+    let (aws, account) =
+        open_account_of_context(&args.flags, args.context.first().map(String::as_str), settings.region()).await?;
     let cases = settings.cases(&account)?;
+    let mut providers = Vec::new();
+    for case in settings.providers(&account)? {
+        providers.push((case, providers::undo(&aws, case, args.approve).await));
+    }
     let fates: Vec<_> = {
         let _progress = Progress::start(if args.approve {
             "Bringing roles back"
@@ -48,28 +54,19 @@ pub async fn run(args: &Args) -> Result<Outcome> {
             .collect()
             .await
     };
-    report::report(args, &Destination::new(&args.flags, &aws), &cases, &fates)?;
+    report::report(args, &Destination::new(&args.flags, &aws), &cases, &fates, &providers)?;
+    let any_provider = |is_so: fn(&ProviderFate) -> bool| providers.iter().any(|(_, fate)| is_so(fate));
     Ok(Outcome {
-        write_failed: fates
-            .iter()
-            .any(|fate| !matches!(fate, Fate::Planned(_) | Fate::Done(_))),
-        work_left: fates
-            .iter()
-            .any(|fate| matches!(fate, Fate::Planned(step) if *step != Step::Nothing)),
+        write_failed: any_provider(|fate| matches!(fate, ProviderFate::Failed(_)))
+            || fates
+                .iter()
+                .any(|fate| !matches!(fate, Fate::Planned(_) | Fate::Done(_))),
+        work_left: any_provider(|fate| matches!(fate, ProviderFate::Planned))
+            || fates
+                .iter()
+                .any(|fate| matches!(fate, Fate::Planned(step) if *step != Step::Nothing)),
         has_gaps: false,
     })
-}
-
-/// The kubeconfig is asked only for the profile, which the deletion may have taken from it too.
-async fn connect(args: &Args, region: Option<&str>) -> Result<(AccountReader, Account)> {
-    let flags = &args.flags;
-    let kubeconfig = Kubeconfig::load(flags.kubeconfig.as_deref());
-    let context = kubeconfig.and_then(|it| it.context(args.context.first().map(String::as_str), flags));
-    let clues = context.ok().flatten().map(|context| context.clues).unwrap_or_default();
-    let aws = open_account(flags, region.map(str::to_owned), &clues).await?;
-    let account = aws.account().await?;
-    announce(&format!("account {} ({})", account.id, aws.region()));
-    Ok((aws, account))
 }
 
 async fn undo(aws: &AccountReader, case: &Case, is_approved: bool) -> Fate {

@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::Fate;
 use super::apply::Fault;
 use super::decide::{Obstacle, Repair, Step};
+use super::providers::{ProviderCase, ProviderFate};
 use super::settings::Case;
 use crate::args::Args;
 use crate::report::part_names;
@@ -37,7 +38,41 @@ enum RowResult {
     Failed,
 }
 
-pub(super) fn report(args: &Args, destination: &Destination, cases: &[Case], fates: &[Fate]) -> Result<()> {
+#[derive(Serialize)]
+struct Extra<'a> {
+    providers: Vec<ProviderRow<'a>>,
+}
+
+#[derive(Serialize)]
+struct ProviderRow<'a> {
+    arn: &'a str,
+    result: Option<RowResult>,
+    backup: String,
+    message: Option<String>,
+}
+
+fn provider_row<'a>((case, fate): &(&'a ProviderCase, ProviderFate)) -> ProviderRow<'a> {
+    let (result, message) = match fate {
+        ProviderFate::InPlace => (None, None),
+        ProviderFate::Planned => (Some(RowResult::Planned), None),
+        ProviderFate::Restored => (Some(RowResult::Restored), None),
+        ProviderFate::Failed(failure) => (Some(RowResult::Failed), Some(failure.to_string())),
+    };
+    ProviderRow {
+        arn: &case.backup.provider.arn,
+        result,
+        backup: case.path.display().to_string(),
+        message,
+    }
+}
+
+pub(super) fn report(
+    args: &Args,
+    destination: &Destination,
+    cases: &[Case],
+    fates: &[Fate],
+    providers: &[(&ProviderCase, ProviderFate)],
+) -> Result<()> {
     let rows: Vec<_> = cases
         .iter()
         .zip(fates)
@@ -45,6 +80,7 @@ pub(super) fn report(args: &Args, destination: &Destination, cases: &[Case], fat
         .collect();
     // With one backup, an undo that cannot begin is an error of the run.
     match (fates, rows.as_slice()) {
+        _ if !providers.is_empty() => {}
         ([Fate::Unreadable(failure)], _) => return Err(failure.clone().into()),
         ([Fate::Refused(_)], [only]) => {
             return Err(only
@@ -53,7 +89,21 @@ pub(super) fn report(args: &Args, destination: &Destination, cases: &[Case], fat
         }
         _ => {}
     }
-    let mut report = Report::new(rows, ());
+    let mut report = Report::new(
+        rows,
+        Extra {
+            providers: providers.iter().map(provider_row).collect(),
+        },
+    );
+    let table = report.more_tables.push_mut(Table::new(&["PROVIDER", "RESULT"]));
+    for row in &report.extra.providers {
+        table.add(vec![row.arn.to_owned(), code(&row.result)]);
+        report.notes.extend(
+            row.message
+                .iter()
+                .map(|message| Note::new(format!("{}: {message}.", row.arn))),
+        );
+    }
     report.table = Table::new(&["ROLE", "RESULT", "STACK"]);
     for row in &report.items {
         report
@@ -72,12 +122,17 @@ pub(super) fn report(args: &Args, destination: &Destination, cases: &[Case], fat
             .push(Note::new(format!("{}: {message}.", some_names(names))).remedy(remedy.clone()));
     }
     report.warnings = cases.iter().flat_map(warnings).collect();
-    report.summary = summary(&report.items);
+    report.summary = summary(&report.items, &report.extra.providers);
     report.print(args.output, !args.flags.no_headers)
 }
 
-fn summary(rows: &[Row<'_>]) -> String {
-    let with = |result| rows.iter().filter(|row| row.result == result).count();
+fn summary(rows: &[Row<'_>], providers: &[ProviderRow<'_>]) -> String {
+    let results = || {
+        rows.iter()
+            .map(|row| row.result)
+            .chain(providers.iter().map(|row| row.result))
+    };
+    let with = |result| results().filter(|it| *it == result).count();
     let planned = with(Some(RowResult::Planned));
     let counts = tally(&[
         (planned, "to bring back"),

@@ -6,14 +6,16 @@ use common::arn::{Account, RoleArn};
 use common::error::{Error, Result};
 use common::write::{Store, stored};
 
+use super::providers::ProviderCase;
 use crate::args::Args;
-use crate::backup::{Backup, NOTE_EXTENSIONS, UndoNote};
+use crate::backup::{Backup, NOTE_EXTENSIONS, ProviderBackup, UndoNote};
 
 pub(super) struct Settings {
     store: Store,
     vouched_id: Option<String>,
     /// For each argument, the backups that it may mean, the newest first. A name can be a role's in several accounts.
     choices: Vec<Vec<(PathBuf, Backup)>>,
+    providers: Vec<ProviderCase>,
 }
 
 /// One role to bring back.
@@ -42,12 +44,30 @@ impl Settings {
         };
         let has_backups = !args.undo.iter().all(|path| is_note(path));
         let arguments = args.undo.iter().filter(|path| !(has_backups && is_note(path)));
-        let choices = arguments
+        let (providers, roles): (Vec<_>, Vec<_>) =
+            arguments.partition(|path| stored::claims_to_be::<ProviderBackup>(path));
+        let provider = |path: &PathBuf| {
+            Ok(ProviderCase {
+                path: path.clone(),
+                backup: stored::load(path)?,
+            })
+        };
+        let mut providers = providers.into_iter().map(provider).collect::<Result<Vec<_>>>()?;
+        providers.sort_by_key(|case| {
+            (
+                case.backup.provider.arn.clone(),
+                std::cmp::Reverse(case.backup.saved_at),
+            )
+        });
+        providers.dedup_by_key(|case| case.backup.provider.arn.clone());
+        let choices = roles
+            .into_iter()
             .map(|argument| choices(&store, argument))
             .collect::<Result<_>>()?;
         Ok(Self {
             store,
             vouched_id: args.finish.clone(),
+            providers,
             choices,
         })
     }
@@ -57,7 +77,20 @@ impl Settings {
             .iter()
             .flatten()
             .map(|(_, backup)| backup.region.as_str())
+            .chain(self.providers.iter().map(|case| case.backup.region.as_str()))
             .next()
+    }
+
+    pub(super) fn providers(&self, account: &Account) -> Result<&[ProviderCase]> {
+        let is_here = |case: &&ProviderCase| {
+            case.backup
+                .listed()
+                .is_some_and(|it| it.issuer.provider_arn(account).eq_ignore_ascii_case(&it.arn))
+        };
+        match self.providers.iter().find(|case| !is_here(case)) {
+            Some(case) => Err(other_account(&case.backup.provider.arn, account)),
+            None => Ok(&self.providers),
+        }
     }
 
     /// One for each role, from the newest of its backups that were given.
@@ -66,11 +99,7 @@ impl Settings {
         for choices in &self.choices {
             let here = choices.iter().find(|(_, backup)| account.owns(&backup.role.arn));
             if let (None, Some((_, backup))) = (here, choices.first()) {
-                let message = format!(
-                    "the backup is of {}, but the credentials are for account {}",
-                    backup.role.arn, account.id
-                );
-                return Err(Error::new(message).hint("choose that account with --profile"));
+                return Err(other_account(&backup.role.arn, account));
             }
             chosen.extend(here);
         }
@@ -98,6 +127,14 @@ impl Settings {
                 .collect(),
         })
     }
+}
+
+fn other_account(arn: &impl std::fmt::Display, account: &Account) -> Error {
+    Error::new(format!(
+        "the backup is of {arn}, but the credentials are for account {}",
+        account.id
+    ))
+    .hint("choose that account with --profile")
 }
 
 /// A file comes before a role of the same name.

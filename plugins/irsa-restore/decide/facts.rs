@@ -70,8 +70,8 @@ with_gaps! {
         pub association_roles: Optional<BTreeMap<ServiceAccountName, Listing<Vec<RoleArn>>>>,
         pub templates: Optional<BTreeMap<String, Observed<String>>>,
         pub failed_stacks: Optional<BTreeMap<String, FailedStack>>,
-        /// The roles of ServiceAccounts in conflict. Those that could be read are in the inventory.
-        pub unread_current_roles: Optional<Vec<Failure>>,
+        /// For the roles of ServiceAccounts in conflict, and other clusters. What could be read is in the inventory.
+        pub optional_failures: Optional<Vec<Failure>>,
         pub policy_checks: BTreeMap<String, PolicyCheck>,
     }
 }
@@ -101,7 +101,7 @@ impl Observation {
             association_roles: Optional::default(),
             templates: Optional::default(),
             failed_stacks: Optional::default(),
-            unread_current_roles: Optional::default(),
+            optional_failures: Optional::default(),
             policy_checks: BTreeMap::new(),
         }
     }

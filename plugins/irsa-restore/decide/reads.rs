@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use common::arn::RoleArn;
-use common::chain::Fault;
+use common::chain::{Fault, Refusal};
 use common::inventory::{Association, CONTROLLERS, Collection, DEPLOYMENTS, REPLICA_SETS, Stack};
 use common::pods::{ROLLABLE, built_in};
 
@@ -20,6 +20,8 @@ pub struct FurtherReads {
     pub templates: Vec<Stack>,
     pub failed_stacks: Vec<Stack>,
     pub current_roles: Vec<RoleArn>,
+    /// Of other issuers that roles trust, to tell whether their clusters are alive.
+    pub regions: BTreeSet<String>,
     pub policy_checks: Vec<(Stack, RoleArn)>,
 }
 
@@ -94,6 +96,11 @@ impl Rules<'_> {
             && case.fault_by_pod_identity().is_some()
         {
             reads.associations.push(association.clone());
+        }
+        if let Some(Reason::Role(Fault::Untrusted(Refusal::OtherIssuer { trusted, .. }))) = &judgement.reason {
+            reads
+                .regions
+                .extend(inventory.home.region_of(trusted).map(str::to_owned));
         }
         if case.irsa_fault() == Some(&Fault::RoleMissing) || case.may_be_outside_pattern() {
             reads.templates.extend(case.stack().cloned());

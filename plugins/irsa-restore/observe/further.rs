@@ -41,7 +41,7 @@ pub async fn read(
         let (template, role) = join!(template(stack), aws.role_definition(role.name()));
         (stack.name.clone(), PolicyCheck { template, role })
     });
-    let (controllers, more_controllers, associations, templates, failed_stacks, policy_checks, current_roles) = join!(
+    let (controllers, more_controllers, associations, templates, failed_stacks, policy_checks, current_roles, clusters) = join!(
         join_all(wants.controllers.iter().copied().map(workloads)),
         join_all(wants.more_controllers.iter().copied().map(workloads)),
         join_all(associations),
@@ -57,6 +57,7 @@ pub async fn read(
             wants.current_roles.iter().filter(|_| settings.role_checks),
             listed_roles
         ),
+        join_all(wants.regions.iter().map(|region| aws.eks_clusters(region))),
     );
     observation.cluster.workloads.extend(controllers);
     observation.more_controllers.0.extend(more_controllers);
@@ -64,9 +65,15 @@ pub async fn read(
     observation.templates.0.extend(templates);
     observation.failed_stacks.0.extend(failed_stacks);
     observation.policy_checks.extend(policy_checks);
+    for (region, listing) in wants.regions.into_iter().zip(clusters) {
+        match listing {
+            Listing::Unreadable(failure) => observation.optional_failures.0.push(failure),
+            whole => _ = observation.inventory.home.eks_clusters.insert(region, whole),
+        }
+    }
     for (key, role) in current_roles {
         match role {
-            Observed::Unreadable(failure) => observation.unread_current_roles.0.push(failure),
+            Observed::Unreadable(failure) => observation.optional_failures.0.push(failure),
             role => _ = observation.inventory.home.named_roles.insert(key, role),
         }
     }

@@ -1,8 +1,8 @@
 //! What to do about an item that is blocked, in conflict or failed. `restore` never writes to AWS: it prints the commands.
 
-use common::chain::Fault;
+use common::chain::{Fault, TrustCure};
 use common::inventory::StackState;
-use common::report::{Command, Remedy, remedies};
+use common::report::{Command, Remedy, by_cause, remedies};
 use common::service_account::ROLE_ANNOTATION;
 use serde_json::{Value, json};
 
@@ -52,7 +52,7 @@ impl Wording<'_> {
                     .unwrap_or_default()
             }
             Reason::Role(Fault::RoleMissing) => self.for_each(items, Self::for_missing_role),
-            Reason::Role(_) => self.for_each(items, Self::for_trust),
+            Reason::Role(_) => self.for_all_trust(items),
             Reason::AssociationMissing => self.for_each(items, Self::for_association),
             Reason::Ambiguous(_) => {
                 Remedy::saying("Choose one with attachRoleARN in a config file, or annotate it by hand.")
@@ -189,6 +189,23 @@ impl Wording<'_> {
             }
             _ => Remedy::saying("Correct attachRoleARN in the file, or create the role."),
         }
+    }
+
+    /// One run of `retrust` mends all the roles of an old cluster.
+    fn for_all_trust(&self, items: &[&Item]) -> Remedy {
+        let source = |item: &Item| match &item.cure {
+            Some(Cure::Trust(TrustCure::Retrust { source, .. })) => Some(source.clone()),
+            _ => None,
+        };
+        by_cause(items.iter().map(|item| (source(item), *item))).iter().fold(
+            Remedy::new(),
+            |remedy, (source, items)| {
+                remedy.and(match source {
+                    Some(source) => remedies::retrust(&self.connection.destination, source),
+                    None => self.for_each(items, Self::for_trust),
+                })
+            },
+        )
     }
 
     pub(super) fn for_trust(&self, item: &Item) -> Remedy {

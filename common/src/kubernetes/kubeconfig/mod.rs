@@ -64,6 +64,14 @@ impl Kubeconfig {
         self.0.contexts.iter().map(|context| context.name.clone()).collect()
     }
 
+    /// Those that the file describes in full.
+    pub fn usable_contexts(&self, flags: &Flags) -> Vec<Context> {
+        self.context_names()
+            .iter()
+            .filter_map(|name| self.context(Some(name), flags).ok()?)
+            .collect()
+    }
+
     /// The named context, else the current one, else the pod's own. `None` if there is no such thing.
     pub fn context(&self, name: Option<&str>, flags: &Flags) -> Result<Option<Context>> {
         let impersonate = flags.as_user.clone().map(|user| (user, flags.as_group.clone()));

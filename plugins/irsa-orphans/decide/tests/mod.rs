@@ -141,6 +141,9 @@ fn restorable() {
             _ = s.on_kops("app/web").read("twin", KOPS).runs_as("app/web")
         }),
         ("unannotated", |s| _ = s.service_account("app/web", "")),
+        ("unannotated", |s| {
+            _ = s.service_account("app/web", "CHANGEME").file(&[])
+        }),
         ("unannotated", |s| _ = s.service_account("app/web", "${ROLE}")),
         ("unannotated", |s| {
             _ = s
@@ -367,10 +370,9 @@ const HOLDS: &[(&str, Edit)] = &[
     ("superseded unconfirmed", |s| _ = s.successor("app/web")),
     ("superseded unconfirmed", |s| _ = s.successor("app/other").file(&[])),
     ("superseded unconfirmed", |s| {
-        _ = s.service_account("app/web", "CHANGEME").file(&[])
-    }),
-    ("superseded unconfirmed", |s| {
-        _ = s.service_account("app/web", "arn:aws:iam::999:role/far").file(&[])
+        _ = s
+            .service_account("app/web", "arn:aws:iam::999999999999:role/far")
+            .file(&[])
     }),
     ("superseded unconfirmed", |s| {
         s.successor("app/web").cluster().associations = association("app/web", "other");

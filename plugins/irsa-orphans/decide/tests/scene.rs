@@ -157,7 +157,7 @@ impl Scene {
     pub fn successor(&mut self, trusted: &str) -> &mut Self {
         let other = RoleArn::parse(&role_arn("other")).unwrap();
         whole(&mut self.home().roles).insert(other.key(), role(other, &[trusts(trusted, PROD)]));
-        self.service_account("app/web", &other.to_string())
+        self.service_account("app/web", &role_arn("other"))
     }
 
     pub fn stacks(&mut self) -> &mut Vec<Stack> {

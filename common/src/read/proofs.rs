@@ -1,39 +1,37 @@
 //! Proof that a cluster which is not there lived in this account, and so is not alive in another.
 
-use std::collections::BTreeMap;
-
-use common::issuer::Issuer;
-use common::observed::Observed;
-use common::read::AccountReader;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 
-use crate::decide::{Observation, Proof, Request, issuers, scope};
-use common::template::Template;
+use super::AccountReader;
+use crate::inventory::AwsAccount;
+use crate::issuer::Issuer;
+use crate::observed::Observed;
+use crate::standing::{Proof, Proofs, tagged_cluster, witnesses};
+use crate::template::Template;
 
 /// The first template usually settles it, so few are fetched ahead.
 const TEMPLATES_AHEAD: usize = 2;
 
-type Proofs = BTreeMap<Issuer, Observed<Proof>>;
-
-pub async fn proofs(aws: &AccountReader, request: &Request, observation: &Observation) -> Proofs {
-    let wanted = scope::issuers_wanting_proof(request, observation);
-    let by_tags = join_all(wanted.iter().map(|issuer| by_provider_tag(aws, observation, issuer))).await;
-    let mut proofs = wanted.into_iter().zip(by_tags).collect();
-    add_by_templates(aws, observation, &mut proofs).await;
-    proofs
+impl AccountReader {
+    /// `home` has the providers, stacks and roles that were read.
+    pub async fn proofs(&self, home: &AwsAccount, issuers: Vec<Issuer>) -> Proofs {
+        let by_tags = join_all(issuers.iter().map(|issuer| by_provider_tag(self, home, issuer))).await;
+        let mut proofs = issuers.into_iter().zip(by_tags).collect();
+        add_by_templates(self, home, &mut proofs).await;
+        proofs
+    }
 }
 
-async fn by_provider_tag(aws: &AccountReader, observation: &Observation, issuer: &Issuer) -> Observed<Proof> {
+async fn by_provider_tag(aws: &AccountReader, home: &AwsAccount, issuer: &Issuer) -> Observed<Proof> {
     let mut nothing = Observed::Absent;
-    for provider in observation
-        .home()
+    for provider in home
         .providers
         .seen()
         .filter(|provider| provider.issuer.same_cluster(issuer))
     {
         match aws.provider_tags(provider).await {
-            Observed::Present(tags) if issuers::is_tagged_by_eksctl(&tags) => {
+            Observed::Present(tags) if tagged_cluster(&tags).is_some() => {
                 return Observed::Present(Proof::ProviderTag);
             }
             Observed::Unreadable(failure) => nothing = Observed::Unreadable(failure),
@@ -44,10 +42,10 @@ async fn by_provider_tag(aws: &AccountReader, observation: &Observation, issuer:
 }
 
 /// Each template is read once, for all the issuers that it could speak for.
-async fn add_by_templates(aws: &AccountReader, observation: &Observation, proofs: &mut Proofs) {
+async fn add_by_templates(aws: &AccountReader, home: &AwsAccount, proofs: &mut Proofs) {
     let unproven = proofs.iter().filter(|(_, proof)| proof.present().is_none());
     let mut open: Vec<_> = unproven.map(|(issuer, _)| issuer.clone()).collect();
-    let witnesses = issuers::witnesses(observation, &open);
+    let witnesses = witnesses(home, &open);
     let mut templates = stream::iter(witnesses)
         .map(|(stack, issuers)| async move { (stack, issuers, aws.template(&stack.region, &stack.id).await) })
         .buffered(TEMPLATES_AHEAD);

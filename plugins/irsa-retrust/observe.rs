@@ -1,0 +1,95 @@
+//! Every read of a plan.
+
+use std::collections::BTreeMap;
+
+use common::arn::RoleKey;
+use common::connect::Connection;
+use common::error::Result;
+use common::inventory::{
+    Association, AwsAccount, Cluster, Inventory, Listing, Namespace, Provider, Role, ServiceAccount, Stack, WebhookMap,
+};
+use common::read::{AccountReader, Pending};
+use common::report::Progress;
+use common::service_account::ServiceAccountName;
+use futures::future::join_all;
+
+use crate::connect::Place;
+use crate::decide::{self, Observation, Request};
+
+/// They run while the clusters are identified.
+pub struct FirstReads {
+    progress: Progress,
+    roles: Pending<BTreeMap<RoleKey, Role>>,
+    providers: Pending<Vec<Provider>>,
+    stacks: Pending<Vec<Stack>>,
+    service_accounts: Pending<BTreeMap<ServiceAccountName, ServiceAccount>>,
+    namespaces: Pending<BTreeMap<String, Namespace>>,
+    webhook: Pending<WebhookMap>,
+    associations: Pending<Vec<Association>>,
+}
+
+pub fn start(connection: &Connection) -> Result<FirstReads> {
+    let (aws, reader) = (&connection.aws, connection.reader()?);
+    Ok(FirstReads {
+        progress: Progress::start("Reading roles, stacks and ServiceAccounts"),
+        roles: Pending::new(aws.roles()),
+        providers: Pending::new(aws.providers()),
+        stacks: Pending::maybe(connection.eks.as_ref().map(|eks| aws.stacks(&eks.region))),
+        service_accounts: Pending::new(reader.service_accounts(None)),
+        namespaces: Pending::new(reader.namespaces(None)),
+        webhook: Pending::new(reader.webhook_map()),
+        associations: Pending::maybe(connection.eks.as_ref().map(|eks| aws.associations(eks))),
+    })
+}
+
+pub async fn finish(
+    request: &Request,
+    connection: &Connection,
+    first: FirstReads,
+    place: Place,
+) -> Result<Observation> {
+    let (aws, _progress) = (&connection.aws, first.progress);
+    let mut home = AwsAccount::new(place.account);
+    home.roles = first.roles.await.required()?;
+    home.providers = first.providers.await.required()?;
+    home.stacks
+        .insert(aws.region().to_owned(), first.stacks.await.required()?);
+
+    let mut cluster = Cluster::new(place.identity);
+    cluster.service_accounts = match place.unconfirmed {
+        Some(failure) => Listing::Unreadable(failure),
+        None if request.review.is_some() => first.service_accounts.await,
+        None => first.service_accounts.await.required()?,
+    };
+    cluster.namespaces = first.namespaces.await;
+    cluster.webhook = first.webhook.await;
+    cluster.associations = first.associations.await;
+
+    let mut observation = Observation::new(Inventory::new(home, vec![cluster]));
+    let regions = decide::regions_of_other_clusters(request, &observation);
+    let clusters = join_all(regions.iter().map(|region| aws.eks_clusters(region))).await;
+    observation.inventory.home.eks_clusters = regions.into_iter().zip(clusters).collect();
+    let unproven = decide::issuers_wanting_proof(request, &observation);
+    let home = &mut observation.inventory.home;
+    // A stack of the old cluster, in its own region, can show that it was this account's.
+    for issuer in &unproven {
+        if let Some(region) = home
+            .region_of(issuer)
+            .filter(|region| !home.stacks.get(*region).is_some_and(Listing::is_whole))
+        {
+            home.stacks.insert(region.to_owned(), aws.stacks(region).await);
+        }
+    }
+    observation.proofs = aws.proofs(&observation.inventory.home, unproven).await;
+    Ok(observation)
+}
+
+/// The policies of the roles to change, for those who review a saved plan.
+pub async fn add_definitions(request: &Request, aws: &AccountReader, observation: &mut Observation) -> Result<()> {
+    let _progress = Progress::start("Reading the roles' policies");
+    let plan = decide::decide(request, observation)?;
+    let changing = plan.items.iter().filter(|item| item.change().is_some());
+    let reads = changing.map(|item| async { (item.arn.key(), aws.role_definition(item.arn.name()).await) });
+    observation.definitions = join_all(reads).await.into_iter().collect();
+    Ok(())
+}
