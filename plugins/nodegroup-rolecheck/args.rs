@@ -23,15 +23,15 @@ Exit status: 0 no finding, 1 a finding, 2 could not run, 3 a read failed.";
 #[derive(Debug, clap::Parser)]
 #[command(name = "kubectl nodegroup rolecheck", bin_name = "kubectl nodegroup rolecheck", version, after_help = EXAMPLES, args_override_self = true)]
 pub struct Args {
-    /// Only these node groups or Fargate profiles
+    /// Only these node groups, Fargate profiles or node classes
     #[arg(value_name = "GROUP")]
     pub groups: Vec<String>,
 
-    /// An eksctl ClusterConfig, whose groups need not exist yet; - is stdin
+    /// An eksctl ClusterConfig, whose groups need not exist yet; - is stdin; may be repeated
     #[arg(short = 'f', long, value_name = "FILE")]
-    pub config_file: Option<PathBuf>,
+    pub config_file: Vec<PathBuf>,
 
-    /// Check the config file alone, without credentials, kubeconfig or network
+    /// Check each config file alone, without credentials, kubeconfig or network
     #[arg(long, requires = "config_file")]
     pub offline: bool,
 

@@ -1,7 +1,21 @@
-//! `mapRoles` in the `aws-auth` ConfigMap: a YAML list inside a string, with keys in any case.
+//! The `aws-auth` ConfigMap, read as the authenticator reads it: YAML lists inside strings, with keys in any case.
+
+use std::collections::BTreeMap;
 
 use common::arn::RoleArn;
 use common::input::yaml::{self, Node};
+
+use crate::nodes::Sort;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct AwsAuth {
+    /// Those that name a role. Of several for one ARN, the last decides.
+    pub rows: Vec<Row>,
+    /// What is wrong with each row that admits nobody.
+    pub bad_rows: Vec<String>,
+    /// Why `mapRoles` does not parse. That never passes for no rows.
+    pub invalid: Option<String>,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Row {
@@ -11,14 +25,39 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn is_for_nodes(&self) -> bool {
-        self.groups.iter().any(|group| group == "system:nodes")
+    /// `None` for a row that is not for nodes.
+    pub fn sort(&self) -> Option<Sort> {
+        Sort::of_row(self.username.as_deref(), &self.groups)
     }
 }
 
-/// The rows that name a role. An error says where the text is invalid, and never passes for no rows.
-pub fn parse(map_roles: &str) -> Result<Vec<Row>, String> {
-    let documents = yaml::parse(map_roles.trim_start_matches('\u{feff}'))
+impl AwsAuth {
+    pub fn parse(data: &BTreeMap<String, String>) -> Self {
+        let mut parsed = Self::default();
+        // The authenticator looks for a role under `mapUsers` only if `mapRoles` does not have it.
+        if let Err(why) = parsed.add(data, "mapUsers", "userarn") {
+            parsed.bad_rows.push(format!("mapUsers {why}"));
+        }
+        parsed.invalid = parsed.add(data, "mapRoles", "rolearn").err();
+        parsed
+    }
+
+    fn add(&mut self, data: &BTreeMap<String, String>, list: &str, arn_key: &str) -> Result<(), String> {
+        for item in items(data.get(list).map_or("", String::as_str))? {
+            match row(&item, arn_key) {
+                Ok(row) => self.rows.extend(row),
+                Err(why) => self.bad_rows.push(format!("{list} {why}")),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn items(text: &str) -> Result<Vec<Node>, String> {
+    if ["\"\"", "''", "``"].contains(&text.trim()) {
+        return Ok(Vec::new());
+    }
+    let documents = yaml::parse(text.trim_start_matches('\u{feff}'))
         .map_err(|error| format!("line {}: {}", error.line, error.message))?;
     let mut documents = documents.iter().filter(|document| !document.is_null());
     let Some(root) = documents.next() else {
@@ -27,20 +66,30 @@ pub fn parse(map_roles: &str) -> Result<Vec<Row>, String> {
     if let Some(second) = documents.next() {
         return Err(format!("line {}: a second YAML document follows the list", second.line));
     }
+
     let items = root.list().ok_or_else(|| not_a(root, "it", "list"))?;
-    items
-        .iter()
-        .filter(|item| !item.is_null())
-        .filter_map(|item| row(item).transpose())
-        .collect()
+    // `{{SessionName}}` without quotes is a map whose key is a map. The whole list then fails to become JSON.
+    let mut values = items.iter().filter_map(Node::map).flatten().map(|(_, value)| value);
+    if let Some(value) = values.find(|value| {
+        value
+            .map()
+            .is_some_and(|entries| entries.iter().any(|(key, _)| key.text().is_none()))
+    }) {
+        return Err(format!(
+            "line {}: a value that starts with {{{{ needs quotes",
+            value.line
+        ));
+    }
+    Ok(items.iter().filter(|item| !item.is_null()).cloned().collect())
 }
 
-fn row(item: &Node) -> Result<Option<Row>, String> {
+/// `None` for a good row that names no role. Nothing is trimmed, since the authenticator compares whole strings.
+fn row(item: &Node, arn_key: &str) -> Result<Option<Row>, String> {
     item.map().ok_or_else(|| not_a(item, "a row", "map"))?;
     let field = |key| item.get_ignoring_case(key).filter(|node| !node.is_null());
     let text = |node: &Node, what: &str| {
         node.text()
-            .map(|text| text.trim().to_owned())
+            .map(str::to_owned)
             .ok_or_else(|| not_a(node, what, "string"))
     };
     let groups = field("groups").map_or(Ok(&[][..]), |node| {
@@ -51,10 +100,27 @@ fn row(item: &Node) -> Result<Option<Row>, String> {
         .map(|group| text(group, "a group"))
         .collect::<Result<_, _>>()?;
     let username = field("username").map(|node| text(node, "username")).transpose()?;
-    let arn = field("rolearn").map(|node| text(node, "rolearn")).transpose()?;
-    Ok(arn
-        .and_then(|arn| RoleArn::parse(&arn))
-        .map(|arn| Row { arn, username, groups }))
+
+    let arn = match field(arn_key) {
+        Some(node) => text(node, arn_key)?,
+        None if field("sso").is_some() => return Ok(None),
+        None => return Err(format!("line {}: a row has no {arn_key}", item.line)),
+    };
+    match RoleArn::parse(&arn) {
+        Some(arn) => Ok(Some(Row { arn, username, groups })),
+        None if is_user(&arn) => Ok(None),
+        None => Err(format!(
+            "line {}: {arn:?} is not the ARN of a role or a user",
+            item.line
+        )),
+    }
+}
+
+fn is_user(arn: &str) -> bool {
+    let is_users =
+        |resource: &str| resource == "root" || resource.starts_with("user/") || resource.starts_with("federated-user/");
+    !arn.contains(char::is_whitespace)
+        && matches!(arn.splitn(6, ':').collect::<Vec<_>>()[..], ["arn", _, "iam" | "sts", "", _, resource] if is_users(resource))
 }
 
 fn not_a(node: &Node, what: &str, shape: &str) -> String {
@@ -67,41 +133,65 @@ mod tests {
 
     const CLEAN: &str = "- rolearn: arn:aws:iam::1:role/node\n  username: n\n  groups:\n  - system:nodes\n";
 
+    fn parse(list: &str, text: &str) -> AwsAuth {
+        AwsAuth::parse(&[(list.to_owned(), text.to_owned())].into())
+    }
+
     #[test]
     fn other_spellings_give_the_same_rows() {
-        let expected = parse(CLEAN).unwrap();
-        assert!(expected[0].is_for_nodes());
+        let expected = parse("mapRoles", CLEAN);
+        assert_eq!(expected.rows[0].sort(), Some(Sort::Linux));
         for text in [
             CLEAN.replace('\n', "\r\n"),
             CLEAN.replace('\n', "  # why\n"),
             CLEAN.replace("rolearn", "roleARN"),
             format!("\u{feff}---\n{CLEAN}---\n"),
             format!("{CLEAN}- sso: {{permissionSetName: Admin}}\n"),
-            r#"[{"rolearn": " arn:aws:iam::1:role/node ", "username": "n", "groups": ["system:nodes"]}]"#.to_owned(),
+            r#"[{"rolearn": "arn:aws:iam::1:role/node", "username": "n", "groups": ["system:nodes"]}]"#.to_owned(),
         ] {
-            assert_eq!(parse(&text).as_ref(), Ok(&expected), "{text:?}");
+            assert_eq!(parse("mapRoles", &text), expected, "{text:?}");
         }
+        let users = CLEAN.replace("rolearn", "userarn")
+            + "- userarn: arn:aws:iam::1:user/ops/ann\n- userarn: arn:aws:iam::1:root\n";
+        assert_eq!(parse("mapUsers", &users), expected);
     }
 
     #[test]
     fn only_emptiness_is_empty() {
-        for text in ["", "\n", "[]", "# none\n"] {
-            assert_eq!(parse(text), Ok(Vec::new()), "{text:?}");
+        for text in ["", "\n", "[]", "# none\n", "\"\"", "''\n", "``"] {
+            assert_eq!(parse("mapRoles", text), AwsAuth::default(), "{text:?}");
         }
         for (text, error) in [
             ("rolearn: x", "line 1: it is not a list"),
-            ("- x", "line 1: a row is not a map"),
-            ("- rolearn: x\n  groups: system:nodes", "line 2: groups is not a list"),
             (
                 "- rolearn: x\n  username: {{SessionName}}",
-                "line 2: username is not a string",
+                "line 2: a value that starts with {{ needs quotes",
             ),
             (
                 "[]\n---\n- rolearn: x",
                 "line 3: a second YAML document follows the list",
             ),
         ] {
-            assert_eq!(parse(text), Err(error.to_owned()));
+            assert_eq!(parse("mapRoles", text).invalid.as_deref(), Some(error));
+        }
+    }
+
+    #[test]
+    fn a_bad_row_hides_no_other() {
+        for (text, error) in [
+            ("- x", "line 1: a row is not a map"),
+            ("- rolearn: x\n  groups: system:nodes", "line 2: groups is not a list"),
+            ("- role_arn: arn:aws:iam::1:role/a", "line 1: a row has no rolearn"),
+            (
+                "- rolearn: 'arn:aws:iam::1:role/a '",
+                r#"line 1: "arn:aws:iam::1:role/a " is not the ARN of a role or a user"#,
+            ),
+        ] {
+            let expected = AwsAuth {
+                bad_rows: vec![format!("mapRoles {error}")],
+                ..parse("mapRoles", CLEAN)
+            };
+            assert_eq!(parse("mapRoles", &format!("{text}\n{CLEAN}")), expected);
         }
     }
 }

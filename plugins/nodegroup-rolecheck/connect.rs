@@ -27,18 +27,16 @@ pub struct Live {
 }
 
 pub enum ApiServer {
-    /// In `API` mode there is no `aws-auth` to read.
-    NotNeeded,
+    /// The cluster does not exist yet.
+    None,
     Confirmed(ClusterReader),
     Unusable(Failure),
 }
 
 impl Live {
-    pub fn place(&self) -> Box<Place> {
+    pub fn place(&self) -> Place {
         let connection = &self.link.connection;
-        let both = connection.cluster.as_ref().zip(self.cluster.as_ref());
-        let is_at_endpoint = both.is_some_and(|(reader, cluster)| cluster.is_served_at(&reader.context().server));
-        let has_context = is_at_endpoint || matches!(self.api_server, ApiServer::Confirmed(_));
+        let has_context = matches!(self.api_server, ApiServer::Confirmed(_));
         let mut destination = connection.destination.clone();
         if !has_context {
             destination = destination.without_context(&self.link.eks);
@@ -48,19 +46,15 @@ impl Live {
             destination,
             has_context,
         }
-        .into()
     }
 }
 
-/// The mode to check the file in.
-pub fn offline(settings: &Settings, place: &Place) -> Mode {
-    let mode = settings.file.as_ref().map_or(Mode::ApiAndConfigMap, |file| file.mode);
+pub fn announce_offline(place: &Place, mode: Mode) {
     report::announce(&format!(
         "cluster {}, offline, authentication mode {}",
         place.cluster,
         mode.as_str()
     ));
-    mode
 }
 
 pub async fn open(choice: &Choice) -> Result<Link> {
@@ -78,16 +72,17 @@ pub async fn confirm(settings: &Settings, link: Link) -> Result<Live> {
     let mode = cluster
         .as_ref()
         .map(|cluster| Mode::of_cluster(cluster.authentication_mode.as_deref()));
-    let with_aws_auth = cluster.as_ref().filter(|_| mode != Some(Mode::Api));
-    let reader = link.connection.cluster.as_ref().filter(|_| with_aws_auth.is_some());
-    announce(
-        &link.eks.name,
-        &link.eks.region,
-        &account,
-        reader.map(|reader| reader.context().name.as_str()),
-    );
+    let reader = link.connection.cluster.as_ref();
+    let api_server = match &cluster {
+        Some(cluster) => api_server(reader, cluster, mode == Some(Mode::Api)).await,
+        None => Ok(ApiServer::None),
+    };
+    let context = reader
+        .filter(|_| matches!(api_server, Ok(ApiServer::Confirmed(_))))
+        .map(|reader| reader.context().name.as_str());
+    announce(&link.eks.name, &link.eks.region, &account, context);
 
-    let mode = match (mode, &settings.file) {
+    let mode = match (mode, settings.files.first()) {
         (Some(mode), _) => mode,
         (None, Some(file)) => {
             report::announce("The cluster does not exist yet, so the file is checked against IAM alone.");
@@ -95,16 +90,12 @@ pub async fn confirm(settings: &Settings, link: Link) -> Result<Live> {
         }
         (None, None) => return Err(no_such_cluster(&link.eks.name, &link.eks.region, &account)),
     };
-    let api_server = match with_aws_auth {
-        Some(cluster) => api_server(reader, cluster).await?,
-        None => ApiServer::NotNeeded,
-    };
     Ok(Live {
+        api_server: api_server?,
         link,
         account,
         cluster,
         mode,
-        api_server,
     })
 }
 
@@ -123,14 +114,27 @@ async fn describe(link: &Link) -> Result<(Account, Option<EksCluster>)> {
     Ok((account, cluster.read()?))
 }
 
-/// An error only if the context is another cluster.
-async fn api_server(reader: Option<&ClusterReader>, cluster: &EksCluster) -> Result<ApiServer> {
+/// An error only if the context is another cluster, and there is an `aws-auth` to read.
+async fn api_server(reader: Option<&ClusterReader>, cluster: &EksCluster, is_optional: bool) -> Result<ApiServer> {
+    let unusable = |why: String| {
+        let action = if is_optional {
+            "list node classes"
+        } else {
+            "get configmaps"
+        };
+        Ok(ApiServer::Unusable(Failure::new(action, Kind::Other, why)))
+    };
     let Some(reader) = reader else {
-        let why = "there is no kubeconfig to read aws-auth with; aws eks update-kubeconfig writes one";
-        return Ok(ApiServer::Unusable(Failure::new("get configmaps", Kind::Other, why)));
+        return unusable(
+            "there is no kubeconfig to reach the cluster with; aws eks update-kubeconfig writes one".to_owned(),
+        );
     };
     match guard(reader, cluster).await {
         Guard::SameCluster => Ok(ApiServer::Confirmed(reader.clone())),
+        Guard::OtherCluster(_) if is_optional => unusable(format!(
+            "context {} is another cluster; choose this one's with --context",
+            reader.context().name
+        )),
         Guard::OtherCluster(error) => Err(error),
         Guard::Unchecked(failure) => Ok(ApiServer::Unusable(failure)),
     }

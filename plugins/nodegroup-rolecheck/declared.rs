@@ -11,6 +11,7 @@ use crate::nodes::{AUTO_MODE, Kind, Mode};
 pub struct DeclaredGroup {
     pub kind: Kind,
     pub name: String,
+    pub is_windows: bool,
     /// `None` where eksctl is to make the role, which it does at path `/`.
     pub role: Option<(RoleArn, Location)>,
 }
@@ -52,6 +53,9 @@ pub fn groups(config: &ClusterConfig) -> Result<Vec<DeclaredGroup>> {
             groups.push(DeclaredGroup {
                 kind,
                 name: entry.required_text(&["name"])?,
+                is_windows: entry
+                    .text_at(&["amiFamily"])?
+                    .is_some_and(|family| family.to_ascii_lowercase().starts_with("windows")),
                 role: role(&entry, keys)?,
             });
         }
@@ -60,6 +64,7 @@ pub fn groups(config: &ClusterConfig) -> Result<Vec<DeclaredGroup>> {
         groups.push(DeclaredGroup {
             kind: Kind::AutoMode,
             name: AUTO_MODE.to_owned(),
+            is_windows: false,
             role: Some(role),
         });
     }
@@ -70,7 +75,13 @@ pub fn groups(config: &ClusterConfig) -> Result<Vec<DeclaredGroup>> {
 pub fn mode(config: &ClusterConfig) -> Result<Mode> {
     const KEYS: [&str; 2] = ["accessConfig", "authenticationMode"];
     let (Some(text), Some(field)) = (config.root.text_at(&KEYS)?, config.root.at(&KEYS)?) else {
-        return Ok(Mode::ApiAndConfigMap);
+        let has = |key| config.root.text_at(&["outpost", key]).map(|text| text.is_some());
+        let is_local_outpost = has("controlPlaneOutpostARN")? && !has("etcdInstanceType")?;
+        return Ok(if is_local_outpost {
+            Mode::ConfigMap
+        } else {
+            Mode::ApiAndConfigMap
+        });
     };
     Mode::parse(&text).ok_or_else(|| {
         field

@@ -16,7 +16,7 @@ use common::error::Result;
 use common::run::Outcome;
 
 use crate::decide::Observation;
-use crate::settings::{Settings, Source};
+use crate::settings::{ConfigFile, Settings, Source};
 
 fn main() -> ExitCode {
     common::run::main(run)
@@ -24,11 +24,17 @@ fn main() -> ExitCode {
 
 async fn run(args: args::Args) -> Result<Outcome> {
     let settings = Settings::resolve(args)?;
-    let (place, observation) = match &settings.source {
-        Source::FileAlone(place) => (
-            place.clone(),
-            Observation::without_cluster(connect::offline(&settings, place)),
-        ),
+    let (places, observations) = match &settings.source {
+        Source::FilesAlone(places) => {
+            let alone = |(place, file): (_, &ConfigFile)| {
+                connect::announce_offline(place, file.mode);
+                Observation {
+                    declared: file.groups.clone(),
+                    ..Observation::without_cluster(file.mode)
+                }
+            };
+            (places.clone(), places.iter().zip(&settings.files).map(alone).collect())
+        }
         Source::Cluster(choice) => {
             let link = connect::open(choice).await?;
             if let Some(group) = &settings.replace {
@@ -36,11 +42,15 @@ async fn run(args: args::Args) -> Result<Outcome> {
             }
             let stacks = observe::start(&link);
             let live = connect::confirm(&settings, link).await?;
-            (live.place(), observe::finish(&settings.request, &live, stacks).await?)
+            (
+                vec![live.place()],
+                vec![observe::finish(&settings, &live, stacks).await?],
+            )
         }
     };
-    let check = decide::decide(&settings.request, &observation)?;
-    report::report(&settings, &place, &observation, &check)?;
+
+    let check = decide::decide(&settings.request, &observations)?;
+    report::report(&settings, &places, &observations, &check)?;
     Ok(check.outcome(settings.fail_on))
 }
 

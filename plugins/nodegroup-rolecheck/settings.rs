@@ -1,19 +1,20 @@
-//! Arguments, checked once and resolved against the config file and the kubeconfig.
+//! Arguments, checked once and resolved against the config files and the kubeconfig.
 
 use common::connect::{Choice, Given};
-use common::error::Result;
+use common::error::{Error, Result};
+use common::flags::Flags;
 use common::input::cluster_config::ClusterConfig;
 use common::report::Destination;
 
 use crate::args::{Args, Format};
 use crate::decide::{Request, Severity};
-use crate::declared;
+use crate::declared::{self, DeclaredGroup};
 use crate::nodes::Mode;
 
 pub struct Settings {
     pub source: Source,
     pub request: Request,
-    pub file: Option<ConfigFile>,
+    pub files: Vec<ConfigFile>,
     pub replace: Option<String>,
     pub fail_on: Severity,
     pub format: Format,
@@ -21,8 +22,8 @@ pub struct Settings {
 }
 
 pub enum Source {
-    /// `--offline`.
-    FileAlone(Box<Place>),
+    /// `--offline`. Each file has a place of its own.
+    FilesAlone(Vec<Place>),
     Cluster(Box<Choice>),
 }
 
@@ -39,48 +40,80 @@ pub struct ConfigFile {
     pub name: String,
     /// It counts while there is no cluster to ask.
     pub mode: Mode,
+    pub groups: Vec<DeclaredGroup>,
 }
 
 impl Settings {
     pub fn resolve(args: Args) -> Result<Self> {
         let flags = &args.flags;
-        let mut request = Request {
-            declared: Vec::new(),
+        let request = Request {
             named: args.groups.clone(),
             filter: flags.filter()?,
         };
-        let (mut config, mut file) = (None, None);
-        if let Some(path) = &args.config_file {
-            let read = ClusterConfig::read(path, flags.cluster.as_deref())?;
-            request.declared = declared::groups(&read)?;
-            file = Some(ConfigFile {
-                name: read.root.file().to_owned(),
-                mode: declared::mode(&read)?,
-            });
-            config = Some(read);
-        }
+        let configs = args
+            .config_file
+            .iter()
+            .map(|path| ClusterConfig::read(path, flags.cluster.as_deref()))
+            .collect::<Result<Vec<_>>>()?;
+        let files = configs.iter().map(ConfigFile::of).collect::<Result<_>>()?;
         let source = if args.offline {
-            let given = Given::new(flags, config.as_ref())?;
-            let destination = Destination::offline(flags, given.region.as_deref());
-            Source::FileAlone(
-                Place {
-                    cluster: given.cluster.unwrap_or_default(),
-                    destination,
-                    has_context: false,
-                }
-                .into(),
+            Source::FilesAlone(
+                configs
+                    .iter()
+                    .map(|config| Place::of_file(flags, config))
+                    .collect::<Result<_>>()?,
             )
         } else {
-            Source::Cluster(Choice::read(flags, args.context.as_deref(), config.as_ref())?.into())
+            Source::Cluster(Choice::read(flags, args.context.as_deref(), for_one_cluster(&configs)?)?.into())
         };
         Ok(Self {
             source,
             request,
-            file,
+            files,
             replace: args.print_replacement.clone(),
             fail_on: args.fail_on,
             format: args.output,
             headers: !flags.no_headers,
         })
+    }
+}
+
+impl ConfigFile {
+    fn of(config: &ClusterConfig) -> Result<Self> {
+        Ok(Self {
+            name: config.root.file().to_owned(),
+            groups: declared::groups(config)?,
+            mode: declared::mode(config)?,
+        })
+    }
+}
+
+impl Place {
+    fn of_file(flags: &Flags, config: &ClusterConfig) -> Result<Self> {
+        let given = Given::new(flags, Some(config))?;
+        Ok(Self {
+            destination: Destination::offline(flags, given.region.as_deref()),
+            cluster: given.cluster.unwrap_or_default(),
+            has_context: false,
+        })
+    }
+}
+
+/// The file that says most about where their one cluster is.
+fn for_one_cluster(configs: &[ClusterConfig]) -> Result<Option<&ClusterConfig>> {
+    let Some(first) = configs.iter().min_by_key(|config| config.region.is_none()) else {
+        return Ok(None);
+    };
+    match configs
+        .iter()
+        .find(|it| it.name != first.name || (it.region.is_some() && it.region != first.region))
+    {
+        None => Ok(Some(first)),
+        Some(other) => Err(Error::new(format!(
+            "{} and {} are for different clusters",
+            first.root.file(),
+            other.root.file()
+        ))
+        .hint("check each cluster in a run of its own, or add --offline")),
     }
 }

@@ -1,4 +1,4 @@
-# What kubectl nodegroup rolecheck needs, unless the authentication mode is API.
+# What kubectl nodegroup rolecheck needs.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -8,6 +8,16 @@ rules:
     resources: [configmaps]
     resourceNames: [aws-auth]
     verbs: [get]
-  # The issuer tells which cluster this is.
-  - nonResourceURLs: [/.well-known/openid-configuration]
+  - apiGroups: ["karpenter.k8s.aws"]
+    resources: [ec2nodeclasses]
+    verbs: [list]
+  - apiGroups: ["eks.amazonaws.com"]
+    resources: [nodeclasses]
+    verbs: [list]
+  # They tell the operating system of a group on a custom AMI.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+  # The issuer tells which cluster this is, and /apis whether it has node classes.
+  - nonResourceURLs: [/.well-known/openid-configuration, /apis]
     verbs: [get]

@@ -10,6 +10,7 @@ mod faults;
 mod install;
 mod manual;
 mod mishaps;
+mod node_cures;
 mod orphans;
 mod output;
 mod partial_replies;

@@ -69,7 +69,7 @@ fn kube_actions(policies: &[&str]) -> BTreeSet<String> {
         for rule in rules(&file) {
             // A custom resource is known by its group, which is all that a rule for `*` names.
             let mut targets = [words(&rule, "resources"), words(&rule, "nonResourceURLs")].concat();
-            if targets == ["*"] {
+            if targets == ["*"] || targets.iter().all(|it| it.ends_with("nodeclasses")) {
                 targets = words(&rule, "apiGroups");
             }
             for verb in words(&rule, "verbs") {
@@ -211,7 +211,7 @@ fn each_command_works_with_exactly_its_rights() {
     w.prod.workload("deployments", "web", "app/web", json!({}));
     w.prod.await_pod_roles("app/web", &["", ""]);
     w.node_group("web", &w.role("node", &[trusts_ec2()], &[]), json!({}));
-    w.prod.aws_auth(&format!("- rolearn: {}", role_arn("node")));
+    w.prod.aws_auth(&crate::rolecheck::row(&role_arn("node")));
     for (command, status) in [
         ("kubectl irsa restore --from-trust-policies", 1),
         ("kubectl irsa restore -n app --check-policies", 1),

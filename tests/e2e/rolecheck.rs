@@ -7,14 +7,14 @@ use serde_json::json;
 
 use crate::{ROOT, run, transcript, world};
 
-fn with_role(mode: &str) -> (World, String) {
+pub fn with_role(mode: &str) -> (World, String) {
     let w = world();
     w.mode(mode);
     let role = w.role("eks/node", &[trusts_ec2()], &[]);
     (w, role)
 }
 
-fn row(role: &str) -> String {
+pub fn row(role: &str) -> String {
     format!(
         "- rolearn: {role}\n  username: system:node:{{{{EC2PrivateDNSName}}}}\n  groups: [system:bootstrappers, system:nodes]\n"
     )
@@ -36,7 +36,7 @@ fn shows_where_the_path_was_lost() {
         "managedNodeGroups:\n- name: web\n  iam:\n    instanceRoleARN: {full}\n"
     ));
     let check = run(&w, "kubectl nodegroup rolecheck -f cluster.yaml");
-    assert_eq!(check.kube_calls, [""; 0]);
+    assert_eq!(check.kube_calls, ["get /apis"]);
     let others = [
         "kubectl nodegroup rolecheck batch -o json",
         "kubectl nodegroup rolecheck --no-headers",
@@ -95,6 +95,7 @@ fn aws_auth_wants_the_opposite_form() {
 fn covers_every_kind_of_node() {
     let (w, full) = with_role("API");
     let role = |name: &str| w.role(name, &[trusts_ec2()], &[]);
+    let fargate = json!({"Effect": "Allow", "Principal": {"Service": "eks-fargate-pods.amazonaws.com"}, "Action": "sts:AssumeRole"});
     let stack = |key: &str, value: &str| json!({"Resources": {}, "Outputs": {key: {"Value": value}}});
     w.access_entry(&full, "EC2_LINUX");
     w.node_group_stack("by-role", "unmanaged", &stack("InstanceRoleARN", &role_arn("node")));
@@ -115,7 +116,7 @@ fn covers_every_kind_of_node() {
     w.member(
         "fargate-profiles",
         "pods",
-        json!({"podExecutionRoleArn": role("fargate")}),
+        json!({"podExecutionRoleArn": w.role("fargate", &[fargate], &[])}),
     );
     w.describe("computeConfig", json!({"nodeRoleArn": role("auto")}));
     w.access_entry(&role_arn("auto"), "EC2_LINUX");
@@ -188,4 +189,97 @@ fn odd_text_stays_text() {
     assert_snapshot!(run(&w, "kubectl nodegroup rolecheck"));
     let message = run(&w, "kubectl nodegroup rolecheck -o json").json()["items"][0]["findings"][1]["message"].clone();
     assert!(message.as_str().unwrap().ends_with(issue["message"].as_str().unwrap()));
+}
+
+#[test]
+fn says_why_nodes_cannot_join() {
+    let (w, full) = with_role("API_AND_CONFIG_MAP");
+    let role = |name: &str| w.role(name, &[trusts_ec2()], &[]);
+    w.node_group(
+        "degraded",
+        &full,
+        json!({"status": "DEGRADED", "health": {"issues": [{"code": "AccessDenied", "message": "No access."}]}}),
+    );
+    w.node_group("overridden", &role("builder"), json!({}));
+    w.node_group("shared", &role("both"), json!({}));
+    w.member(
+        "fargate-profiles",
+        "burst",
+        json!({"podExecutionRoleArn": role_arn("both")}),
+    );
+    for (name, spec) in [
+        ("spaced", json!({"role": role("spaced")})),
+        ("lost", json!({"instanceProfile": "gone"})),
+    ] {
+        w.prod
+            .custom("ec2nodeclasses.karpenter.k8s.aws", "EC2NodeClass", name, spec);
+    }
+    let rows = ["node", "builder", "both"].map(|name| row(&role_arn(name))).concat();
+    w.prod.aws_auth(&format!(
+        "{rows}- {{rolearn: '{}', username: ci, groups: [deployers]}}\n- rolearn: '{} '\n",
+        role_arn("builder"),
+        role_arn("spaced")
+    ));
+    assert_snapshot!(run(&w, "kubectl nodegroup rolecheck"));
+}
+
+#[test]
+fn a_read_that_the_check_can_do_without_leaves_the_exit_status() {
+    let (mut w, full) = with_role("API");
+    w.access_entry(&full, "EC2_LINUX");
+    w.node_group("web", &full, json!({}));
+    let outcome = |w: &World, flags: &str| {
+        let report = run(w, &format!("kubectl nodegroup rolecheck -o json {flags}"));
+        (report.status, report.json()["unchecked"].as_array().unwrap().len())
+    };
+    w.prod.tap.before(|_| Some(Fault::Reply(500, String::new())));
+    assert_eq!(outcome(&w, ""), (0, 1));
+    w.prod.tap.heal();
+
+    let no_fargate = || Fault::Refuse(403, "AccessDeniedException", "Not available here.".to_owned());
+    w.aws
+        .tap()
+        .before(move |call| (call.action == "eks:ListFargateProfiles").then(no_fargate));
+    assert_eq!(outcome(&w, ""), (0, 1));
+    w.aws.tap().deny(&["eks:ListFargateProfiles"]);
+    assert_eq!(outcome(&w, ""), (3, 0));
+    w.aws.tap().heal();
+
+    let staging = w.server(lab::STAGING);
+    w.context("staging", "staging", staging.front());
+    w.node_group("stripped", &role_arn("node"), json!({}));
+    let elsewhere = "--context staging -c prod -r us-west-2";
+    assert_eq!(outcome(&w, elsewhere), (1, 1));
+    assert!(
+        !run(&w, &format!("kubectl nodegroup rolecheck {elsewhere}"))
+            .stdout
+            .contains("kubectl drain")
+    );
+}
+
+#[test]
+fn every_file_is_checked_in_its_own_mode() {
+    let (w, full) = with_role("API");
+    let file = |name: &str, body: &str| {
+        let group = format!("- {{name: {name}, iam: {{instanceRoleARN: '{full}'}}}}");
+        w.file(
+            name,
+            format!(
+                "apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\nmetadata: {{name: {name}}}\n{body}\n{group}\n"
+            ),
+        );
+    };
+    file("prod", "accessConfig: {authenticationMode: API}\nmanagedNodeGroups:");
+    file("rack", "outpost: {controlPlaneOutpostARN: x}\nnodeGroups:");
+    let report = run(&w, "kubectl nodegroup rolecheck --offline -f prod -f rack -o json");
+    let findings: Vec<_> = report
+        .findings()
+        .iter()
+        .map(|it| format!("{} {}", it["location"], it["code"]))
+        .collect();
+    assert_eq!(
+        findings,
+        [r#""prod:6" "will-be-stripped""#, r#""rack:6" "aws-auth-has-path""#]
+    );
+    assert_eq!(run(&w, "kubectl nodegroup rolecheck -f prod -f rack").status, 2);
 }

@@ -87,6 +87,7 @@ actions! {
     eks DescribePodIdentityAssociation Reads ["association/roleArn"];
     eks ListAccessEntries Reads ["accessEntries/*"];
     eks ListAddons Reads ["addons/*"];
+    eks ListAssociatedAccessPolicies Reads ["associatedAccessPolicies/*/policyArn"];
     eks ListClusters Reads ["clusters/*"];
     eks ListFargateProfiles Reads ["fargateProfileNames/*"];
     eks ListNodegroups Reads ["nodegroups/*"];

@@ -22,6 +22,7 @@ pub struct EksCluster {
 pub(crate) struct DescribedCluster {
     pub cluster: EksCluster,
     pub is_auto_mode: bool,
+    pub version: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,6 +48,7 @@ impl Aws {
             let cluster = reply.cluster.ok_or_else(|| Action::DescribeCluster.incomplete())?;
             let compute = cluster.compute_config();
             let is_auto_mode = compute.is_some_and(|it| it.enabled.unwrap_or(it.node_role_arn.is_some()));
+            let version = cluster.version.clone();
             let cluster = EksCluster {
                 name: name.to_owned(),
                 region: region.to_owned(),
@@ -61,7 +63,11 @@ impl Aws {
                     .and_then(|it| RoleArn::parse(it.node_role_arn()?)),
                 endpoint: cluster.endpoint,
             };
-            Ok(DescribedCluster { cluster, is_auto_mode })
+            Ok(DescribedCluster {
+                cluster,
+                is_auto_mode,
+                version,
+            })
         })
     }
 

@@ -53,8 +53,9 @@ impl Stack {
             Purpose::ServiceAccount(account)
         } else if let Some(addon) = tag("alpha.eksctl.io/addon-name") {
             Purpose::Addon(addon)
-        } else if let Some(name) =
-            tag("alpha.eksctl.io/nodegroup-name").or_else(|| tag("eksctl.io/v1alpha2/nodegroup-name"))
+        } else if let Some(name) = tag("alpha.eksctl.io/nodegroup-name")
+            .or_else(|| tag("eksctl.io/v1alpha2/nodegroup-name"))
+            .or_else(|| tag("eksctl.cluster.k8s.io/v1alpha1/nodegroup-id"))
         {
             Purpose::NodeGroup {
                 name,

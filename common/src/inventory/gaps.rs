@@ -11,6 +11,26 @@ pub struct Failures<'a> {
     unchecked: Vec<&'a Failure>,
 }
 
+impl<'a> Failures<'a> {
+    /// As for [`Optional`].
+    pub fn add_optional(&mut self, data: &'a impl Gaps) {
+        self.add_excusing(data, |failure| failure.kind == Kind::Denied);
+    }
+
+    /// As for [`Incidental`].
+    pub fn add_incidental(&mut self, data: &'a impl Gaps) {
+        self.add_excusing(data, |_| true);
+    }
+
+    fn add_excusing(&mut self, data: &'a impl Gaps, is_excused: fn(&&Failure) -> bool) {
+        let mut inner = Self::default();
+        data.collect_failures(&mut inner);
+        let (excused, others): (Vec<_>, Vec<_>) = inner.gaps.into_iter().partition(is_excused);
+        self.gaps.extend(others);
+        self.unchecked.extend(excused.into_iter().chain(inner.unchecked));
+    }
+}
+
 /// Reads that a released command did not need. People run with the released rights, so a denial here is no gap.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Optional<T>(pub T);
@@ -105,11 +125,7 @@ impl<K, V: Gaps> Gaps for BTreeMap<K, V> {
 
 impl<T: Gaps> Gaps for Optional<T> {
     fn collect_failures<'a>(&'a self, failures: &mut Failures<'a>) {
-        let mut inner = Failures::default();
-        self.0.collect_failures(&mut inner);
-        let (denied, others): (Vec<_>, Vec<_>) = inner.gaps.into_iter().partition(|it| it.kind == Kind::Denied);
-        failures.gaps.extend(others);
-        failures.unchecked.extend(denied.into_iter().chain(inner.unchecked));
+        failures.add_optional(&self.0);
     }
 }
 
@@ -119,8 +135,6 @@ pub struct Incidental<T>(pub T);
 
 impl<T: Gaps> Gaps for Incidental<T> {
     fn collect_failures<'a>(&'a self, failures: &mut Failures<'a>) {
-        let mut inner = Failures::default();
-        self.0.collect_failures(&mut inner);
-        failures.unchecked.extend(inner.gaps.into_iter().chain(inner.unchecked));
+        failures.add_incidental(&self.0);
     }
 }

@@ -21,7 +21,7 @@ pub use self::definition::{
 pub use self::gaps::{Failures, Gaps, Incidental, Optional};
 pub use self::listing::{Listing, Lookup};
 pub use self::mention::{Mention, Mentioner, SearchedKind};
-pub use self::nodes::{AccessEntry, EksGroup, HealthIssue, Node, Platform};
+pub use self::nodes::{AccessEntry, AccessPolicy, EksGroup, HealthIssue, Node, NodeClass, Platform};
 pub(crate) use self::owner::OWNER_KEYS;
 pub use self::owner::{MANAGED_BY, Owner};
 pub use self::rights::{Denial, StsAnswer};
@@ -78,7 +78,16 @@ impl Inventory {
     }
 }
 
-without_gaps!(bool, String, Account, Issuer, RoleArn, ServiceAccountName);
+without_gaps!(
+    AccessPolicy,
+    EksName,
+    bool,
+    String,
+    Account,
+    Issuer,
+    RoleArn,
+    ServiceAccountName
+);
 without_gaps!(EksCluster, Provider, Role, RoleDetails, Stack, StackResource);
 without_gaps!(
     Addon,

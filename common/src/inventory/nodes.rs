@@ -1,5 +1,7 @@
 //! What EKS knows about a cluster's nodes, and the roles that it admits.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
 use crate::arn::RoleArn;
@@ -20,6 +22,10 @@ pub struct EksGroup {
 }
 
 impl EksGroup {
+    /// EKS does not know the operating system of such a group.
+    pub fn has_custom_image(&self) -> bool {
+        self.settings["amiType"] == "CUSTOM"
+    }
     /// A healthy one.
     pub fn new(role: RoleArn) -> Self {
         Self {
@@ -56,6 +62,40 @@ pub struct AccessEntry {
     /// A free string in the API, so new types can appear.
     pub kind: String,
     pub created: Option<Timestamp>,
+    pub username: Option<String>,
+    pub groups: Vec<String>,
+    pub tags: BTreeMap<String, String>,
+}
+
+/// An access policy, as one entry has it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct AccessPolicy {
+    pub arn: String,
+    /// `None` is the whole cluster.
+    pub namespaces: Option<Vec<String>>,
+}
+
+impl AccessPolicy {
+    /// What the `EC2` entry of Auto Mode's nodes needs.
+    pub fn for_auto_mode(partition: &str) -> Self {
+        Self {
+            arn: format!("arn:{partition}:eks::aws:cluster-access-policy/AmazonEKSAutoNodePolicy"),
+            namespaces: None,
+        }
+    }
+}
+
+/// Karpenter's EC2NodeClass, or Auto Mode's NodeClass.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NodeClass {
+    pub name: String,
+    pub is_auto_mode: bool,
+    pub is_windows: bool,
+    /// A class has one of these two. Each is a bare name.
+    pub role: Option<String>,
+    pub instance_profile: Option<String>,
 }
 
 impl AccessEntry {
@@ -63,6 +103,9 @@ impl AccessEntry {
         Self {
             kind: kind.to_owned(),
             created,
+            username: None,
+            groups: Vec::new(),
+            tags: BTreeMap::new(),
         }
     }
 }

@@ -15,6 +15,16 @@ impl AccountReader {
         self.0.cluster(&cluster.region, &cluster.name).await
     }
 
+    /// Its Kubernetes version.
+    pub async fn eks_version(&self, cluster: &EksName) -> Read<Option<String>> {
+        Ok(self
+            .0
+            .describe_cluster(&cluster.region, &cluster.name)
+            .await
+            .read()?
+            .and_then(|it| it.version))
+    }
+
     pub async fn eks_clusters(&self, region: &str) -> Listing<Vec<EksCluster>> {
         self.0.clusters(region).await.into()
     }

@@ -10,7 +10,7 @@ use crate::arn::{RoleArn, RoleKey};
 use crate::aws::iam::FEW_ROLES;
 use crate::aws::{Action, timestamp};
 use crate::inventory::{ContextProvider, Listing, Provider, ProviderDefinition, Role, RoleDetails};
-use crate::observed::{Observed, Read};
+use crate::observed::Observed;
 use crate::run::background;
 
 impl AccountReader {
@@ -110,15 +110,20 @@ impl AccountReader {
         reply.await.into()
     }
 
-    pub async fn instance_profile_role(&self, profile: &str) -> Read<RoleArn> {
+    /// Absent if the profile is, or if it holds no role.
+    pub async fn instance_profile_role(&self, profile: &str) -> Observed<RoleArn> {
         const ACTION: Action = Action::GetInstanceProfile;
         let reply = self.0.call_iam(ACTION, |iam| {
             iam.get_instance_profile().instance_profile_name(profile).send()
         });
-        let reply = reply.await?;
-        let role = reply.instance_profile().and_then(|profile| profile.roles().first());
-        role.and_then(|role| RoleArn::parse(role.arn()))
-            .ok_or_else(|| ACTION.incomplete())
+        let role = Observed::from(reply.await).map(|reply| reply.instance_profile?.roles.into_iter().next());
+        match role {
+            Observed::Present(None) => Observed::Absent,
+            role => role.and_then(|role| {
+                role.and_then(|it| RoleArn::parse(it.arn()))
+                    .ok_or_else(|| ACTION.incomplete())
+            }),
+        }
     }
 }
 

@@ -6,6 +6,7 @@ mod cluster;
 mod definition;
 mod eks;
 mod iam;
+mod node_classes;
 mod nodes;
 mod one_stack;
 mod proofs;

@@ -1,12 +1,12 @@
 //! Managed node groups, Fargate profiles and access entries.
 
-use aws_sdk_eks::types::{NodeRepairConfig, Nodegroup};
+use aws_sdk_eks::types::{AccessScopeType, AssociatedAccessPolicy, NodeRepairConfig, Nodegroup};
 use serde_json::{Value, json};
 
 use super::AccountReader;
 use crate::arn::RoleArn;
 use crate::aws::{Action, pages, timestamp};
-use crate::inventory::{AccessEntry, EksGroup, EksName, HealthIssue, Listing};
+use crate::inventory::{AccessEntry, AccessPolicy, EksGroup, EksName, HealthIssue, Listing};
 use crate::observed::{Observed, Read};
 
 impl AccountReader {
@@ -116,11 +116,44 @@ impl AccountReader {
         });
         Observed::from(reply.await).and_then(|reply| {
             let entry = reply.access_entry.ok_or_else(|| ACTION.incomplete())?;
-            Ok(AccessEntry::new(
-                entry.r#type().unwrap_or("STANDARD"),
-                entry.created_at().map(timestamp),
-            ))
+            let bare = AccessEntry::new(entry.r#type().unwrap_or("STANDARD"), entry.created_at().map(timestamp));
+            Ok(AccessEntry {
+                username: entry.username,
+                groups: entry.kubernetes_groups.unwrap_or_default(),
+                tags: entry.tags.into_iter().flatten().collect(),
+                ..bare
+            })
         })
+    }
+
+    pub async fn access_policies(&self, cluster: &EksName, role: &RoleArn) -> Listing<Vec<AccessPolicy>> {
+        const ACTION: Action = Action::ListAssociatedAccessPolicies;
+        let policy = |listed: AssociatedAccessPolicy| {
+            let scope = listed.access_scope?;
+            let is_everywhere = scope.r#type? == AccessScopeType::Cluster;
+            Some(AccessPolicy {
+                arn: listed.policy_arn?,
+                namespaces: (!is_everywhere).then(|| scope.namespaces.unwrap_or_default()),
+            })
+        };
+        let policies = pages(ACTION.as_str(), |token| async move {
+            let page = self.0.call_eks(&cluster.region, ACTION, |eks| {
+                eks.list_associated_access_policies()
+                    .cluster_name(&cluster.name)
+                    .principal_arn(role.to_string())
+                    .set_next_token(token.clone())
+                    .send()
+            });
+            let page = page.await?;
+            let policies: Option<Vec<_>> = page
+                .associated_access_policies
+                .into_iter()
+                .flatten()
+                .map(policy)
+                .collect();
+            Ok((policies.ok_or_else(|| ACTION.incomplete())?, page.next_token))
+        });
+        policies.await.into()
     }
 }
 

@@ -15,7 +15,7 @@ pub use self::page::Page;
 pub use self::remedy::Remedy;
 pub use self::table::{Row, Table};
 use crate::error::Result;
-use crate::observed::Failure;
+use crate::observed::{Failure, Kind};
 pub use crate::output::terminal::Progress;
 pub use crate::output::text::{code, count};
 use crate::output::{self, Envelope, terminal, text};
@@ -121,9 +121,13 @@ impl<Item: Serialize, Extra: Serialize> Report<Item, Extra> {
             } else {
                 String::new()
             };
-            warnings.push(format!(
-                "some checks were skipped, for lack of the right to {actions}{reason}"
-            ));
+            let are_all_denied = self.unchecked.iter().all(|failure| failure.kind == Kind::Denied);
+            let why = if are_all_denied {
+                "for lack of the right to"
+            } else {
+                "since it was not possible to"
+            };
+            warnings.push(format!("some checks were skipped, {why} {actions}{reason}"));
         }
         for warning in &warnings {
             terminal::say("");

@@ -90,7 +90,7 @@ impl TrustPolicy {
         )
     }
 
-    fn may_deny(&self, matches: impl Fn(&Statement) -> Answer) -> bool {
+    pub(super) fn may_deny(&self, matches: impl Fn(&Statement) -> Answer) -> bool {
         self.statements
             .iter()
             .any(|statement| !statement.allows && matches(statement) != Answer::Deny)

@@ -6,6 +6,7 @@ mod fix;
 mod meaning;
 mod parse;
 mod pod_identity;
+mod service;
 mod transfer;
 mod written;
 
@@ -20,6 +21,7 @@ pub use self::explain::{Refusal, SessionRefusal};
 pub use self::meaning::is_same_policy;
 pub use self::parse::decode_document;
 pub(crate) use self::pod_identity::Session;
+pub use self::service::ServiceCall;
 pub use self::transfer::{Transferred, Unsupported};
 pub use self::written::{DiffLine, diff};
 

@@ -4,18 +4,19 @@ use std::collections::BTreeMap;
 
 use common::arn::{RoleArn, RoleKey};
 use common::filter::Filter;
-use common::inventory::{AccessEntry, EksGroup, Listing, Role};
-use common::observed::Observed;
+use common::inventory::{
+    AccessEntry, AccessPolicy, EksGroup, EksName, Failures, Gaps, Incidental, Listing, Node, Optional, Platform, Role,
+};
+use common::observed::{Failure, Observed};
 use common::{with_gaps, without_gaps};
 
-use super::stacks::StackTemplate;
-use crate::aws_auth::Row;
+use super::stacks::{FailedStack, StackTemplate};
+use crate::aws_auth::{AwsAuth, Row};
 use crate::declared::DeclaredGroup;
-use crate::nodes::{Kind, Mode};
+use crate::nodes::{Kind, Mode, STANDARD_ENTRY, Sort};
 
 #[derive(Clone, Debug, Default)]
 pub struct Request {
-    pub declared: Vec<DeclaredGroup>,
     pub named: Vec<String>,
     pub filter: Filter,
 }
@@ -27,21 +28,53 @@ impl Request {
 }
 
 with_gaps! {
+    /// Of one cluster, or offline of one file.
     #[derive(Clone, Debug)]
     pub struct Observation {
         pub mode: Mode,
+        /// `None` offline.
+        pub cluster: Option<EksName>,
+        pub declared: Vec<DeclaredGroup>,
         pub managed: Listing<Vec<LiveGroup>>,
         /// From eksctl's stacks.
         pub self_managed: Listing<Vec<LiveGroup>>,
         pub fargate: Listing<Vec<LiveGroup>>,
+        /// The refusal that a region without Fargate gives.
+        pub no_fargate: Incidental<Option<Failure>>,
         pub auto_mode: Option<LiveGroup>,
+        pub in_cluster: InCluster,
+        pub failed_stacks: Vec<FailedStack>,
         /// Of the managed groups that eksctl made, by group name.
         pub templates: BTreeMap<String, Observed<StackTemplate>>,
         /// Of these two, one that the mode does not use is empty.
         pub entries: Listing<Vec<Entry>>,
         pub aws_auth: Listing<AwsAuth>,
+        /// Of the entries that need one, or that a remedy would make again.
+        pub access_policies: Optional<BTreeMap<RoleKey, Listing<Vec<AccessPolicy>>>>,
         /// Only those of the caller's account, and none offline.
         pub roles: BTreeMap<RoleKey, Observed<Role>>,
+    }
+}
+
+/// What only the API server knows, apart from `aws-auth`.
+#[derive(Clone, Debug, Default)]
+pub struct InCluster {
+    /// In `API` mode the rest of the check does not need that server, so no failure of it is a gap.
+    pub is_server_needed: bool,
+    pub classes: Vec<Listing<Vec<LiveGroup>>>,
+    /// Read only for a group on a custom AMI.
+    pub nodes: Option<Listing<Vec<Node>>>,
+}
+
+impl Gaps for InCluster {
+    fn collect_failures<'a>(&'a self, failures: &mut Failures<'a>) {
+        if self.is_server_needed {
+            failures.add_optional(&self.classes);
+            failures.add_optional(&self.nodes);
+        } else {
+            failures.add_incidental(&self.classes);
+            failures.add_incidental(&self.nodes);
+        }
     }
 }
 
@@ -49,30 +82,47 @@ impl Observation {
     pub fn without_cluster(mode: Mode) -> Self {
         Self {
             mode,
+            cluster: None,
+            declared: Vec::new(),
             managed: Listing::Whole(Vec::new()),
             self_managed: Listing::Whole(Vec::new()),
             fargate: Listing::Whole(Vec::new()),
+            no_fargate: Incidental(None),
             auto_mode: None,
+            in_cluster: InCluster::default(),
+            failed_stacks: Vec::new(),
             templates: BTreeMap::new(),
             entries: Listing::Whole(Vec::new()),
-            aws_auth: Listing::Whole(AwsAuth::Rows(Vec::new())),
+            aws_auth: Listing::Whole(AwsAuth::default()),
+            access_policies: Optional::default(),
             roles: BTreeMap::new(),
         }
     }
 
     pub fn groups_seen(&self) -> impl Iterator<Item = &LiveGroup> {
-        self.managed
-            .seen()
-            .chain(self.self_managed.seen())
-            .chain(self.fargate.seen())
-            .chain(&self.auto_mode)
+        let listings = [&self.managed, &self.self_managed, &self.fargate]
+            .into_iter()
+            .chain(&self.in_cluster.classes);
+        listings.flat_map(Listing::seen).chain(&self.auto_mode)
+    }
+
+    pub(super) fn sort_of(&self, group: &LiveGroup) -> Sort {
+        let mut nodes = self.in_cluster.nodes.iter().flat_map(Listing::seen);
+        let has_windows_node = group.kind == Kind::Managed
+            && nodes.any(|node| node.platform == Platform::Windows && node.group.as_ref() == Some(&group.name));
+        Sort::of_group(
+            group.kind,
+            has_windows_node || group.details.whole().is_some_and(|it| it.is_windows),
+        )
     }
 
     pub(super) fn rows_seen(&self) -> &[Row] {
-        match self.aws_auth.whole() {
-            Some(AwsAuth::Rows(rows)) => rows,
-            _ => &[],
-        }
+        self.aws_auth.whole().map_or(&[], |parsed| &parsed.rows)
+    }
+
+    /// `None` if they were not read.
+    pub fn policies_of(&self, role: &RoleArn) -> Option<&[AccessPolicy]> {
+        Some(self.access_policies.0.get(&role.key())?.whole()?)
     }
 
     pub fn roles_to_read<'a>(&'a self, request: &'a Request) -> impl Iterator<Item = &'a RoleArn> {
@@ -80,7 +130,7 @@ impl Observation {
             .groups_seen()
             .filter(|group| request.selects(&group.name))
             .filter_map(LiveGroup::role);
-        let declared = request.declared.iter().filter(|group| request.selects(&group.name));
+        let declared = self.declared.iter().filter(|group| request.selects(&group.name));
         let filed = declared.filter_map(|group| group.role.as_ref()).map(|(arn, _)| arn);
         let entries = self
             .entries
@@ -101,22 +151,19 @@ impl Observation {
     }
 
     pub(super) fn mappings_are_known(&self) -> bool {
-        self.entries.is_whole() && matches!(self.aws_auth.whole(), Some(AwsAuth::Rows(_)))
+        self.entries.is_whole() && self.aws_auth.whole().is_some_and(|parsed| parsed.invalid.is_none())
     }
 
     /// Without the groups that were not asked about, whose failed reads are no gap in the answer.
     pub(super) fn narrowed(&self, request: &Request) -> Self {
-        let selected = |groups: &Listing<Vec<LiveGroup>>| {
-            groups
-                .clone()
-                .map(|all| all.into_iter().filter(|group| request.selects(&group.name)).collect())
-        };
-        Self {
-            managed: selected(&self.managed),
-            self_managed: selected(&self.self_managed),
-            fargate: selected(&self.fargate),
-            ..self.clone()
+        let mut narrowed = self.clone();
+        let listings = [&mut narrowed.managed, &mut narrowed.self_managed, &mut narrowed.fargate];
+        for listing in listings.into_iter().chain(&mut narrowed.in_cluster.classes) {
+            if let Listing::Whole(groups) = listing {
+                groups.retain(|group| request.selects(&group.name));
+            }
         }
+        narrowed
     }
 }
 
@@ -126,7 +173,17 @@ with_gaps! {
         pub kind: Kind,
         pub name: String,
         pub details: Listing<EksGroup>,
+        /// Why it has no role, and so no details.
+        pub roleless: Option<Roleless>,
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Roleless {
+    /// This instance profile does not exist, or holds no role.
+    Profile(String),
+    /// No role can have this name.
+    Name(String),
 }
 
 impl LiveGroup {
@@ -135,6 +192,14 @@ impl LiveGroup {
             kind,
             name: name.to_owned(),
             details,
+            roleless: None,
+        }
+    }
+
+    pub fn without_role(kind: Kind, name: &str, why: Roleless) -> Self {
+        Self {
+            roleless: Some(why),
+            ..Self::new(kind, name, Listing::NotRead)
         }
     }
 
@@ -151,17 +216,6 @@ with_gaps! {
     }
 }
 
-/// The type of an entry for people. Every other type is for nodes.
-pub const STANDARD_ENTRY: &str = "STANDARD";
-pub const NODE_ENTRY_TYPES: [&str; 6] = [
-    "EC2_LINUX",
-    "EC2_WINDOWS",
-    "FARGATE_LINUX",
-    "EC2",
-    "HYBRID_LINUX",
-    "HYPERPOD_LINUX",
-];
-
 impl Entry {
     pub(super) fn is_for_nodes(&self) -> bool {
         self.details
@@ -175,10 +229,4 @@ pub fn may_be_for_nodes(role: &RoleArn) -> bool {
     !role.path().starts_with("/aws-service-role/")
 }
 
-#[derive(Clone, Debug)]
-pub enum AwsAuth {
-    Rows(Vec<Row>),
-    Invalid(String),
-}
-
-without_gaps!(AwsAuth, Kind, Mode);
+without_gaps!(AwsAuth, DeclaredGroup, FailedStack, Kind, Mode, Roleless);

@@ -8,6 +8,7 @@ const MAX_NAME: usize = 63;
 
 pub struct Original {
     pub names_taken: Vec<String>,
+    pub cluster_version: Option<String>,
     /// Each is `None` if it does not exist.
     pub group: Option<EksGroup>,
     pub role: Option<Role>,
@@ -17,6 +18,8 @@ pub struct Replacement {
     /// For `aws eks create-nodegroup --cli-input-json`.
     pub input: Value,
     pub role_was_right: bool,
+    /// The original's Kubernetes version, if the copy cannot have it.
+    pub version_left_out: Option<String>,
     pub shared_launch_template: Option<String>,
 }
 
@@ -34,8 +37,18 @@ pub fn decide(cluster: &str, name: &str, original: &Original) -> Result<Replacem
         .role
         .as_ref()
         .ok_or_else(|| Irreplaceable::NoRole(group.role.name().to_owned()))?;
+    let mut input = input(cluster, &new_name(name, &original.names_taken), group, &role.arn);
+    // EKS makes a group only at the cluster's own version.
+    let version_left_out = input["version"]
+        .as_str()
+        .filter(|it| Some(*it) != original.cluster_version.as_deref())
+        .map(str::to_owned);
+    if version_left_out.is_some() {
+        clear(&mut input, &["version", "releaseVersion"]);
+    }
     Ok(Replacement {
-        input: input(cluster, &new_name(name, &original.names_taken), group, &role.arn),
+        input: without_empties(input),
+        version_left_out,
         role_was_right: role.arn == group.role,
         shared_launch_template: group.launch_template.clone(),
     })
@@ -79,7 +92,7 @@ fn input(cluster: &str, name: &str, group: &EksGroup, role: &RoleArn) -> Value {
     if let Some(label) = input["labels"].get_mut("alpha.eksctl.io/nodegroup-name") {
         *label = json!(name);
     }
-    without_empties(input)
+    input
 }
 
 fn clear(object: &mut Value, keys: &[&str]) {

@@ -1,32 +1,21 @@
-//! The findings about one role, at each layer.
+//! The findings about a role itself: its path at each layer, and whom it trusts.
 
 use common::arn::RoleArn;
 use common::inventory::{self as iam, EksGroup, Lookup};
 
-use super::facts::{NODE_ENTRY_TYPES, STANDARD_ENTRY};
 use super::{Entry, Fault, Finding, LiveGroup, Observation, Seen, Severity};
 use crate::aws_auth::Row;
 use crate::declared::Location;
-use crate::nodes::{Kind, Mode};
-
-/// The access entry types that admit a group's nodes, the usual one first.
-pub(super) fn entry_types(kind: Kind, windows: bool) -> &'static [&'static str] {
-    match kind {
-        Kind::Fargate => &["FARGATE_LINUX"],
-        Kind::AutoMode => &["EC2"],
-        _ if windows => &["EC2_WINDOWS"],
-        // A role has one entry, so Linux nodes that share it with Windows nodes use theirs.
-        _ => &["EC2_LINUX", "EC2_WINDOWS"],
-    }
-}
+use crate::nodes::{Kind, Mode, Sort};
+use common::trust::{Answer, ServiceCall};
 
 /// An ARN as one layer has it, with all that the others know of that role.
 pub(super) struct Role<'a> {
-    observation: &'a Observation,
+    pub observation: &'a Observation,
     pub arn: &'a RoleArn,
     iam: Lookup<'a, iam::Role>,
-    entry: Option<&'a Entry>,
-    rows: Vec<&'a Row>,
+    pub entry: Option<&'a Entry>,
+    pub rows: Vec<&'a Row>,
 }
 
 impl<'a> Role<'a> {
@@ -56,20 +45,12 @@ impl<'a> Role<'a> {
         }
     }
 
-    pub(super) fn entry_type(&self) -> Option<&'a str> {
-        Some(&self.entry?.details.whole()?.kind)
-    }
-
-    fn in_iam(&self) -> Option<&'a iam::Role> {
+    pub(super) fn in_iam(&self) -> Option<&'a iam::Role> {
         self.iam.present()
     }
 
-    fn is_missing(&self) -> bool {
+    pub(super) fn is_missing(&self) -> bool {
         self.iam.is_absent()
-    }
-
-    fn working_row(&self) -> Option<&'a Row> {
-        self.rows.iter().copied().rfind(|row| !row.arn.has_path())
     }
 
     /// IAM's ARN, if this one has another path.
@@ -99,7 +80,7 @@ impl<'a> Role<'a> {
                 .is(Severity::Error),
             ),
             // eksctl's output for a self-managed group is pathless by design, and nothing runs on it.
-            Some(iam) if kind != Kind::SelfManaged => {
+            Some(iam) if kind != Kind::SelfManaged && !kind.is_class() => {
                 Some(Fault::PathStripped { iam }.is(self.stripping_severity(group.is_degraded)))
             }
             _ => None,
@@ -168,68 +149,24 @@ impl<'a> Role<'a> {
             .collect()
     }
 
-    /// `entry_types` is given if a group uses the role.
-    pub(super) fn check_mappings(&self, entry_types: Option<&[&str]>) -> Vec<Finding> {
-        let mut findings = self
-            .entry
-            .map(|entry| self.check_entry(entry, entry_types))
-            .unwrap_or_default();
-        let Some(row) = self.rows.last().filter(|_| self.entry.is_none()) else {
-            return findings;
-        };
-        let for_nodes = entry_types.is_some() || self.rows.iter().any(|row| row.is_for_nodes());
-        if self.is_missing() && for_nodes && entry_types.is_none() {
-            findings.push(Fault::RoleMissing { role: row.arn.clone() }.is(Severity::Error));
-        }
-        // An entry that could not be listed may cover it.
-        if self.working_row().is_none() && self.observation.entries.is_whole() {
-            findings.push(Fault::AwsAuthHasPath((*row).clone()).is(if for_nodes {
-                Severity::Error
-            } else {
-                Severity::Warning
-            }));
-        }
-        findings
-    }
-
-    fn check_entry(&self, entry: &Entry, entry_types: Option<&[&str]>) -> Vec<Finding> {
-        let Some(details) = entry.details.whole() else {
-            return Vec::new();
-        };
-        let mut findings = Vec::new();
-        if self.is_missing() && entry.is_for_nodes() {
-            findings.push(
-                Fault::EntryOrphaned {
-                    entry: entry.arn.clone(),
-                }
-                .is(Severity::Warning),
-            );
-        }
-        if let Some(role) = self
-            .in_iam()
-            .filter(|role| details.created.is_some_and(|created| created < role.created))
-        {
-            findings.push(
-                Fault::EntryStale {
-                    entry: entry.arn.clone(),
-                    iam: role.arn.clone(),
-                }
-                .is(Severity::Error),
-            );
-        }
-        let kind = details.kind.as_str();
-        let known = kind == STANDARD_ENTRY || NODE_ENTRY_TYPES.contains(&kind);
-        // An entry overrides a row, so one for people shuts out the nodes that a row admits.
-        let shadows_nodes = kind == STANDARD_ENTRY && self.rows.iter().any(|row| row.is_for_nodes());
-        if known && entry_types.map_or(shadows_nodes, |types| !types.contains(&kind)) {
-            findings.push(
-                Fault::EntryType {
-                    entry: entry.arn.clone(),
-                    found: details.kind.clone(),
-                }
-                .is(Severity::Error),
-            );
-        }
-        findings
+    pub(super) fn check_trust(&self, sort: Sort) -> Option<Finding> {
+        let (role, cluster) = (self.in_iam()?, self.observation.cluster.as_ref());
+        let account = role.arn.account();
+        let profiles = cluster.filter(|_| sort == Sort::Fargate).map(|it| {
+            format!(
+                "arn:{}:eks:{}:{}:fargateprofile/{}/",
+                account.partition, it.region, account.id, it.name
+            )
+        });
+        let call = ServiceCall::new(sort.services(&account.partition), profiles);
+        let is_refused = !call.services.is_empty() && role.trust.admits_service(&call) == Answer::Deny;
+        is_refused.then(|| {
+            Fault::RoleUntrusted {
+                iam: role.arn.clone(),
+                call,
+                sort,
+            }
+            .is(Severity::Error)
+        })
     }
 }

@@ -1,7 +1,7 @@
 //! What the stack of a node group says about its role.
 
 use common::arn::RoleArn;
-use common::inventory::{Phase, Stack};
+use common::inventory::{Phase, Stack, StackStatus};
 use common::observed::{Failure, Kind};
 use common::without_gaps;
 use serde_json::Value;
@@ -11,6 +11,23 @@ use serde_json::Value;
 pub struct StackTemplate {
     pub role: Option<RoleArn>,
     pub owns_launch_template: bool,
+    /// What else it made that a launch template can name, in words.
+    pub owns_too: Vec<&'static str>,
+}
+
+/// eksctl skips a group whose stack exists, even if that has failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FailedStack {
+    pub kind: crate::nodes::Kind,
+    pub group: String,
+    pub id: String,
+    pub status: StackStatus,
+    /// CloudFormation's own.
+    pub reason: String,
+}
+
+pub fn has_failed(stack: &Stack) -> bool {
+    matches!(stack.status.phase(), Phase::NeverCreated | Phase::DeleteFailed)
 }
 
 without_gaps!(StackTemplate);
@@ -19,15 +36,25 @@ impl StackTemplate {
     pub fn parse(text: &str) -> Self {
         let template: Value = serde_json::from_str(text).unwrap_or_default();
         let resources = &template["Resources"];
-        let mut all = resources
-            .as_object()
-            .into_iter()
-            .flat_map(|resources| resources.values());
+        let owns = |kind: &str| {
+            resources
+                .as_object()
+                .is_some_and(|all| all.values().any(|resource| resource["Type"] == kind))
+        };
+        let nameable = [
+            ("AWS::EC2::SecurityGroup", "security group"),
+            ("AWS::EC2::PlacementGroup", "placement group"),
+        ];
         Self {
             role: resources["ManagedNodeGroup"]["Properties"]["NodeRole"]
                 .as_str()
                 .and_then(RoleArn::parse),
-            owns_launch_template: all.any(|resource| resource["Type"] == "AWS::EC2::LaunchTemplate"),
+            owns_launch_template: owns("AWS::EC2::LaunchTemplate"),
+            owns_too: nameable
+                .into_iter()
+                .filter(|(kind, _)| owns(kind))
+                .map(|(_, words)| words)
+                .collect(),
         }
     }
 }

@@ -1,13 +1,15 @@
 //! The whole matrix of mode, ARN form, entry and rows, then each other finding.
 
-use common::inventory::{self as iam, AccessEntry, EksGroup, Listing};
+use common::inventory::{self as iam, AccessEntry, AccessPolicy, EksGroup, HealthIssue, Listing};
 use common::observed::{self, Failure, Observed};
 use common::output::text::code;
 use common::trust::TrustPolicy;
 use jiff::Timestamp;
 
 use super::*;
-use crate::nodes::Mode;
+use crate::aws_auth::{AwsAuth, Row};
+use crate::declared::{DeclaredGroup, Location};
+use crate::nodes::{Kind, Mode};
 
 struct Scene {
     request: Request,
@@ -91,10 +93,13 @@ impl Scene {
     fn rows(&mut self, arns: &[RoleArn], group: &str) -> &mut Self {
         let row = |arn: &RoleArn| Row {
             arn: arn.clone(),
-            username: None,
-            groups: vec![group.to_owned()],
+            username: (group == "system:nodes").then(|| Sort::Linux.username().to_owned()),
+            groups: vec!["system:bootstrappers".to_owned(), group.to_owned()],
         };
-        self.seen.aws_auth = Listing::Whole(AwsAuth::Rows(arns.iter().map(row).collect()));
+        self.seen.aws_auth = Listing::Whole(AwsAuth {
+            rows: arns.iter().map(row).collect(),
+            ..AwsAuth::default()
+        });
         self
     }
 
@@ -106,7 +111,8 @@ impl Scene {
                 line: 7,
             },
         ));
-        self.request.declared.push(DeclaredGroup {
+        self.seen.declared.push(DeclaredGroup {
+            is_windows: false,
             kind,
             name: "web".to_owned(),
             role,
@@ -119,9 +125,43 @@ impl Scene {
         self
     }
 
+    /// A second group on the same role.
+    fn beside(&mut self, kind: Kind, is_windows: bool) -> &mut Self {
+        let mut details = EksGroup::new(self.full.clone());
+        details.is_windows = is_windows;
+        self.seen.fargate = Listing::Whole(vec![LiveGroup::new(kind, "other", Listing::Whole(details))]);
+        self
+    }
+
+    fn trusting(&mut self, statement: serde_json::Value) -> &mut Self {
+        let trust = TrustPolicy::parse(&lab::policy(&[statement]).to_string());
+        self.iam(Observed::Present(iam::Role {
+            arn: self.full.clone(),
+            id: String::new(),
+            created: Timestamp::UNIX_EPOCH,
+            trust,
+        }))
+    }
+
+    fn policies(&mut self, policies: Listing<Vec<AccessPolicy>>) {
+        self.seen.access_policies.0.insert(self.full.key(), policies);
+    }
+
+    fn last_row(&mut self) -> &mut Row {
+        let Listing::Whole(parsed) = &mut self.seen.aws_auth else {
+            panic!()
+        };
+        parsed.rows.last_mut().unwrap()
+    }
+
+    fn by_rows(&mut self, kind: Kind) -> &mut Self {
+        self.group(kind, "eks/node")
+            .rows(&[arn("node"), arn("node")], "system:nodes")
+    }
+
     /// `@` marks a finding that points into the file, and `?` a warning.
     fn findings(&self) -> String {
-        let items = decide(&self.request, &self.seen).unwrap().items;
+        let items = decide(&self.request, std::slice::from_ref(&self.seen)).unwrap().items;
         let findings = items.iter().flat_map(|item| &item.findings).map(|it| {
             format!(
                 "{}{}{}",
@@ -297,7 +337,7 @@ fn entries_and_rows_without_a_group() {
     scene
         .healthy()
         .rows(&[arn("node"), arn("karpenter"), arn("x/karpenter")], "system:nodes");
-    let items: Vec<_> = decide(&scene.request, &scene.seen)
+    let items: Vec<_> = decide(&scene.request, &[scene.seen])
         .unwrap()
         .items
         .iter()
@@ -343,7 +383,10 @@ fn what_was_not_read_is_no_finding() {
                 .aws_auth = Listing::Unreadable(denied())
         }),
         ("aws-auth-invalid", |s| {
-            s.group(Kind::Managed, "eks/node").seen.aws_auth = Listing::Whole(AwsAuth::Invalid(String::new()))
+            s.group(Kind::Managed, "eks/node").seen.aws_auth = Listing::Whole(AwsAuth {
+                invalid: Some(String::new()),
+                ..AwsAuth::default()
+            })
         }),
     ]);
 }
@@ -353,7 +396,82 @@ fn a_new_entry_keeps_a_type_that_serves() {
     let mut scene = Scene::new(Mode::Api, arn("eks/node"));
     scene.healthy().entry("EC2_WINDOWS");
     assert_eq!(
-        decide(&scene.request, &scene.seen).unwrap().items[0].entry_type,
-        "EC2_WINDOWS"
+        decide(&scene.request, &[scene.seen]).unwrap().items[0].sort,
+        Sort::Windows
     );
+}
+
+#[test]
+fn each_sort_of_node_needs_its_own_mapping() {
+    check(&[
+        ("", |s| _ = s.by_rows(Kind::Managed)),
+        ("aws-auth-groups", |s| {
+            _ = s.by_rows(Kind::Managed).last_row().groups.pop()
+        }),
+        ("aws-auth-groups", |s| {
+            s.by_rows(Kind::Karpenter).last_row().username = Some("builder".to_owned())
+        }),
+        ("aws-auth-groups", |s| {
+            s.by_rows(Kind::Managed).details().is_windows = true
+        }),
+        ("aws-auth-groups", |s| _ = s.by_rows(Kind::Fargate)),
+        ("", |s| _ = s.by_rows(Kind::Fargate).entry("FARGATE_LINUX")),
+        ("not-mapped", |s| _ = s.by_rows(Kind::NodeClass)),
+        ("", |s| _ = s.group(Kind::Karpenter, "node").entry("EC2_LINUX")),
+        ("role-shared role-shared", |s| {
+            _ = s.healthy().beside(Kind::Fargate, false)
+        }),
+        ("role-shared role-shared", |s| {
+            _ = s.by_rows(Kind::Managed).beside(Kind::Fargate, false)
+        }),
+        ("role-shared@", |s| _ = s.healthy().file(Kind::Fargate, "eks/node")),
+        ("", |s| {
+            _ = s.healthy().entry("EC2_WINDOWS").beside(Kind::Karpenter, true)
+        }),
+        ("access-policy-missing", |s| {
+            s.entry("EC2").policies(Listing::Whole(Vec::new()))
+        }),
+        ("", |s| s.entry("EC2").policies(Listing::Unreadable(denied()))),
+        ("", |s| {
+            s.entry("EC2")
+                .policies(Listing::Whole(vec![AccessPolicy::for_auto_mode("aws")]))
+        }),
+    ]);
+}
+
+#[test]
+fn a_role_must_trust_what_starts_its_nodes() {
+    fn service(name: &str) -> serde_json::Value {
+        serde_json::json!({"Effect": "Allow", "Principal": {"Service": [name]}, "Action": "sts:AssumeRole"})
+    }
+    fn fargate(scene: &mut Scene, source: &str) {
+        let mut statement = service("eks-fargate-pods.amazonaws.com");
+        statement["Condition"] = serde_json::json!({"ArnLike": {"aws:SourceArn": format!("arn:aws:eks:{source}")}});
+        scene.seen.cluster = Some(iam::EksName::new("prod", "us-west-2"));
+        scene
+            .group(Kind::Fargate, "eks/node")
+            .entry("FARGATE_LINUX")
+            .trusting(statement);
+    }
+    check(&[
+        ("", |s| _ = s.healthy().trusting(lab::trusts_ec2())),
+        ("role-untrusted", |s| {
+            _ = s.healthy().trusting(lab::trusts_pod_identity())
+        }),
+        ("role-untrusted", |s| {
+            _ = s.entry("HYBRID_LINUX").trusting(lab::trusts_ec2())
+        }),
+        ("", |s| {
+            _ = s.entry("HYBRID_LINUX").trusting(service("rolesanywhere.amazonaws.com"))
+        }),
+        ("", |s| {
+            _ = s
+                .rows(&[arn("node")], "system:masters")
+                .trusting(lab::trusts_pod_identity())
+        }),
+        ("", |s| fargate(s, "us-west-2:1:fargateprofile/prod/*")),
+        ("", |s| fargate(s, "*:1:fargateprofile/*")),
+        ("", |s| fargate(s, "us-west-2:1:fargateprofile/prod/web/*")),
+        ("role-untrusted", |s| fargate(s, "us-west-2:1:fargateprofile/staging/*")),
+    ]);
 }

@@ -3,9 +3,9 @@
 use common::inventory::{Listing, SYSTEM_NAMESPACE};
 use futures::future::join_all;
 
-use crate::aws_auth;
+use crate::aws_auth::AwsAuth;
 use crate::connect::{ApiServer, Live};
-use crate::decide::{AwsAuth, Entry, may_be_for_nodes};
+use crate::decide::{Entry, may_be_for_nodes};
 use crate::nodes::Mode;
 
 pub async fn entries(live: &Live) -> Listing<Vec<Entry>> {
@@ -26,12 +26,10 @@ pub async fn entries(live: &Live) -> Listing<Vec<Entry>> {
 
 pub async fn aws_auth(live: &Live) -> Listing<AwsAuth> {
     let data = match &live.api_server {
-        ApiServer::NotNeeded => Ok(None),
+        ApiServer::None => Ok(None),
+        _ if live.mode == Mode::Api => Ok(None),
         ApiServer::Confirmed(reader) => reader.config_map(SYSTEM_NAMESPACE, "aws-auth").await.read(),
         ApiServer::Unusable(failure) => Err(failure.clone()),
     };
-    Listing::from(data).map(|data| {
-        let text = data.and_then(|mut data| data.remove("mapRoles")).unwrap_or_default();
-        aws_auth::parse(&text).map_or_else(AwsAuth::Invalid, AwsAuth::Rows)
-    })
+    Listing::from(data).map(|data| AwsAuth::parse(&data.unwrap_or_default()))
 }

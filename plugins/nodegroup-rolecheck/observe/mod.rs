@@ -1,33 +1,45 @@
 //! Every read of a check: each role once, and the groups side by side.
 
 mod groups;
+mod in_cluster;
 mod mappings;
 
 use common::error::Result;
-use common::inventory::{EksCluster, EksGroup, Listing, Stack};
+use common::inventory::{EksCluster, EksGroup, Incidental, Listing, Stack};
 use common::observed::Observed;
 use common::read::Pending;
 use common::report::Progress;
+use futures::future::join_all;
 use futures::join;
 
 use crate::connect::{Link, Live};
 use crate::decide::replacement::Original;
-use crate::decide::{LiveGroup, Observation, Request};
-use crate::nodes::{AUTO_MODE, Kind};
+use crate::decide::{self, InCluster, LiveGroup, Observation, Request};
+use crate::nodes::{AUTO_MODE, Kind, Mode};
+use crate::settings::Settings;
 
 /// The stacks are the longest chain of pages, so they start while the cluster is confirmed.
 pub fn start(link: &Link) -> Pending<Vec<Stack>> {
     Pending::new(link.connection.aws.stacks(&link.eks.region))
 }
 
-pub async fn finish(request: &Request, live: &Live, stacks: Pending<Vec<Stack>>) -> Result<Observation> {
+pub async fn finish(settings: &Settings, live: &Live, stacks: Pending<Vec<Stack>>) -> Result<Observation> {
     let _progress = Progress::start("Reading node groups and their roles");
+    let (request, aws, eks) = (&settings.request, &live.link.connection.aws, &live.link.eks);
     let mut observation = match &live.cluster {
         Some(cluster) => read_cluster(request, live, cluster, stacks).await?,
         None => Observation::without_cluster(live.mode),
     };
+    observation.cluster = Some(eks.clone());
+    observation.declared = settings.files.iter().flat_map(|file| file.groups.clone()).collect();
+
     let ours = observation.roles_to_read(request).filter(|arn| live.account.owns(arn));
-    observation.roles = live.link.connection.aws.roles_named(ours, &Listing::NotRead).await;
+    observation.roles = aws.roles_named(ours, &Listing::NotRead).await;
+    let entries = decide::entries_wanting_policies(request, &observation);
+    let policies = entries
+        .iter()
+        .map(|role| async { (role.key(), aws.access_policies(eks, role).await) });
+    observation.access_policies.0 = join_all(policies).await.into_iter().collect();
     Ok(observation)
 }
 
@@ -38,8 +50,13 @@ async fn read_cluster(
     stacks: Pending<Vec<Stack>>,
 ) -> Result<Observation> {
     let link = &live.link;
-    let (managed, (self_managed, templates), fargate, entries, aws_auth) = join!(
-        groups::managed(link),
+    let managed = async {
+        let managed = groups::managed(link).await;
+        (in_cluster::nodes(live, &managed).await, managed)
+    };
+    let ((nodes, managed), classes, stacks, (fargate, no_fargate), entries, aws_auth) = join!(
+        managed,
+        in_cluster::classes(live),
         groups::from_stacks(link, request, stacks),
         groups::fargate(link),
         mappings::entries(live),
@@ -51,10 +68,17 @@ async fn read_cluster(
         .map(|role| Listing::Whole(EksGroup::new(role)));
     Ok(Observation {
         managed: managed.required()?,
-        self_managed,
+        self_managed: stacks.self_managed,
+        failed_stacks: stacks.failed,
         fargate,
+        no_fargate: Incidental(no_fargate),
+        in_cluster: InCluster {
+            is_server_needed: live.mode != Mode::Api,
+            classes,
+            nodes,
+        },
         auto_mode: auto_mode.map(|details| LiveGroup::new(Kind::AutoMode, AUTO_MODE, details)),
-        templates,
+        templates: stacks.templates,
         entries,
         aws_auth,
         ..Observation::without_cluster(live.mode)
@@ -64,7 +88,11 @@ async fn read_cluster(
 /// For `--print-replacement`.
 pub async fn original(link: &Link, name: &str) -> Result<Original> {
     let aws = &link.connection.aws;
-    let (names, group) = join!(aws.node_group_names(&link.eks), aws.node_group(&link.eks, name));
+    let (names, group, version) = join!(
+        aws.node_group_names(&link.eks),
+        aws.node_group(&link.eks, name),
+        aws.eks_version(&link.eks)
+    );
     let names_taken = names.required()?.seen().cloned().collect();
     let group = group.read()?;
     let roles = aws
@@ -73,6 +101,7 @@ pub async fn original(link: &Link, name: &str) -> Result<Original> {
     let role = roles.into_values().next().unwrap_or(Observed::Absent).read()?;
     Ok(Original {
         names_taken,
+        cluster_version: version?,
         group,
         role,
     })

@@ -11,6 +11,7 @@ pub(super) fn rows(item: &Item) -> Vec<Vec<String>> {
         Kind::Fargate => "profile",
         Kind::SelfManaged => "stack output",
         Kind::AutoMode => "cluster",
+        Kind::Karpenter | Kind::NodeClass => "node class",
         _ => "node group",
     };
     let [file_mark, template_mark, group_mark] = path_marks(item, [&seen.file, &seen.template, &seen.node_group]);
@@ -26,12 +27,36 @@ pub(super) fn rows(item: &Item) -> Vec<Vec<String>> {
     ));
     let has_path = |it: &Fault| matches!(it, Fault::AwsAuthHasPath(_) | Fault::AwsAuthWouldHavePath { .. });
     let layers = [
-        ("IAM", &seen.iam, None),
+        (
+            "IAM",
+            &seen.iam,
+            mark(
+                item,
+                |it| matches!(it, Fault::RoleUntrusted { .. }),
+                "wrong trust policy",
+            ),
+        ),
         ("file", &seen.file, file_mark),
         ("template", &seen.template, template_mark),
         (group, &seen.node_group, group_mark),
-        ("access entry", &seen.access_entry, entry_mark),
-        ("aws-auth", &seen.aws_auth, mark(item, has_path, "must have no path")),
+        (
+            "access entry",
+            &seen.access_entry,
+            entry_mark.or(mark(
+                item,
+                |it| matches!(it, Fault::AccessPolicyMissing { .. }),
+                "lacks its policy",
+            )),
+        ),
+        (
+            "aws-auth",
+            &seen.aws_auth,
+            mark(item, has_path, "must have no path").or(mark(
+                item,
+                |it| matches!(it, Fault::AwsAuthGroups { .. }),
+                "not for these nodes",
+            )),
+        ),
     ];
     let mut rows = Vec::new();
     for (layer, arn, mark) in layers {
@@ -44,10 +69,7 @@ pub(super) fn rows(item: &Item) -> Vec<Vec<String>> {
 }
 
 fn mark(item: &Item, is_it: impl Fn(&Fault) -> bool, text: &'static str) -> Option<&'static str> {
-    item.findings
-        .iter()
-        .any(|finding| is_it(&finding.fault))
-        .then_some(text)
+    item.has(is_it).then_some(text)
 }
 
 /// For the layers that an ARN passes through, in order. Only the first without the path is marked as losing it.

@@ -1,7 +1,9 @@
 //! What each finding means. What AWS does not document is worded as a report, not as a fact.
 
-use crate::decide::{Fault, Item};
-use crate::nodes::Mode;
+use common::report::some_names;
+
+use crate::decide::{Fault, Item, Roleless};
+use crate::nodes::{Mode, Sort};
 
 const DEGRADING: &str = "Such groups have been reported to turn DEGRADED about an hour after creation.";
 
@@ -23,8 +25,67 @@ pub(super) fn message(fault: &Fault, item: &Item, mode: Mode) -> String {
             )
         }
         Fault::RoleMissing { role } => format!("IAM has no role {}.", role.name()),
+        Fault::Roleless(Roleless::Profile(name)) => format!("IAM has no instance profile {name}, or it holds no role."),
+        Fault::Roleless(Roleless::Name(name)) => format!("{name:?} is not the name of a role."),
+        Fault::RoleShared(others) => {
+            let others = some_names(others.iter().map(|(name, sort)| format!("{name} ({})", sort.name())));
+            format!("its role also serves {others}. A role has one mapping, and these nodes need different ones.")
+        }
+        Fault::RoleUntrusted { iam, call, .. } => {
+            let scope = if call.source_arn_start.is_some() {
+                " for this cluster"
+            } else {
+                ""
+            };
+            format!(
+                "role {} does not trust {}{scope}, so its nodes get no credentials.",
+                iam.name(),
+                call.services.join(" or ")
+            )
+        }
+        Fault::AwsAuthGroups {
+            row,
+            lacking,
+            is_username_wrong,
+            overrides_another,
+        } => {
+            let username = is_username_wrong.then(|| format!("the username {}", item.sort.username()));
+            let lacking: Vec<_> = lacking
+                .iter()
+                .map(|group| format!("the group {group}"))
+                .chain(username)
+                .collect();
+            let (which, why) = if *overrides_another {
+                (
+                    "last aws-auth row",
+                    " Of several rows for one role, only the last counts.",
+                )
+            } else {
+                ("aws-auth row", "")
+            };
+            format!(
+                "the {which} of role {} lacks {}, which {} nodes need.{why}",
+                row.arn.name(),
+                some_names(lacking),
+                item.sort.name()
+            )
+        }
+        Fault::AwsAuthBadRow(why) => format!("{why}, so it admits nobody."),
+        Fault::AccessPolicyMissing { entry } => {
+            format!(
+                "the access entry of role {} lacks AmazonEKSAutoNodePolicy for the whole cluster, so its nodes cannot join.",
+                entry.name()
+            )
+        }
+        Fault::StackUnusable(stack) => {
+            format!(
+                "its stack is {}, and eksctl skips a group whose stack exists. CloudFormation says: {}",
+                stack.status, stack.reason
+            )
+        }
         Fault::NotMapped { role } => {
             let source = match mode {
+                _ if item.sort == Sort::AutoMode => "access entry",
                 Mode::Api => "access entry",
                 Mode::ApiAndConfigMap => "access entry or aws-auth row",
                 Mode::ConfigMap => "aws-auth row",
@@ -52,7 +113,7 @@ pub(super) fn message(fault: &Fault, item: &Item, mode: Mode) -> String {
         Fault::EntryType { found, .. } => {
             format!(
                 "the access entry has the type {found}, and these nodes need {}.",
-                item.entry_type
+                item.sort.entry_type()
             )
         }
         Fault::EntryOrphaned { entry } => format!("an access entry is left for role {}, which is gone.", entry.name()),

@@ -6,6 +6,8 @@ mod messages;
 mod remedies;
 mod sarif;
 
+use std::collections::BTreeSet;
+
 use common::arn::RoleArn;
 use common::error::Result;
 use common::report::{self, Note, Remedy, Report, Table, code, count};
@@ -27,6 +29,7 @@ struct Row<'a> {
     role_arn: Option<&'a RoleArn>,
     seen: &'a Seen,
     findings: Vec<Worded<'a>>,
+    cluster: &'a str,
     #[serde(skip)]
     item: &'a Item,
 }
@@ -45,17 +48,18 @@ fn as_text<S: serde::Serializer>(location: &Option<&Location>, serializer: S) ->
     location.map(ToString::to_string).serialize(serializer)
 }
 
-pub fn report(settings: &Settings, place: &Place, observation: &Observation, check: &Check) -> Result<()> {
+/// There is a place for each observation.
+pub fn report(settings: &Settings, places: &[Place], observations: &[Observation], check: &Check) -> Result<()> {
     let rows = check
         .items
         .iter()
-        .map(|item| {
-            row(&Adviser {
+        .filter_map(|item| {
+            Some(row(&Adviser {
                 settings,
-                place,
-                observation,
+                place: places.get(item.source)?,
+                observation: observations.get(item.source)?,
                 item,
-            })
+            }))
         })
         .collect();
     let mut report = Report::new(rows, ());
@@ -71,7 +75,8 @@ pub fn report(settings: &Settings, place: &Place, observation: &Observation, che
             |role| format!("{role} is not in the account of these credentials, so IAM was not asked about it");
         report.warnings = check.unasked.iter().map(warning).collect();
     }
-    report.summary = summary(observation, check);
+    report.summary = summary(observations, check);
+    report.unchecked = check.unchecked.clone();
     report.gaps = check.gaps.clone();
     let format = match settings.format {
         Format::Table => report::Format::Table,
@@ -83,7 +88,7 @@ pub fn report(settings: &Settings, place: &Place, observation: &Observation, che
             let log = sarif::log(
                 &report.items,
                 &check.gaps,
-                settings.file.as_ref().map(|file| file.name.as_str()),
+                settings.files.first().map(|file| file.name.as_str()),
             );
             return report.print_without_notes(&report::json(&log)?);
         }
@@ -95,6 +100,11 @@ pub fn replacement(name: &str, replacement: &Replacement) -> Result<()> {
     report::print_document(&replacement.input)?;
     if replacement.role_was_right {
         report::warn_now(&format!("{name} has its role's full ARN already"));
+    }
+    if let Some(version) = &replacement.version_left_out {
+        report::warn_now(&format!(
+            "{name} runs Kubernetes {version}. EKS makes a new group only at the cluster's version, so the copy gets that"
+        ));
     }
     if let Some(template) = &replacement.shared_launch_template {
         report::warn_now(&format!(
@@ -121,6 +131,7 @@ fn row<'a>(adviser: &Adviser<'a>) -> Row<'a> {
         role_arn,
         seen: &item.seen,
         findings: findings.collect(),
+        cluster: &adviser.place.cluster,
         item,
     }
 }
@@ -189,7 +200,8 @@ fn note(finding: &Worded<'_>) -> Note {
     Note::new(message).remedy(finding.remedy.clone())
 }
 
-fn summary(observation: &Observation, check: &Check) -> String {
+fn summary(observations: &[Observation], check: &Check) -> String {
+    let modes: BTreeSet<_> = observations.iter().map(|it| it.mode.as_str()).collect();
     let findings = check.items.iter().flat_map(|item| &item.findings);
     let with = |severity| findings.clone().filter(|finding| finding.severity == severity).count();
     let found = match (with(Severity::Error), with(Severity::Warning)) {
@@ -199,6 +211,6 @@ fn summary(observation: &Observation, check: &Check) -> String {
     format!(
         "{} checked for authentication mode {}: {found}.",
         check.items.len(),
-        observation.mode.as_str()
+        Vec::from_iter(modes).join(" and ")
     )
 }

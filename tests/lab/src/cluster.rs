@@ -150,7 +150,7 @@ impl Cluster {
         (status, serde_json::from_str(&text).unwrap_or(Value::String(text)))
     }
 
-    pub(crate) fn must(&self, method: &str, path: &str, body: &Value) -> Value {
+    pub fn must(&self, method: &str, path: &str, body: &Value) -> Value {
         let (status, reply) = self.send(method, path, body);
         assert!((200..300).contains(&status), "{method} {path}: {status} {reply}");
         reply

@@ -75,6 +75,7 @@ pub(super) fn operation(request: &Request) -> String {
     let name = match (segments.len(), segments.get(1).and_then(|segment| collection(segment))) {
         _ if request.method != "GET" => None,
         _ if request.path() == ADDON_CATALOGUE => Some("DescribeAddonConfiguration"),
+        (4, _) => Some("ListAssociatedAccessPolicies"),
         (0, _) => Some("ListClusters"),
         (1, _) => Some("DescribeCluster"),
         (length, collection) => collection.map(|names| if length == 2 { names[1] } else { names[3] }),
@@ -141,7 +142,12 @@ impl Eks {
             );
         }
         if let Some(member) = segments.get(2) {
+            cluster.finish_deleting(member);
             let found = cluster.members.get(&(segment, member.clone()));
+            if let Some(entry) = found.filter(|_| segments.len() == 4) {
+                let policies = entry["policies"].as_array().cloned().unwrap_or_default();
+                return self.page(request, "associatedAccessPolicies", policies);
+            }
             return found.map_or_else(
                 || missing(member),
                 |found| Reply::new(200, json!({key: found}).to_string()),

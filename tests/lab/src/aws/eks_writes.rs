@@ -5,6 +5,9 @@ use serde_json::{Value, json};
 use super::eks::{ASSOCIATIONS, EksCluster, error};
 use crate::http::Reply;
 
+const ENTRIES: &str = "access-entries";
+const GROUPS: &str = "node-groups";
+
 impl EksCluster {
     /// `path` is what follows the cluster's name.
     pub(super) fn write(&mut self, method: &str, path: &[&str], body: Value) -> Reply {
@@ -15,9 +18,64 @@ impl EksCluster {
             ("POST", [ASSOCIATIONS, id]) => self.change(ASSOCIATIONS, id, |association| {
                 association["roleArn"] = body["roleArn"].clone()
             }),
+            ("POST", [ENTRIES]) => self.add_entry(body),
+            ("POST", [ENTRIES, role, "access-policies"]) => self.associate(role, &body),
+            ("POST", [GROUPS]) => self.add_group(body),
+            ("DELETE", [ENTRIES, role]) => self
+                .members
+                .remove(&(ENTRIES, (*role).to_owned()))
+                .map_or_else(|| missing(role), |_| Reply::new(200, "{}")),
+            ("DELETE", [GROUPS, name]) => self.change(GROUPS, name, |group| group["status"] = json!("DELETING")),
             ("POST", ["addons"]) => self.add("addons", &text(&body["addonName"]), "addon", body),
             _ => error(400, "InvalidRequestException", "The lab does not have this call."),
         }
+    }
+
+    fn add_entry(&mut self, mut entry: Value) -> Reply {
+        let is_for_people = entry["type"].is_null() || entry["type"] == "STANDARD";
+        let has_identity = !entry["kubernetesGroups"].is_null() || !entry["username"].is_null();
+        if has_identity && !is_for_people {
+            return invalid("An entry for nodes takes no groups or username.");
+        }
+        entry["createdAt"] = json!(jiff::Timestamp::now().as_second() + 1);
+        self.add(ENTRIES, &text(&entry["principalArn"]), "accessEntry", entry)
+    }
+
+    fn associate(&mut self, role: &str, body: &Value) -> Reply {
+        if self
+            .members
+            .get(&(ENTRIES, role.to_owned()))
+            .is_some_and(|entry| entry["type"] != "STANDARD" && entry["type"] != "EC2")
+        {
+            return invalid("This type of entry takes no policies.");
+        }
+        self.change(ENTRIES, role, |entry| {
+            let others = entry["policies"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter(|it| it["policyArn"] != body["policyArn"]);
+            entry["policies"] = others.chain([body]).cloned().collect();
+        })
+    }
+
+    fn add_group(&mut self, mut group: Value) -> Reply {
+        let has = |key: &str| !group[key].is_null();
+        if has("version") && group["version"] != self.description["version"] {
+            return invalid("A node group must have the cluster's version.");
+        }
+        if group["amiType"] == "CUSTOM" || (has("launchTemplate") && (has("diskSize") || has("remoteAccess"))) {
+            return invalid("That setting belongs in the launch template.");
+        }
+        group["status"] = json!("ACTIVE");
+        self.add(GROUPS, &text(&group["nodegroupName"]), "nodegroup", group)
+    }
+
+    /// A deletion takes time: here, until somebody asks for the group again.
+    pub(super) fn finish_deleting(&mut self, group: &str) {
+        self.members.retain(|(segment, name), member| {
+            (*segment, name.as_str()) != (GROUPS, group) || member["status"] != "DELETING"
+        });
     }
 
     fn add(&mut self, segment: &'static str, name: &str, key: &str, member: Value) -> Reply {
@@ -37,6 +95,10 @@ impl EksCluster {
             None => missing(name),
         }
     }
+}
+
+fn invalid(message: &str) -> Reply {
+    error(400, "InvalidParameterException", message)
 }
 
 fn text(value: &Value) -> String {

@@ -67,8 +67,7 @@ impl World {
     pub fn eks_cluster(&self, name: &str, issuer: &str, endpoint: &str) {
         let description = json!({
             "name": name,
-            "status": "ACTIVE",
-            "endpoint": endpoint,
+            "status": "ACTIVE", "endpoint": endpoint, "version": "1.34",
             "identity": {"oidc": {"issuer": format!("https://{issuer}")}},
             "accessConfig": {"authenticationMode": "API_AND_CONFIG_MAP"},
         });

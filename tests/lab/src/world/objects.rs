@@ -124,22 +124,35 @@ impl Cluster {
         );
     }
 
-    /// An object of a kind that is defined for the occasion. `resource` is `plural.group`.
+    /// An object of a kind that is defined for the occasion. `resource` is `plural.group`. Without a namespace, the
+    /// kind has none.
     pub fn custom(&self, resource: &str, kind: &str, object: &str, spec: Value) {
         let (plural, group) = resource.split_once('.').unwrap();
-        let (namespace, name) = object.split_once('/').unwrap();
+        let (namespace, name) = object
+            .split_once('/')
+            .map_or((None, object), |(namespace, name)| (Some(namespace), name));
+        let scope = if namespace.is_some() { "Namespaced" } else { "Cluster" };
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
         let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema});
-        let definition = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
+        let definition =
+            json!({"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": [version]});
         self.send(
             "POST",
             DEFINITIONS,
             &json!({"metadata": {"name": resource}, "spec": definition}),
         );
-        self.namespace(namespace);
-        let path = format!("/apis/{group}/v1/namespaces/{namespace}/{plural}");
+        let within = namespace
+            .inspect(|it| self.namespace(it))
+            .map(|it| format!("namespaces/{it}/"))
+            .unwrap_or_default();
+        let path = format!("/apis/{group}/v1/{within}{plural}");
         let body = json!({"apiVersion": format!("{group}/v1"), "kind": kind, "metadata": {"name": name}, "spec": spec});
         crate::until(|| self.send("POST", &path, &body).0 == 201);
+        crate::until(|| {
+            self.must("GET", "/apis", &Value::Null)
+                .to_string()
+                .contains(&format!("\"{group}\""))
+        });
     }
 
     /// Through the API, so that the server stops serving them.

@@ -1,0 +1,150 @@
+//! The commands that fix each finding, to paste into a shell.
+
+mod groups;
+mod mappings;
+
+use common::arn::RoleArn;
+use common::report::{Command, Remedy, remedies, some_names};
+use common::trust::ServiceCall;
+
+use crate::decide::{Fault, Item, Observation, Roleless};
+use crate::nodes::{Kind, Sort};
+use crate::settings::{Place, Settings};
+
+pub(super) struct Adviser<'a> {
+    pub settings: &'a Settings,
+    pub place: &'a Place,
+    pub observation: &'a Observation,
+    pub item: &'a Item,
+}
+
+impl Adviser<'_> {
+    pub(super) fn remedy(&self, fault: &Fault) -> Remedy {
+        let Item { kind, seen, .. } = self.item;
+        let is_new_managed = *kind == Kind::Managed && seen.node_group.is_none();
+        let is_live = |arn: &RoleArn| seen.node_group.as_ref() == Some(arn);
+        match fault {
+            Fault::WillBeStripped { written } => self.create_by_hand(written),
+            Fault::PathMismatch { iam, .. } if is_new_managed && iam.has_path() => self.create_by_hand(iam),
+            Fault::PathMismatch { written, iam } if !is_live(written) => {
+                Remedy::saying(format!("In the file, write {iam}"))
+            }
+            Fault::PathStripped { iam } | Fault::PathMismatch { iam, .. } => {
+                self.put_path_row_back().and(self.replace(iam))
+            }
+            Fault::RoleMissing { .. } if *kind == Kind::AwsAuth => {
+                Remedy::saying("If no node needs it, take its row out:").offer(self.edit_aws_auth())
+            }
+            Fault::RoleMissing { role } => {
+                let query = format!("Roles[?contains(RoleName, `\"{}\"`)].Arn", role.name());
+                Remedy::saying(
+                    "Correct the ARN, or create the role and run this check again. To look for a similar name:",
+                )
+                .offer(self.place.destination.aws("iam list-roles").option("--query", query))
+            }
+            Fault::Roleless(Roleless::Profile(_)) => {
+                Remedy::saying("Correct the name, or create that instance profile and add the node role to it.")
+            }
+            Fault::Roleless(Roleless::Name(_)) => {
+                Remedy::saying("In the node class, set spec.role to the name of the node role.")
+            }
+            Fault::RoleShared(_) => Remedy::saying(
+                "Create a second role, and give it to one of these sorts of node. A node group or a Fargate profile cannot change its role, so make a new one, and then delete the old one.",
+            ),
+            Fault::RoleUntrusted { iam, call, sort } => self.trust(iam, call, *sort),
+            Fault::NotMapped { role } => self.map(role),
+            Fault::AwsAuthHasPath(row) => self.add_twin(row),
+            Fault::AwsAuthWouldHavePath { written } if self.place.destination.has_region() => {
+                Remedy::saying("Once the cluster exists, add the row that works:").offer(self.add_node_row(written))
+            }
+            Fault::AwsAuthWouldHavePath { written } => Remedy::saying(format!(
+                "Once the cluster exists, add a row for {}",
+                written.without_path()
+            )),
+            Fault::AwsAuthGroups { row, .. } => self.override_row(row),
+            Fault::AwsAuthBadRow(_) => {
+                Remedy::saying("Correct it, or take it out. Lines are counted from the start of that list:")
+                    .offer(self.edit_aws_auth())
+            }
+            Fault::AwsAuthInvalid(_) => {
+                Remedy::saying("Lines are counted from the start of mapRoles:").offer(self.edit_aws_auth())
+            }
+            Fault::EntryStale { entry, iam } => self.renew_entry(entry, iam),
+            Fault::EntryType { entry, .. } => self.retype_entry(entry),
+            Fault::EntryOrphaned { entry } => Remedy::new().run(self.delete_entry(entry)),
+            Fault::AccessPolicyMissing { entry } => Remedy::new().run(self.give_auto_mode_policy(entry)),
+            Fault::StackUnusable(stack) => self.clear_stack(stack),
+            Fault::Health(_) if self.item.has(|it| matches!(it, Fault::PathStripped { .. })) => self.show_health(),
+            Fault::Health(_) => self.put_path_row_back().and(self.show_health()),
+        }
+    }
+
+    fn show_health(&self) -> Remedy {
+        Remedy::saying("Fix any other finding first. To see the resources affected:").offer(self.describe())
+    }
+
+    fn trust(&self, iam: &RoleArn, call: &ServiceCall, sort: Sort) -> Remedy {
+        if sort == Sort::Hybrid {
+            return Remedy::saying(
+                "Add a statement for the service that your hybrid nodes sign in with: SSM or Roles Anywhere.",
+            );
+        }
+        let role = self.observation.roles.get(&iam.key()).and_then(|role| role.present());
+        let Some(policy) = role.and_then(|role| role.trust.fixed_for_service(call)) else {
+            return Remedy::saying(
+                "Edit the trust policy by hand. It has a Deny for that service, or a principal that was deleted.",
+            );
+        };
+        let grant = Remedy::new().run(remedies::set_trust_policy(&self.place.destination, iam, &policy));
+        if matches!(self.item.kind, Kind::AccessEntry | Kind::AwsAuth) {
+            // No group shows that nodes still use it.
+            Remedy::saying("If no node needs this role, remove its mapping. Otherwise let such nodes assume it:")
+                .and(grant.offered())
+        } else {
+            Remedy::saying("This keeps every statement, and adds one. The nodes then have all the rights of the role:")
+                .and(grant)
+        }
+    }
+
+    fn name_sharers(&self) -> Remedy {
+        match self.item.shared_with.as_slice() {
+            [] => Remedy::new(),
+            others => Remedy::saying(format!("The role is shared with {}.", some_names(others))),
+        }
+    }
+
+    fn describe(&self) -> Command {
+        match self.item.kind {
+            Kind::Fargate => self
+                .eks("eks describe-fargate-profile")
+                .option("--fargate-profile-name", &self.item.name),
+            _ => self
+                .eks("eks describe-nodegroup")
+                .option("--nodegroup-name", &self.item.name),
+        }
+    }
+
+    /// IAM's ARN. Without IAM's word, the file's is the likeliest to have the path.
+    fn full(&self, role: &RoleArn) -> RoleArn {
+        let seen = &self.item.seen;
+        let filed = seen
+            .file
+            .as_ref()
+            .filter(|filed| filed.has_path() && filed.same_role(role));
+        seen.iam.as_ref().or(filed).unwrap_or(role).clone()
+    }
+
+    fn eks(&self, verbs: &'static str) -> Command {
+        self.place
+            .destination
+            .aws(verbs)
+            .option("--cluster-name", &self.place.cluster)
+    }
+
+    fn eksctl(&self, verbs: &'static str) -> Command {
+        self.place
+            .destination
+            .eksctl(verbs)
+            .option("--cluster", &self.place.cluster)
+    }
+}
