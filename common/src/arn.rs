@@ -124,3 +124,25 @@ impl Account {
         })
     }
 }
+
+/// The parts of an EKS cluster's ARN.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ClusterArn<'a> {
+    pub region: &'a str,
+    pub account: &'a str,
+    pub name: &'a str,
+}
+
+impl<'a> ClusterArn<'a> {
+    pub fn parse(text: &'a str) -> Option<Self> {
+        match text.split(':').collect::<Vec<_>>()[..] {
+            ["arn", _, "eks", region, account, resource] => Some(Self {
+                region,
+                account,
+                name: resource.strip_prefix("cluster/")?,
+            }),
+            _ => None,
+        }
+    }
+}

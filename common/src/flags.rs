@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
 
+use crate::arn::ClusterArn;
 use crate::duration;
 use crate::error::Result;
 use crate::filter::Filter;
@@ -28,7 +29,7 @@ pub struct Flags {
     #[arg(short, long, value_name = "LEVEL", num_args = 0..=1, require_equals = true, default_missing_value = "1")]
     pub verbose: Option<u8>,
 
-    /// EKS cluster name [default: from the config file, then the kubeconfig]
+    /// EKS cluster name or ARN [default: from the config file, then the kubeconfig]
     #[arg(short, long, value_name = "NAME", value_parser = NonEmpty::new(), help_heading = "Connection")]
     pub cluster: Option<String>,
 
@@ -61,6 +62,28 @@ impl Flags {
     pub fn filter(&self) -> Result<Filter> {
         Filter::new(&self.include, &self.exclude)
     }
+
+    /// The name in `--cluster`, which may be an ARN.
+    pub fn cluster_name(&self) -> Option<&str> {
+        self.cluster_arn().map(|arn| arn.name).or(self.cluster.as_deref())
+    }
+
+    pub fn cluster_arn(&self) -> Option<ClusterArn<'_>> {
+        ClusterArn::parse(self.cluster.as_deref()?)
+    }
+}
+
+/// The flags that choose entries of the kubeconfig, for the plugins that work on one cluster.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[non_exhaustive]
+pub struct ContextFlags {
+    /// Kubeconfig context [default: the current one]
+    #[arg(long, value_name = "NAME", help_heading = "Connection")]
+    pub context: Option<String>,
+
+    /// Kubeconfig user [default: the context's]
+    #[arg(long, value_name = "NAME", help_heading = "Connection")]
+    pub user: Option<String>,
 }
 
 /// `--fail-on`, for the plugins whose findings are warnings and errors.

@@ -17,6 +17,7 @@ pub mod input;
 pub mod inventory;
 pub mod issuer;
 pub mod kubernetes;
+mod login;
 pub mod nearest;
 pub mod observed;
 pub mod output;

@@ -81,6 +81,11 @@ pub enum Kind {
     Other,
 }
 
+/// [`Kind`] is released and cannot grow, so these causes are known by their words. The first are those of rustls.
+pub(crate) const BAD_CERTIFICATE: &str = "invalid peer certificate";
+pub(crate) const NOT_INSTALLED: &str = "is not installed, or not on the PATH";
+pub(crate) const NOT_MAPPED: &str = "is not mapped to a user of the cluster";
+
 /// A call that failed. For a read, this is a gap.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Failure {
@@ -103,6 +108,16 @@ impl Failure {
     pub fn hint(&self) -> Option<String> {
         let kubernetes = Action::parse(&self.action).is_none();
         let hint = match (self.kind, kubernetes) {
+            (_, false) if self.message.contains(BAD_CERTIFICATE) => {
+                "behind a company proxy, set AWS_CA_BUNDLE or the profile's ca_bundle to the file with its CA certificate"
+            }
+            (_, true) if self.message.contains(BAD_CERTIFICATE) => {
+                "check the kubeconfig's certificate-authority and tls-server-name; aws eks update-kubeconfig writes the first"
+            }
+            (Kind::Credentials, true) if self.message.contains(NOT_MAPPED) => {
+                "signing in again will not help. On EKS, an administrator must give that identity an access entry, or a row in aws-auth"
+            }
+            (Kind::Credentials, _) if self.message.contains(NOT_INSTALLED) => "install it, or add its folder to PATH",
             (Kind::Denied, false) => {
                 return Some(format!(
                     "allow {} for this identity, or choose another with --profile",

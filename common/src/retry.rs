@@ -52,6 +52,8 @@ struct State {
     rate: Option<f64>,
     next_slot: Instant,
     last_slowed: Instant,
+    /// The service has asked for no call before this.
+    held_until: Instant,
     /// By action, until one of its calls is answered.
     outages: HashMap<String, Outage>,
 }
@@ -70,6 +72,7 @@ impl Gate {
             rate: None,
             next_slot: now,
             last_slowed: now,
+            held_until: now,
             outages: HashMap::new(),
         };
         Self {
@@ -125,6 +128,9 @@ impl Gate {
     ) -> Read<T> {
         let (mut throttled, mut unavailable, mut spent) = (0, 0, Duration::ZERO);
         loop {
+            while let Some(end) = self.end_of_hold() {
+                sleep_until(end).await;
+            }
             if let Some(slot) = self.reserve_slot() {
                 sleep_until(slot).await;
             }
@@ -182,6 +188,16 @@ impl Gate {
     fn probe_failed_since(&self, action: &str, arrived: Instant) -> Option<Failure> {
         let (ended, failure) = self.state().outages.get(action)?.failed_probe.clone()?;
         (ended > arrived).then_some(failure)
+    }
+
+    /// For `Retry-After`. Every call waits, though for no longer than a request may take.
+    pub(crate) fn hold(&self, wait: Duration) {
+        let mut state = self.state();
+        state.held_until = state.held_until.max(Instant::now() + wait.min(self.time_limit));
+    }
+
+    fn end_of_hold(&self) -> Option<Instant> {
+        Some(self.state().held_until).filter(|end| *end > Instant::now())
     }
 
     fn reserve_slot(&self) -> Option<Instant> {

@@ -33,9 +33,11 @@ pub fn main<A: clap::Parser + AsRef<Flags>>(pipeline: impl AsyncFnOnce(A) -> Res
     let result = if words.get(1).is_some_and(|word| word == "__complete") {
         complete::print(A::command(), &words[2..]).map(|()| Outcome::default())
     } else {
-        let args = A::parse_from(words);
-        terminal::set_verbosity(args.as_ref().verbose.unwrap_or_default());
-        block_on(pipeline(args))
+        without_empty_flags(words).and_then(|words| {
+            let args = A::parse_from(words);
+            terminal::set_verbosity(args.as_ref().verbose.unwrap_or_default());
+            block_on(pipeline(args))
+        })
     };
     ExitCode::from(result.map_or_else(
         |error| {
@@ -51,10 +53,13 @@ fn end_panics_as_errors() {
     std::panic::set_hook(Box::new(|panic| {
         let cause = panic.payload_as_str().unwrap_or("no cause was given");
         // Written directly, since the panic may have come with the terminal's lock held.
-        let line = format!(
-            "error: internal error, please report it: {}\n",
-            crate::output::text::clean(cause)
-        );
+        let line = match panic.location().and_then(crate::input::yaml::cause_of_panic) {
+            Some(known) => format!("error: {known}\n"),
+            None => format!(
+                "error: internal error, please report it: {}\n",
+                crate::output::text::clean(cause)
+            ),
+        };
         let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
         std::process::exit(COULD_NOT_RUN.into());
     }));
@@ -92,6 +97,36 @@ fn join_verbosity(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
         }
     }
     joined
+}
+
+/// As in kubectl, these flags are unset when they are empty. That is often a variable which was not set, so nothing is
+/// written on such a guess.
+fn without_empty_flags(words: Vec<OsString>) -> Result<Vec<OsString>> {
+    const FLAGS: [&str; 6] = ["--context", "--kubeconfig", "--namespace", "-n", "--user", "--as"];
+    let is_flag = |word: &str| FLAGS.contains(&word);
+    let writes = words.iter().any(|word| word == "--approve");
+    let mut kept: Vec<OsString> = Vec::new();
+    for word in words {
+        let empty = match word.to_str() {
+            Some("") => kept.pop_if(|last| last.to_str().is_some_and(is_flag)),
+            text => text
+                .and_then(|text| text.strip_suffix('='))
+                .filter(|flag| is_flag(flag))
+                .map(Into::into),
+        };
+        match empty {
+            None => kept.push(word),
+            Some(flag) if writes => {
+                return Err(Error::new(format!(
+                    "{} is empty, so --approve could write to the wrong place",
+                    flag.display()
+                ))
+                .hint("set the variable that it comes from, or leave the flag out"));
+            }
+            Some(_) => {}
+        }
+    }
+    Ok(kept)
 }
 
 /// Starts `work` now, on another thread, so that parsing one listing never delays the next page of another.

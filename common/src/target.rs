@@ -45,11 +45,27 @@ impl Given {
             .hint(format!("drop {flag}, or use that cluster's file"))),
             _ => Ok(typed.as_ref().or(filed).cloned()),
         };
+        let of_arn = flags.cluster_arn().map(|arn| arn.region.to_owned());
+        if let Some((typed, of_arn)) = flags
+            .region
+            .as_ref()
+            .zip(of_arn.as_ref())
+            .filter(|(typed, of_arn)| typed != of_arn)
+        {
+            return Err(
+                Error::new(format!("--region {typed} contradicts --cluster, which is in {of_arn}"))
+                    .hint("drop --region"),
+            );
+        }
         Ok(Self {
-            cluster: agree("--cluster", &flags.cluster, config.map(|config| &config.name))?,
+            cluster: agree(
+                "--cluster",
+                &flags.cluster_name().map(str::to_owned),
+                config.map(|config| &config.name),
+            )?,
             region: agree(
                 "--region",
-                &flags.region,
+                &flags.region.clone().or(of_arn),
                 config.and_then(|config| config.region.as_ref()),
             )?,
         })
@@ -187,11 +203,12 @@ pub async fn guard(kube: &Kube, cluster: &EksCluster) -> Read<Result<()>> {
 
 /// The first line of a run: whose production this is.
 pub fn announce(cluster: &str, region: &str, account: &Account, context: Option<&str>) {
+    terminal::say(&banner(cluster, region, &format!("account {}", account.id), context));
+}
+
+pub(crate) fn banner(cluster: &str, region: &str, account: &str, context: Option<&str>) -> String {
     let context = context.map(|name| format!(", context {name}")).unwrap_or_default();
-    terminal::say(&format!(
-        "cluster {cluster} ({region}, account {}){context}",
-        account.id
-    ));
+    format!("cluster {cluster} ({region}, {account}){context}")
 }
 
 /// The flags that point a suggested command at the same account and cluster as this run.

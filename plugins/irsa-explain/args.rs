@@ -1,7 +1,7 @@
 //! The command line. The doc comments are the help.
 
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
-use common::flags::{FailOn, Flags};
+use common::flags::{ContextFlags, FailOn, Flags};
 use common::report::Format;
 
 use crate::decide::Code;
@@ -67,9 +67,8 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     pub output: Format,
 
-    /// Kubeconfig context [default: the current one]
-    #[arg(long, value_name = "NAME", help_heading = "Connection")]
-    pub context: Option<String>,
+    #[command(flatten)]
+    pub kube: ContextFlags,
 
     /// An AWS profile for another account that has roles; may be repeated
     #[arg(long, value_name = "NAME", value_parser = NonEmpty::new(), help_heading = "Connection")]

@@ -38,7 +38,7 @@ impl Settings {
     pub fn resolve(args: Args) -> Result<Self> {
         let targets = targets(&args.targets)?;
         check_combination(&args)?;
-        let cluster = Choice::read(&args.flags, args.context.as_deref(), None)?;
+        let cluster = Choice::read(&args.flags, &args.kube, None)?.in_any_account();
         let usual_namespace = cluster.context()?.namespace();
         let namespace = args.namespace.filter(|name| !name.is_empty());
         let namespace = namespace.or_else(|| (!targets.is_empty()).then(|| usual_namespace.to_owned()));

@@ -126,6 +126,10 @@ pub struct Args {
     #[arg(long, value_name = "NAME", help_heading = "Connection")]
     pub context: Vec<String>,
 
+    /// Kubeconfig user, for one context [default: the context's]
+    #[arg(long, value_name = "NAME", help_heading = "Connection")]
+    pub user: Option<String>,
+
     /// Read every context of the kubeconfig, side by side
     #[arg(long, conflicts_with_all = ["context", "cluster"], help_heading = "Connection")]
     pub all_contexts: bool,

@@ -73,7 +73,7 @@ impl Settings {
             .filter(|_| configs.len() == 1 && contexts.chosen.len() <= 1);
         let mut given = Given::new(flags, lone_config)?;
         if args.all_clusters || saved_plan.is_some() {
-            given.cluster = flags.cluster.clone();
+            given.cluster = flags.cluster_name().map(str::to_owned);
         }
         if let Some(plan) = &saved_plan {
             given.region = flags.region.clone().or(Some(plan.scope.region.clone()));
@@ -209,6 +209,18 @@ fn choose_contexts(args: &Args, recorded: Option<&[RecordedCluster]>) -> Result<
             Error::new("--cluster names one cluster, but there are several contexts")
                 .hint("drop --cluster; each context names its own"),
         );
+    }
+    if contexts.chosen.len() > 1 && args.user.is_some() {
+        return Err(Error::new("--user names one user, but there are several contexts")
+            .hint("drop --user; each context names its own"));
+    }
+    if let [only] = contexts.chosen.as_mut_slice()
+        && contexts.known.iter().any(|known| known.name == only.name)
+        && let Some(overridden) = kubeconfig
+            .overridden(args.user.as_deref(), flags)
+            .context(Some(&only.name), flags)?
+    {
+        *only = overridden;
     }
     Ok(contexts)
 }

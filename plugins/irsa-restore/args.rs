@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use common::flags::Flags;
+use common::flags::{ContextFlags, Flags};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -85,9 +85,8 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     pub output: Format,
 
-    /// Kubeconfig context [default: the current one]
-    #[arg(long, value_name = "NAME", help_heading = "Connection")]
-    pub context: Option<String>,
+    #[command(flatten)]
+    pub kube: ContextFlags,
 
     #[command(flatten)]
     pub flags: Flags,

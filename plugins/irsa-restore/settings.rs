@@ -29,10 +29,7 @@ impl Settings {
             return Err(error.hint("for patterns, use --include"));
         }
         let config = match &args.config_file {
-            Some(path) => Some(ClusterConfig::read_for_service_accounts(
-                path,
-                flags.cluster.as_deref(),
-            )?),
+            Some(path) => Some(ClusterConfig::read_for_service_accounts(path, flags.cluster_name())?),
             None => None,
         };
         let (namespace, name) = selection(&args)?;
@@ -49,7 +46,7 @@ impl Settings {
             check_policies: args.check_policies,
         };
         Ok(Self {
-            cluster: Choice::read(flags, args.context.as_deref(), config.as_ref())?,
+            cluster: Choice::read(flags, &args.kube, config.as_ref())?.in_any_account(),
             request,
             role_checks: !args.skip_role_checks,
             approve: args.approve,

@@ -43,6 +43,12 @@ async fn run(args: args::Args) -> Result<Outcome> {
     if let Some(path) = &settings.args.save_plan {
         saved_plan::of(&request, &connection, &observation, &plan)?.save(path)?;
     }
-    report::report(&settings.args, &connection.destination, &request, &plan)?;
+    report::report(
+        &settings.args,
+        &connection.destination,
+        Some(connection.cluster_ref()),
+        &request,
+        &plan,
+    )?;
     Ok(plan.outcome())
 }

@@ -1,6 +1,6 @@
 //! Arguments, checked once and resolved against a saved plan and the kubeconfig.
 
-use common::arn::RoleArn;
+use common::arn::{ClusterArn, RoleArn};
 use common::connect::{Choice, Context, Given, Kubeconfig};
 use common::error::{Error, Result};
 use common::filter::{Exclusions, Filter};
@@ -45,7 +45,9 @@ impl Settings {
         let recorded = saved_plan
             .as_ref()
             .and_then(|plan| plan.scope.cluster.context_among(&contexts));
+        let kubeconfig = kubeconfig.overridden(args.kube.user.as_deref(), flags);
         let context = args
+            .kube
             .context
             .as_deref()
             .or(recorded.as_ref().map(|context| context.name.as_str()));
@@ -84,11 +86,9 @@ impl OtherCluster {
             _ => return Err(Error::new(format!("{flag} takes one cluster")).hint("run the command once for each")),
         };
         let context = contexts.iter().find(|context| context.name == typed).cloned();
-        let name = match typed.split(':').collect::<Vec<_>>()[..] {
-            ["arn", _, "eks", region, _, resource] => resource
-                .strip_prefix("cluster/")
-                .map(|name| (name.to_owned(), Some(region.to_owned()))),
-            _ => typed
+        let name = match ClusterArn::parse(typed) {
+            Some(arn) => Some((arn.name.to_owned(), Some(arn.region.to_owned()))),
+            None => typed
                 .chars()
                 .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
                 .then(|| (typed.to_owned(), None)),
@@ -110,8 +110,8 @@ impl OtherCluster {
 
     /// The region and the account, as far as its ARN or its context tells them.
     pub fn whereabouts(&self) -> (Option<&str>, Option<&str>) {
-        match (&self.typed.split(':').collect::<Vec<_>>()[..], &self.context) {
-            (["arn", _, "eks", region, account, _], _) => (Some(region), Some(account)),
+        match (ClusterArn::parse(&self.typed), &self.context) {
+            (Some(arn), _) => (Some(arn.region), Some(arn.account)),
             (_, Some(context)) => (context.clues.region.as_deref(), context.clues.account.as_deref()),
             _ => (None, None),
         }

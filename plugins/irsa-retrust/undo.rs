@@ -21,7 +21,7 @@ pub async fn run(args: &Args) -> Result<Outcome> {
         .map(|path| stored::load::<Backup>(path))
         .collect::<Result<Vec<_>>>()?;
     let region = backups.first().map(|backup| backup.region.as_str());
-    let (aws, account) = open_account_of_context(&args.flags, args.context.as_deref(), region).await?;
+    let (aws, account) = open_account_of_context(&args.flags, args.kube.context.as_deref(), region).await?;
     if let Some(backup) = backups.iter().find(|backup| !account.owns(&backup.role_arn)) {
         let message = format!(
             "the backup is of {}, but the credentials are for account {}",
@@ -54,7 +54,13 @@ pub async fn run(args: &Args) -> Result<Outcome> {
             item.fate = Some(Fate::Failed(Fault::NotAsWritten(Some(departure))));
         }
     }
-    report::report(args, &Destination::new(&args.flags, &aws), &Request::default(), &plan)?;
+    report::report(
+        args,
+        &Destination::new(&args.flags, &aws),
+        None,
+        &Request::default(),
+        &plan,
+    )?;
     Ok(plan.outcome())
 }
 

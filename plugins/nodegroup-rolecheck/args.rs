@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use common::flags::Flags;
+use common::flags::{ContextFlags, Flags};
 
 use crate::decide::Severity;
 
@@ -47,9 +47,8 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     pub output: Format,
 
-    /// Kubeconfig context [default: the current one]
-    #[arg(long, value_name = "NAME", help_heading = "Connection")]
-    pub context: Option<String>,
+    #[command(flatten)]
+    pub kube: ContextFlags,
 
     #[command(flatten)]
     pub flags: Flags,

@@ -1,7 +1,7 @@
 //! The cluster to check. With a config file, it need not exist yet.
 
 use common::arn::Account;
-use common::connect::{Choice, Connection, Guard, announce, guard, no_such_cluster};
+use common::connect::{Choice, Connection, Guard, guard, no_such_cluster};
 use common::error::{Error, Result};
 use common::inventory::{EksCluster, EksName};
 use common::observed::{Failure, Kind};
@@ -38,11 +38,13 @@ impl Live {
         let connection = &self.link.connection;
         let has_context = matches!(self.api_server, ApiServer::Confirmed(_));
         let mut destination = connection.destination.clone();
+        let mut cluster = connection.cluster_ref();
         if !has_context {
+            cluster.context = None;
             destination = destination.without_context(&self.link.eks);
         }
         Place {
-            cluster: self.link.eks.name.clone(),
+            cluster,
             destination,
             has_context,
         }
@@ -52,7 +54,7 @@ impl Live {
 pub fn announce_offline(place: &Place, mode: Mode) {
     report::announce(&format!(
         "cluster {}, offline, authentication mode {}",
-        place.cluster,
+        place.cluster.name,
         mode.as_str()
     ));
 }
@@ -80,7 +82,7 @@ pub async fn confirm(settings: &Settings, link: Link) -> Result<Live> {
     let context = reader
         .filter(|_| matches!(api_server, Ok(ApiServer::Confirmed(_))))
         .map(|reader| reader.context().name.as_str());
-    announce(&link.eks.name, &link.eks.region, &account, context);
+    link.connection.announce(&link.eks.name, &account, context);
 
     let mode = match (mode, settings.files.first()) {
         (Some(mode), _) => mode,
@@ -102,7 +104,7 @@ pub async fn confirm(settings: &Settings, link: Link) -> Result<Live> {
 /// For work that needs no API server.
 pub async fn confirm_in_aws(link: &Link) -> Result<()> {
     let (account, cluster) = describe(link).await?;
-    announce(&link.eks.name, &link.eks.region, &account, None);
+    link.connection.announce(&link.eks.name, &account, None);
     cluster
         .map(drop)
         .ok_or_else(|| no_such_cluster(&link.eks.name, &link.eks.region, &account))
@@ -111,6 +113,7 @@ pub async fn confirm_in_aws(link: &Link) -> Result<()> {
 async fn describe(link: &Link) -> Result<(Account, Option<EksCluster>)> {
     let aws = &link.connection.aws;
     let (account, cluster) = try_join!(aws.account(), aws.eks_cluster(&link.eks).map(Ok))?;
+    link.connection.require_account(&account, cluster.present())?;
     Ok((account, cluster.read()?))
 }
 

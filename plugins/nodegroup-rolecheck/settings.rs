@@ -4,7 +4,7 @@ use common::connect::{Choice, Given};
 use common::error::{Error, Result};
 use common::flags::Flags;
 use common::input::cluster_config::ClusterConfig;
-use common::report::Destination;
+use common::report::{ClusterRef, Destination};
 
 use crate::args::{Args, Format};
 use crate::decide::{Request, Severity};
@@ -30,7 +30,7 @@ pub enum Source {
 /// The cluster that remedies act on.
 #[derive(Clone)]
 pub struct Place {
-    pub cluster: String,
+    pub cluster: ClusterRef,
     pub destination: Destination,
     /// Whether the context was shown to lead to it. If not, no remedy may run `kubectl`.
     pub has_context: bool,
@@ -53,7 +53,7 @@ impl Settings {
         let configs = args
             .config_file
             .iter()
-            .map(|path| ClusterConfig::read(path, flags.cluster.as_deref()))
+            .map(|path| ClusterConfig::read(path, flags.cluster_name()))
             .collect::<Result<Vec<_>>>()?;
         let files = configs.iter().map(ConfigFile::of).collect::<Result<_>>()?;
         let source = if args.offline {
@@ -64,7 +64,11 @@ impl Settings {
                     .collect::<Result<_>>()?,
             )
         } else {
-            Source::Cluster(Choice::read(flags, args.context.as_deref(), for_one_cluster(&configs)?)?.into())
+            Source::Cluster(
+                Choice::read(flags, &args.kube, for_one_cluster(&configs)?)?
+                    .in_any_account()
+                    .into(),
+            )
         };
         Ok(Self {
             source,
@@ -93,7 +97,7 @@ impl Place {
         let given = Given::new(flags, Some(config))?;
         Ok(Self {
             destination: Destination::offline(flags, given.region.as_deref()),
-            cluster: given.cluster.unwrap_or_default(),
+            cluster: ClusterRef::new(None, &config.name, given.region.as_deref(), None),
             has_context: false,
         })
     }

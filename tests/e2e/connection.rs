@@ -12,13 +12,14 @@ use serde_json::json;
 
 use crate::{run, transcript, world};
 
-fn healthy() -> World {
+pub fn healthy() -> World {
     let w = world();
     w.prod.service_account("app/web", Some(&w.stack("app/web")));
     w
 }
 
-fn assert_works(w: &World, command: &str) {
+#[track_caller]
+pub fn assert_works(w: &World, command: &str) {
     let plan = run(w, &format!("{command} -o json"));
     assert_eq!(
         (plan.status, plan.items(&["status"])),
@@ -28,7 +29,7 @@ fn assert_works(w: &World, command: &str) {
 }
 
 /// A credential plugin that counts its runs in `runs`, and prints the token in `token`.
-fn use_exec_plugin(w: &mut World, args: &[&str]) {
+pub fn use_exec_plugin(w: &mut World, args: &[&str]) {
     w.file("token", ADMIN);
     let script = r#"echo >>runs; printf '{"kind": "ExecCredential", "status": {"token": "%s"}}' "$(cat token)""#;
     w.kubeconfig["users"][0]["user"] = json!({"exec": {"command": "sh", "args": ([&["-c", script], args].concat())}});
@@ -210,7 +211,9 @@ fn both_clients_go_through_the_proxy() {
             .flatten()
             .try_for_each(|stream| asked.send(BufReader::new(stream).lines().next()))
     });
-    w.kubeconfig["clusters"][0]["cluster"]["server"] = json!(w.prod.url);
+    // Loopback is never proxied. The name is not looked up, since the proxy is asked for it.
+    const SERVER: &str = "https://prod.invalid:443";
+    w.kubeconfig["clusters"][0]["cluster"]["server"] = json!(SERVER);
     run(
         &w,
         &format!(
@@ -219,7 +222,7 @@ fn both_clients_go_through_the_proxy() {
         ),
     );
     let lines: String = lines.try_iter().flatten().flatten().collect();
-    for url in [&w.aws.url, &w.prod.url] {
+    for url in [&w.aws.url, SERVER] {
         assert!(
             lines.contains(&format!("CONNECT {}", url.rsplit('/').next().unwrap())),
             "{url} is not in {lines}"

@@ -8,6 +8,7 @@ mod explain;
 mod explain_cures;
 mod faults;
 mod install;
+mod like_kubectl;
 mod manual;
 mod mishaps;
 mod node_cures;
@@ -22,6 +23,7 @@ mod retrust;
 mod rights;
 mod rolecheck;
 mod saved_plans;
+mod sign_in;
 mod undo;
 
 use std::path::Path;

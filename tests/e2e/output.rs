@@ -137,12 +137,13 @@ fn level_6_shows_why_no_credentials_were_found() {
 }
 
 #[test]
-fn no_remedy_runs_kubectl_in_a_context_of_another_cluster() {
+fn no_remedy_runs_kubectl_in_a_context_that_may_be_another_cluster() {
     let w = world();
     w.mode("API");
     w.role("eks/node", &[lab::trusts_ec2()], &[]);
     w.node_group("web", &role_arn("node"), json!({}));
     w.describe("endpoint", json!("https://elsewhere.invalid"));
+    w.prod.tap.deny(&["get /.well-known/openid-configuration"]);
     let report = run(&w, "kubectl nodegroup rolecheck");
     assert!(
         report.stdout.contains("create-nodegroup") && !report.stdout.contains("kubectl drain"),

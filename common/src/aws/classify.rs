@@ -6,7 +6,7 @@ use aws_sdk_iam::error::SdkError;
 use super::ServiceError;
 use super::reply::PartialReply;
 use crate::error::{chain, root_cause};
-use crate::observed::{Failure, Kind};
+use crate::observed::{BAD_CERTIFICATE, Failure, Kind};
 
 /// The circumstances of a call, which decide what some errors mean.
 pub(super) struct Attempt<'a> {
@@ -73,6 +73,9 @@ fn no_reply(attempt: &Attempt<'_>, error: &(dyn std::error::Error + 'static), ne
             Kind::Credentials,
             format!("the AWS credentials could not be loaded: {cause}"),
         ),
+        None if cause.contains(BAD_CERTIFICATE) => {
+            (Kind::Other, format!("the certificate of AWS is not trusted: {cause}"))
+        }
         None if never_sent => (Kind::Other, cause),
         None => (Kind::Unavailable, format!("cannot reach AWS: {cause}")),
     }

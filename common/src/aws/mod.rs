@@ -1,20 +1,22 @@
 //! AWS. SDK types stay in this module, and in the upper layer's modules that make calls.
 
 mod action;
+mod ca_bundle;
 mod classify;
 pub mod eks;
 pub mod iam;
+mod mfa;
 mod profile;
 mod reply;
+mod sign_in;
 pub mod stacks;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use aws_config::identity::IdentityCache;
 use aws_config::retry::RetryConfig;
-use aws_config::timeout::TimeoutConfig;
+
 use aws_config::{Region, SdkConfig};
 use aws_sdk_iam::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_iam::primitives::DateTime;
@@ -24,8 +26,8 @@ pub use self::action::Action;
 use self::classify::Attempt;
 pub(crate) use self::profile::Profile;
 use self::reply::{Protocol, WholeReplies};
-use crate::arn::Account;
-use crate::error::{Error, Result};
+pub(crate) use self::sign_in::SESSION_NAME;
+use self::sign_in::{Caller, Origin};
 use crate::observed::{Failure, Kind, Read};
 use crate::retry::{Effect, Gate};
 
@@ -44,9 +46,8 @@ pub struct Aws(Arc<Shared>);
 struct Shared {
     config: SdkConfig,
     region: String,
-    profile: Option<String>,
-    /// Whether `--profile` gave it.
-    profile_is_named: bool,
+    origin: Origin,
+    caller: tokio::sync::OnceCell<Caller>,
     time_limit: Duration,
     iam: Clients<aws_sdk_iam::Client>,
     sts: Clients<aws_sdk_sts::Client>,
@@ -79,90 +80,22 @@ macro_rules! clients {
 }
 
 impl Aws {
-    /// Makes no call: credentials are looked for with the first one.
-    pub(crate) async fn configure(
-        region: Option<String>,
-        profile: Option<Profile<'_>>,
-        time_limit: Duration,
-    ) -> Result<Self> {
-        if let Some(Profile::Flag(name)) = profile {
-            profile::require(name).await?;
-        }
-        // These retries serve the credential providers alone. Left to read the setting itself, the SDK
-        // panics on values that the AWS CLI accepts, such as `retry_mode = legacy`.
-        let mut loader = aws_config::from_env()
-            .retry_config(RetryConfig::standard())
-            .timeout_config(TimeoutConfig::builder().connect_timeout(time_limit).build())
-            .identity_cache(IdentityCache::lazy().load_timeout(time_limit).build());
-        if let Some(region) = region {
-            loader = loader.region(Region::new(region));
-        }
-        if let Some(profile) = profile {
-            loader = loader.profile_name(profile.name());
-        }
-        let mut config = loader.load().await;
-        if let Some(Profile::Flag(name)) = profile {
-            config = profile::insist_on(name, config);
-        }
-        let Some(region) = config
-            .region()
-            .map(ToString::to_string)
-            .filter(|region| !region.is_empty())
-        else {
-            return Err(Error::new("no AWS region is set").hint("pass --region, or set AWS_REGION"));
-        };
-        if !region
-            .chars()
-            .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
-        {
-            return Err(
-                Error::new(format!("{region:?} is not an AWS region")).hint("a region is spelled like us-west-2")
-            );
-        }
-        Ok(Self(Arc::new(Shared {
+    fn new(config: SdkConfig, region: String, origin: Origin, time_limit: Duration) -> Self {
+        Self(Arc::new(Shared {
             config,
             region,
-            profile: profile.map(|profile| profile.name().to_owned()),
-            profile_is_named: matches!(profile, Some(Profile::Flag(_))),
+            origin,
+            caller: Default::default(),
             time_limit,
             iam: clients!("iam", aws_sdk_iam, Protocol::Xml),
             sts: clients!("sts", aws_sdk_sts, Protocol::Xml),
             eks: clients!("eks", aws_sdk_eks, Protocol::Json),
             cloudformation: clients!("cloudformation", aws_sdk_cloudformation, Protocol::Xml),
-        })))
+        }))
     }
 
     pub fn region(&self) -> &str {
         &self.0.region
-    }
-
-    /// The profile, if a flag or the kubeconfig chose one.
-    pub(crate) fn profile(&self) -> Option<&str> {
-        self.0.profile.as_deref()
-    }
-
-    /// The profile whose credentials are in use. Keys in the environment outrank all but `--profile`.
-    pub(crate) fn profile_in_use(&self) -> Option<String> {
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-        if variable("AWS_ACCESS_KEY_ID").is_some() && !self.0.profile_is_named {
-            return None;
-        }
-        self.0.profile.clone().or_else(|| variable("AWS_PROFILE"))
-    }
-
-    pub async fn account(&self) -> Read<Account> {
-        const ACTION: Action = Action::GetCallerIdentity;
-        let caller = self.call(&self.0.sts, self.region(), ACTION.operation(), None, |sts| {
-            sts.get_caller_identity().send()
-        });
-        let caller = caller.await?;
-        match (caller.arn().and_then(|arn| arn.split(':').nth(1)), caller.account()) {
-            (Some(partition), Some(id)) => Ok(Account {
-                partition: partition.to_owned(),
-                id: id.to_owned(),
-            }),
-            _ => Err(ACTION.incomplete()),
-        }
     }
 
     pub async fn iam<T, E: ServiceError, F: Future<Output = Reply<T, E>>>(
@@ -242,7 +175,7 @@ impl Aws {
         let circumstances = &Attempt {
             action,
             other_region: (region != self.region()).then_some(region),
-            named_profile: self.profile().filter(|_| self.0.profile_is_named),
+            named_profile: self.profile().filter(|_| self.0.origin.profile_is_named),
             secret,
         };
         let attempt = || {

@@ -1,11 +1,13 @@
 //! YAML as a tree that keeps line numbers and the spelling of scalars, within stated limits.
 //!
 //! The tree is built here because no serde reader gives lines, `1.10` as typed, and limits on aliases together.
+//! The parser is a port of libyaml, as that of kubectl and eksctl is, so it takes what they take.
 
 use std::collections::{HashMap, HashSet};
+use std::io::{BufReader, Read};
 use std::rc::Rc;
 
-use granit_parser::{Event, Parser, ScalarStyle};
+use libyaml_safer::{EventData as Event, Parser, STR_TAG, ScalarStyle};
 
 const MAX_DEPTH: usize = 64;
 /// Both are counted with every alias expanded, which is what stops an alias bomb.
@@ -88,7 +90,7 @@ struct Size {
 /// A list or map whose end has not come yet.
 struct Open {
     line: usize,
-    anchor: usize,
+    anchor: Option<String>,
     size_before: Size,
     children: Vec<Node>,
 }
@@ -96,18 +98,19 @@ struct Open {
 /// Every document of the text.
 pub fn parse(text: &str) -> Result<Vec<Node>, SyntaxError> {
     let (mut documents, mut open) = (Vec::new(), Vec::<Open>::new());
-    let mut anchors = HashMap::<usize, (Node, Size)>::new();
+    let mut anchors = HashMap::<String, (Node, Size)>::new();
     let mut size = Size::default();
-    for event in Parser::new_from_str_with_options(text, granit_parser::options! { emit_comments: false }) {
-        let (event, span) = event.map_err(|error| SyntaxError {
-            line: error.marker().line(),
-            message: error.info().to_string(),
-        })?;
-        let line = span.start.line();
+    let mut parser = Parser::new();
+    // The parser panics where a block scalar or an escape meets the end of the input, so the last line is always ended.
+    let line_end: &[u8] = if text.ends_with('\n') { b"" } else { b"\n" };
+    parser.set_input(BufReader::new(text.as_bytes().chain(line_end)));
+    for event in parser {
+        let event = event.map_err(|error| syntax_error(text, &error))?;
+        let (line, is_map_end) = (line_of(event.start_mark), event.data == Event::MappingEnd);
         let error = |message: String| SyntaxError { line, message };
         let size_before = size;
-        let (node, anchor, size_before) = match event {
-            Event::SequenceStart(_, anchor, _) | Event::MappingStart(_, anchor, _) => {
+        let (node, anchor, size_before) = match event.data {
+            Event::SequenceStart { anchor, .. } | Event::MappingStart { anchor, .. } => {
                 if open.len() == MAX_DEPTH {
                     return Err(error(format!("nesting is deeper than the limit of {MAX_DEPTH} levels")));
                 }
@@ -130,7 +133,7 @@ pub fn parse(text: &str) -> Result<Vec<Node>, SyntaxError> {
                 else {
                     continue;
                 };
-                let value = if matches!(event, Event::MappingEnd) {
+                let value = if is_map_end {
                     merged(&children)?
                 } else {
                     Value::List(children)
@@ -144,33 +147,36 @@ pub fn parse(text: &str) -> Result<Vec<Node>, SyntaxError> {
                     size_before,
                 )
             }
-            Event::Scalar(text, style, anchor, tag) => {
+            Event::Scalar {
+                value: text,
+                style,
+                anchor,
+                tag,
+                ..
+            } => {
                 size = Size {
                     values: size.values + 1,
                     text: size.text + text.len(),
                 };
-                let plain = style == ScalarStyle::Plain && !tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+                let plain = style == ScalarStyle::Plain && tag.as_deref() != Some(STR_TAG);
                 (
                     Node {
                         line,
-                        value: Rc::new(Value::Scalar {
-                            text: text.into_owned(),
-                            plain,
-                        }),
+                        value: Rc::new(Value::Scalar { text, plain }),
                     },
                     anchor,
                     size_before,
                 )
             }
-            Event::Alias(anchor) => {
+            Event::Alias { anchor } => {
                 let (node, its) = anchors
                     .get(&anchor)
-                    .ok_or_else(|| error("an alias refers to itself".to_owned()))?;
+                    .ok_or_else(|| error("an alias refers to itself, or to no anchor".to_owned()))?;
                 size = Size {
                     values: size.values + its.values,
                     text: size.text + its.text,
                 };
-                (node.clone(), 0, size_before)
+                (node.clone(), None, size_before)
             }
             _ => continue,
         };
@@ -179,7 +185,7 @@ pub fn parse(text: &str) -> Result<Vec<Node>, SyntaxError> {
                 "with its aliases expanded, it is past the limit of {MAX_VALUES} values or 32 MiB"
             )));
         }
-        if anchor != 0 {
+        if let Some(anchor) = anchor {
             let its = Size {
                 values: size.values - size_before.values,
                 text: size.text - size_before.text,
@@ -191,6 +197,40 @@ pub fn parse(text: &str) -> Result<Vec<Node>, SyntaxError> {
             .push(node);
     }
     Ok(documents)
+}
+
+/// The one input on which the parser still panics, in words for the user. `None` if the panic is not the parser's.
+pub(crate) fn cause_of_panic(place: &std::panic::Location<'_>) -> Option<&'static str> {
+    place
+        .file()
+        .contains("libyaml-safer")
+        .then_some("a YAML file has a tag such as !name just before a comma; put a space between them")
+}
+
+fn line_of(mark: libyaml_safer::Mark) -> usize {
+    usize::try_from(mark.line).map_or(usize::MAX, |index| index + 1)
+}
+
+fn syntax_error(text: &str, error: &libyaml_safer::Error) -> SyntaxError {
+    // Only the error for a control character comes without a place.
+    let of_control = || {
+        1 + text
+            .lines()
+            .position(|line| line.contains(|c: char| c.is_control() && c != '\t'))
+            .unwrap_or_default()
+    };
+    let line = error
+        .problem_mark()
+        .map_or_else(of_control, line_of)
+        .min(text.lines().count().max(1));
+    let context = error
+        .context()
+        .map(|context| format!("{context}, "))
+        .unwrap_or_default();
+    SyntaxError {
+        line,
+        message: format!("{context}{}", error.problem()),
+    }
 }
 
 /// A map's own keys win over merged ones, and earlier merged maps over later ones.

@@ -1,6 +1,7 @@
 //! One request to the API server, and what its reply means.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use http::Request;
 use http_body_util::BodyExt;
@@ -11,8 +12,9 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use crate::error::root_cause;
-use crate::observed::{Failure, Kind, Read};
+use crate::observed::{BAD_CERTIFICATE, Failure, Kind, Read};
 use crate::output::terminal;
+use crate::retry::Gate;
 
 pub(super) struct Call<'a> {
     pub action: &'a str,
@@ -52,13 +54,14 @@ impl<Raw: DeserializeOwned> Body for Page<Raw> {
 }
 
 impl Call<'_> {
-    pub(super) async fn exchange<T: Body>(&self, client: &kube::Client, server: &str) -> Read<T> {
+    pub(super) async fn exchange<T: Body>(&self, client: &kube::Client, server: &str, gate: &Gate) -> Read<T> {
         let fail = |(kind, message)| Failure::new(self.action, kind, message);
-        let unreachable = |error| {
-            fail((
-                Kind::Unavailable,
-                format!("cannot reach {server}: {}", root_cause(&error)),
-            ))
+        let unreachable = |error| match root_cause(&error) {
+            cause if cause.contains(BAD_CERTIFICATE) => fail((
+                Kind::Other,
+                format!("the certificate of {server} is not trusted: {cause}"),
+            )),
+            cause => fail((Kind::Unavailable, format!("cannot reach {server}: {cause}"))),
         };
         let response = client
             .send(self.request.clone().map(Into::into))
@@ -78,7 +81,17 @@ impl Call<'_> {
             reply.extend_from_slice(&frame.map_err(unreachable)?.into_data().unwrap_or_default());
         }
         if !head.status.is_success() {
-            return Err(fail(refusal(server, is_write, head.status.as_u16(), &reply)));
+            let (mut kind, message) = refusal(server, is_write, head.status.as_u16(), &reply);
+            let seconds = head
+                .headers
+                .get(http::header::RETRY_AFTER)
+                .and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
+            if let (Kind::Throttled | Kind::Unavailable, Some(seconds)) = (kind, seconds) {
+                gate.hold(Duration::from_secs(seconds.into()));
+                // After a 5xx, a write may have landed.
+                kind = if is_write { kind } else { Kind::Throttled };
+            }
+            return Err(fail((kind, message)));
         }
         self.whole(server, &reply).map_err(fail)
     }

@@ -2,12 +2,14 @@
 
 pub mod accounts;
 mod call;
+mod client;
 mod exec;
 pub mod kubeconfig;
 pub(crate) mod list;
+mod proxy;
 pub mod workloads;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use http::{Method, Request, header};
@@ -20,8 +22,9 @@ use tokio::sync::{Mutex, OnceCell};
 use self::call::{Body, Call};
 use self::kubeconfig::Context;
 
+use crate::aws::Aws;
 use crate::issuer::Issuer;
-use crate::observed::{Failure, Kind, Observed, Read};
+use crate::observed::{Failure, Kind, NOT_MAPPED, Observed, Read};
 use crate::retry::{Effect, Gate};
 const CONCURRENCY: usize = 32;
 
@@ -61,6 +64,8 @@ struct Shared {
     issuer: OnceCell<Read<Issuer>>,
     /// Made on first use, and again after a 401. The number counts the sign-ins.
     session: Mutex<Option<(u32, Result<kube::Client, String>)>>,
+    /// The run's own way into AWS. It is only asked who it is, for the message of a refusal.
+    aws: OnceLock<Aws>,
 }
 
 impl Kube {
@@ -72,7 +77,12 @@ impl Kube {
             time_limit,
             issuer: OnceCell::new(),
             session: Mutex::default(),
+            aws: OnceLock::new(),
         }))
+    }
+
+    pub(crate) fn learn_identity_from(&self, aws: &Aws) {
+        self.0.aws.get_or_init(|| aws.clone());
     }
 
     pub fn context(&self) -> &Context {
@@ -160,18 +170,41 @@ impl Kube {
                 .0
                 .gate
                 .call(call.action, effect, &context.server, || {
-                    call.exchange(&client, &context.server)
+                    call.exchange(&client, &context.server, &self.0.gate)
                 })
                 .await
             {
-                Err(failure)
-                    if failure.kind == Kind::Credentials && refused_session.is_none() && context.has_exec() =>
-                {
-                    refused_session = Some(session);
+                Err(failure) if failure.kind == Kind::Credentials && context.signs_in_by_plugin() => {
+                    // The first refusal may be of a token that has expired. The second is of a new one.
+                    if refused_session.replace(session).is_some() {
+                        let why = format!(
+                            "{} refuses a token that was made just now, so {} {NOT_MAPPED}",
+                            context.server,
+                            self.identity().await
+                        );
+                        *self.0.session.lock().await = Some((u32::MAX, Err(why)));
+                    }
                 }
                 result => return result,
             }
         }
+    }
+
+    /// Whom the credential plugin signs in as, as far as that can be known.
+    async fn identity(&self) -> String {
+        let context = &self.0.context;
+        let (profile, aws) = (context.clues.profile.as_deref(), self.0.aws.get());
+        if let Some(role) = context.role() {
+            return format!("the role {role}");
+        }
+        if let Some(aws) = aws.filter(|aws| context.signs_in_with_aws() && aws.is_what_a_plugin_gets(profile))
+            && let Ok(caller) = aws.caller_arn().await
+        {
+            return caller;
+        }
+        profile.map_or("the credential plugin's identity".to_owned(), |name| {
+            format!("the identity of the AWS profile {name}")
+        })
     }
 
     async fn session(&self, refused: Option<u32>) -> (u32, Result<kube::Client, String>) {
@@ -179,7 +212,7 @@ impl Kube {
         if let Some(session) = slot.as_ref().filter(|(number, _)| Some(*number) != refused) {
             return session.clone();
         }
-        let client = self.0.context.sign_in(self.0.time_limit).await;
+        let client = client::sign_in(&self.0.context, self.0.time_limit).await;
         slot.insert((refused.map_or(0, |number| number + 1), client)).clone()
     }
 }

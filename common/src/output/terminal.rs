@@ -1,7 +1,7 @@
 //! Everything on stderr: notes, hints, errors, the request log and progress.
 
 use std::io::Write;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -12,11 +12,14 @@ use tracing_subscriber::util::SubscriberInitExt;
 
 use super::text::{clean, count, wrap};
 use crate::error::{COMMAND_MARK, Error};
-use crate::observed::Failure;
+use crate::observed::{Failure, Kind};
 
 static VERBOSE: AtomicBool = AtomicBool::new(false);
 /// The progress line, while there is one. Its lock also keeps other lines whole.
 static PROGRESS: Mutex<Option<ProgressBar>> = Mutex::new(None);
+
+/// How many programs are using the terminal. Changed only under the lock of `PROGRESS`.
+static PAUSES: AtomicUsize = AtomicUsize::new(0);
 
 /// The level at which kubectl starts to log requests.
 const LEVEL_FOR_CREDENTIALS: u8 = 6;
@@ -105,9 +108,10 @@ fn labelled(colour: &str, label: &str, prose: &str) {
     write(&text.replacen(label, &format!("{colour}{label}{PLAIN}"), 1));
 }
 
-/// One paragraph for each action that failed, however often it did.
+/// One paragraph for each action that failed, however often it did, and one for all that a failed sign-in stopped.
 pub fn gaps(gaps: &[Failure]) {
-    for alike in gaps.chunk_by(|a, b| a.action == b.action) {
+    let is_one_sign_in = |a: &Failure, b: &Failure| a.kind == Kind::Credentials && a.message == b.message;
+    for alike in gaps.chunk_by(|a, b| a.action == b.action || is_one_sign_in(a, b)) {
         let more = if alike.len() > 1 {
             format!(" (and {} more)", alike.len() - 1)
         } else {
@@ -151,8 +155,9 @@ pub struct Progress(());
 
 impl Progress {
     pub fn start(label: &str) -> Self {
-        let style = ProgressStyle::with_template("{msg} (requests: {pos})").unwrap_or(ProgressStyle::default_spinner());
-        *progress() = Some(ProgressBar::no_length().with_style(style));
+        let mut line = progress();
+        *line = Some(progress_line());
+        drop(line);
         let shown = Self(());
         shown.set(label);
         shown
@@ -170,6 +175,43 @@ impl Drop for Progress {
         if let Some(bar) = progress().take() {
             bar.finish_and_clear();
         }
+    }
+}
+
+/// Keeps the progress line off the terminal until it is dropped. The line would erase another program's prompt.
+pub(crate) struct ProgressPause(());
+
+impl ProgressPause {
+    pub(crate) fn start() -> Self {
+        renew_progress(|| _ = PAUSES.fetch_add(1, Relaxed));
+        Self(())
+    }
+}
+
+impl Drop for ProgressPause {
+    fn drop(&mut self) {
+        renew_progress(|| _ = PAUSES.fetch_sub(1, Relaxed));
+    }
+}
+
+fn renew_progress(change_pauses: impl FnOnce()) {
+    let mut line = progress();
+    change_pauses();
+    *line = line.take().map(|old| {
+        let new = progress_line()
+            .with_message(old.message())
+            .with_position(old.position());
+        old.finish_and_clear();
+        new
+    });
+}
+
+fn progress_line() -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} (requests: {pos})").unwrap_or(ProgressStyle::default_spinner());
+    if PAUSES.load(Relaxed) > 0 {
+        ProgressBar::hidden()
+    } else {
+        ProgressBar::no_length().with_style(style)
     }
 }
 

@@ -43,6 +43,11 @@ impl ClusterReader {
         }
     }
 
+    /// Lets the message of a refused sign-in name the AWS identity.
+    pub fn learn_identity_from(&self, aws: &super::AccountReader) {
+        self.kube.learn_identity_from(&aws.0);
+    }
+
     pub fn context(&self) -> &Context {
         self.kube.context()
     }

@@ -2,11 +2,14 @@
 
 use std::fmt::{self, Display};
 
+use crate::aws::SESSION_NAME;
 use crate::flags::Flags;
 use crate::inventory::EksName;
 use crate::kubernetes::kubeconfig::Context;
 use crate::output::text::quote;
 use crate::read::AccountReader;
+
+const AS_ROLE: &str = "as_cluster_role";
 
 /// One command for a POSIX shell. Only literals go in unquoted.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,6 +22,8 @@ pub struct Command {
     after_dashes: Vec<String>,
     input: Option<String>,
     output_file: Option<String>,
+    /// The definition of the shell function that it runs under.
+    pub(super) prelude: Option<String>,
 }
 
 impl Command {
@@ -30,6 +35,7 @@ impl Command {
             after_dashes: Vec::new(),
             input: None,
             output_file: None,
+            prelude: None,
         }
     }
 
@@ -140,7 +146,11 @@ pub struct Destination {
     profile: Option<String>,
     kubeconfig: Option<String>,
     context: Option<String>,
+    /// Assumed with that profile's credentials.
+    role: Option<String>,
     impersonation: Vec<String>,
+    /// The entries that `--user` and `--cluster` chose in the kubeconfig.
+    entries: Vec<String>,
     /// These two are for the plugins, which take from the context whatever it tells.
     cluster_if_untold: Option<String>,
     region_of_context: Option<String>,
@@ -151,6 +161,7 @@ impl Destination {
     pub fn new(flags: &Flags, aws: &AccountReader) -> Self {
         Self {
             profile: aws.0.profile_in_use(),
+            role: aws.0.assumed_role().map(ToString::to_string),
             ..Self::offline(flags, Some(aws.region()))
         }
     }
@@ -171,8 +182,13 @@ impl Destination {
     /// `eks` is the cluster that the context leads to, if that is one of this account.
     #[must_use]
     pub fn in_context(&self, context: &Context, eks: Option<&EksName>) -> Self {
-        let clues = &context.clues;
+        let (clues, overrides) = (&context.clues, context.overrides());
+        let entries = [("--user", &overrides.user), ("--cluster", &overrides.cluster)];
         Self {
+            entries: entries
+                .into_iter()
+                .filter_map(|(flag, name)| Some(option(flag, name.as_ref()?)))
+                .collect(),
             context: context.is_in_kubeconfig().then(|| context.name.clone()),
             region: eks.map(|eks| eks.region.clone()).or(self.region.clone()),
             cluster_if_untold: eks
@@ -188,6 +204,7 @@ impl Destination {
     pub fn without_context(&self, eks: &EksName) -> Self {
         Self {
             context: None,
+            entries: Vec::new(),
             cluster_if_untold: Some(eks.name.clone()),
             region_of_context: None,
             ..self.clone()
@@ -208,16 +225,16 @@ impl Destination {
     }
 
     pub fn aws(&self, verbs: &'static str) -> Command {
-        command("aws", verbs, self.account_flags(self.region.as_ref()))
+        self.in_account("aws", verbs, self.region.as_ref())
     }
 
     pub fn eksctl(&self, verbs: &'static str) -> Command {
-        command("eksctl", verbs, self.account_flags(self.region.as_ref()))
+        self.in_account("eksctl", verbs, self.region.as_ref())
     }
 
     /// eksctl refuses a region beside a config file, which has its own.
     pub fn eksctl_with_file(&self, verbs: &'static str, file: &str) -> Command {
-        command("eksctl", verbs, self.account_flags(None)).option("-f", file)
+        self.in_account("eksctl", verbs, None).option("-f", file)
     }
 
     pub fn kubectl(&self, verbs: &'static str) -> Command {
@@ -228,8 +245,34 @@ impl Destination {
     pub fn plugin(&self, verbs: &'static str) -> Command {
         let mut flags = self.context_flags();
         flags.extend(self.cluster_if_untold.iter().map(|name| option("--cluster", name)));
-        flags.extend(self.account_flags(self.region.as_ref().filter(|_| self.region != self.region_of_context)));
+        // With `--profile`, the plugin would not take the context's role.
+        let account = Self {
+            profile: self.profile.clone().filter(|_| self.role.is_none()),
+            ..self.clone()
+        };
+        flags.extend(account.account_flags(self.region.as_ref().filter(|_| self.region != self.region_of_context)));
         command("kubectl", verbs, flags)
+    }
+
+    /// No flag makes these programs assume a role, so a shell function does. Without its definition the command fails,
+    /// and so never acts on the wrong account.
+    fn in_account(&self, program: &'static str, verbs: &'static str, region: Option<&String>) -> Command {
+        let Some(role) = &self.role else {
+            return command(program, verbs, self.account_flags(region));
+        };
+        let assume = command("aws", "sts assume-role", self.account_flags(self.region.as_ref()))
+            .option("--role-arn", role)
+            .option("--role-session-name", SESSION_NAME)
+            .option("--query", "Credentials.[AccessKeyId,SecretAccessKey,SessionToken]")
+            .flag("--output text");
+        let export =
+            r#"export $(printf 'AWS_ACCESS_KEY_ID=%s AWS_SECRET_ACCESS_KEY=%s AWS_SESSION_TOKEN=%s' $(echo "$keys"))"#;
+        let prelude = format!(r#"{AS_ROLE}() (keys=$({assume}) && {export} && unset AWS_PROFILE && "$@")"#);
+        let destination = region.map(|region| option("--region", region)).into_iter().collect();
+        Command {
+            prelude: Some(prelude),
+            ..command(AS_ROLE, program, destination).flag(verbs)
+        }
     }
 
     fn account_flags(&self, region: Option<&String>) -> Vec<String> {
@@ -243,7 +286,11 @@ impl Destination {
     fn context_flags(&self) -> Vec<String> {
         let kubeconfig = self.kubeconfig.iter().map(|path| option("--kubeconfig", path));
         let context = self.context.iter().map(|name| option("--context", name));
-        kubeconfig.chain(context).chain(self.impersonation.clone()).collect()
+        kubeconfig
+            .chain(context)
+            .chain(self.entries.clone())
+            .chain(self.impersonation.clone())
+            .collect()
     }
 }
 

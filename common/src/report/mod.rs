@@ -36,6 +36,7 @@ pub struct Report<Item, Extra = ()> {
     /// For JSON and YAML, with a command's further fields of the envelope.
     pub items: Vec<Item>,
     pub extra: Extra,
+    pub clusters: Vec<ClusterRef>,
     pub table: Table,
     /// Each that has rows follows the first. Without headers they are left out, for scripts.
     pub more_tables: Vec<Table>,
@@ -50,9 +51,34 @@ pub struct Report<Item, Extra = ()> {
     pub summary: String,
 }
 
+/// A cluster that a report is about, so that the reports of a fleet can be told apart.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ClusterRef {
+    pub context: Option<String>,
+    pub name: String,
+    pub region: Option<String>,
+    pub account: Option<String>,
+}
+
+impl ClusterRef {
+    pub fn new(context: Option<&str>, name: &str, region: Option<&str>, account: Option<&str>) -> Self {
+        let [context, region, account] = [context, region, account].map(|text| text.map(str::to_owned));
+        Self {
+            context,
+            name: name.to_owned(),
+            region,
+            account,
+        }
+    }
+}
+
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct MoreFields<'a, Extra> {
     unchecked: &'a [Failure],
+    generated_at: String,
+    clusters: &'a [ClusterRef],
     #[serde(flatten)]
     extra: &'a Extra,
 }
@@ -65,6 +91,7 @@ impl<Item: Serialize, Extra: Serialize> Report<Item, Extra> {
             extra,
             table,
             more_tables: Vec::new(),
+            clusters: Vec::new(),
             names,
             notes,
             warnings,
@@ -77,6 +104,8 @@ impl<Item: Serialize, Extra: Serialize> Report<Item, Extra> {
     pub fn print(&self, format: Format, has_header: bool) -> Result<()> {
         let more = MoreFields {
             unchecked: &self.unchecked,
+            generated_at: format!("{:.0}", jiff::Timestamp::now()),
+            clusters: &self.clusters,
             extra: &self.extra,
         };
         let envelope = Envelope::new(&self.items, &self.gaps, more);

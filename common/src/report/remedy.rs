@@ -17,6 +17,8 @@ pub struct Remedy(Vec<Line>);
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Line {
     Comment(String),
+    /// A shell function that later lines call.
+    Prelude(String),
     /// A command that the user must choose to run. It is printed as a comment.
     Offer(String),
     Step {
@@ -54,11 +56,11 @@ impl Remedy {
 
     /// A command that is right only if the user knows something that we do not.
     pub fn offer(self, command: Command) -> Self {
-        self.with(Line::Offer(command.to_string()))
+        self.prepared_for(&command).with(Line::Offer(command.to_string()))
     }
 
     pub fn run(self, command: Command) -> Self {
-        self.with(Line::Step {
+        self.prepared_for(&command).with(Line::Step {
             text: command.to_string(),
             needs_previous: false,
         })
@@ -66,7 +68,7 @@ impl Remedy {
 
     /// Runs only if the command before it succeeded. A shell would otherwise go on after an error.
     pub fn then(self, command: Command) -> Self {
-        self.with(Line::Step {
+        self.prepared_for(&command).with(Line::Step {
             text: command.to_string(),
             needs_previous: true,
         })
@@ -81,7 +83,7 @@ impl Remedy {
 
     /// As [`Remedy::then`], keeping the command's output in a shell variable.
     pub fn capture(self, variable: &'static str, command: Command) -> Self {
-        self.with(Line::Step {
+        self.prepared_for(&command).with(Line::Step {
             text: format!("{variable}=$({command})"),
             needs_previous: true,
         })
@@ -102,6 +104,11 @@ impl Remedy {
             })
     }
 
+    fn prepared_for(mut self, command: &Command) -> Self {
+        self.0.extend(command.prelude.clone().map(Line::Prelude));
+        self
+    }
+
     fn with(mut self, line: Line) -> Self {
         self.0.push(line);
         self
@@ -109,11 +116,19 @@ impl Remedy {
 
     /// Comments wrap at `width`. Commands are never broken.
     pub(super) fn lines(&self, width: Option<usize>) -> Vec<String> {
-        let mut lines: Vec<String> = Vec::new();
+        let prelude = self.0.iter().find_map(|line| {
+            if let Line::Prelude(text) = line {
+                Some(text.clone())
+            } else {
+                None
+            }
+        });
+        let mut lines = Vec::from_iter(prelude);
         let mut last_step = None::<usize>;
         for line in &self.0 {
             match line {
                 Line::Comment(prose) => lines.extend(wrap(prose, width, "# ", "# ")),
+                Line::Prelude(_) => {}
                 Line::Offer(command) => lines.push(format!("#   {command}")),
                 Line::Step { text, needs_previous } => {
                     if let Some(previous) = last_step.filter(|_| *needs_previous) {

@@ -119,3 +119,15 @@ async fn throttling_sets_a_pace_for_all_calls() {
         started.elapsed()
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_hold_delays_every_call_but_never_past_the_time_limit() {
+    for (asked, waited) in [
+        (Duration::from_secs(8), Duration::from_secs(8)),
+        (Duration::from_secs(3600), LIMIT),
+    ] {
+        let (service, started) = (Service::new(|_| None), Instant::now());
+        service.gate.hold(asked);
+        assert_eq!((service.read().await, started.elapsed()), (Ok(()), waited));
+    }
+}

@@ -145,3 +145,24 @@ fn yaml_output_quotes_what_yaml_1_1_would_misread() {
         );
     }
 }
+
+proptest::proptest! {
+    #![proptest_config(lab::seeded(20_000))]
+
+    /// A tag just before a comma is the one known panic, and the plugins turn it into an error.
+    #[test]
+    fn no_text_makes_the_yaml_parser_panic(text in r#"([-\[\]{}:,?&*|>'"\\%#@ \t\r\na1.xu+é\u{85}\u{feff}\x00]|---|\.\.\.|!a |!!str |<<){0,24}"#) {
+        if let Err(error) = kubectl_eks_common::input::yaml::parse(&text) {
+            proptest::prop_assert!((1..=text.lines().count().max(1)).contains(&error.line));
+        }
+    }
+}
+
+#[test]
+fn a_letter_may_lie_across_two_reads_of_the_yaml_parser() {
+    let long = format!("a{}", "é€".repeat(9000));
+    assert_eq!(
+        kubectl_eks_common::input::yaml::parse(&long).unwrap()[0].text(),
+        Some(&*long)
+    );
+}

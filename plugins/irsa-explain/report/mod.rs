@@ -72,6 +72,7 @@ pub fn report(settings: &Settings, sources: &Sources, diagnosis: &Diagnosis) -> 
     report.names = diagnosis.items.iter().map(|item| item.name.to_string()).collect();
     report.summary = wording.summary(&diagnosis.items);
     report.gaps = diagnosis.gaps.clone();
+    report.clusters = vec![sources.connection.cluster_ref()];
     report.unchecked = diagnosis.unchecked.clone();
     match settings.format {
         Format::Table | Format::Wide => report.print_without_notes(&wording.page(&report.items)),

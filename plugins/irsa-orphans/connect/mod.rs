@@ -5,12 +5,12 @@ mod rules;
 mod tests;
 
 use common::arn::Account;
-use common::connect::{self, Clues, announce};
+use common::connect::{self, Clues};
 use common::error::{Error, Result};
 use common::inventory::{ClusterIdentity, EksName, Listing};
 use common::observed::{Failure, Kind, Observed};
 use common::read::{AccountReader, ClusterReader};
-use common::report::{self, Destination, Progress};
+use common::report::{self, ClusterRef, Destination, Progress};
 use futures::future::join_all;
 
 pub use self::rules::Doubt;
@@ -44,6 +44,7 @@ pub struct Member {
     pub reader: ClusterReader,
     pub identity: ClusterIdentity,
     pub doubt: Option<Doubt>,
+    pub shown_as: ClusterRef,
 }
 
 impl Clients {
@@ -90,6 +91,7 @@ pub async fn open(settings: &Settings) -> Result<Clients> {
     }
     let aws = connect::open_account(flags, given.region.clone(), &home).await?;
 
+    readers.iter().for_each(|reader| reader.learn_identity_from(&aws));
     let must_be_at_home = settings.is_about_one_cluster() || given.cluster.is_some();
     let candidate = |reader: ClusterReader| {
         let clues = &reader.context().clues;
@@ -124,6 +126,10 @@ pub async fn identify(settings: &Settings, clients: Clients) -> Result<Fleet> {
     if let Some(plan) = &settings.saved_plan {
         plan.require_account(&account)?;
     }
+    let flags = &settings.args.flags;
+    if let Some(error) = connect::in_other_account(flags, None, &account) {
+        return Err(error);
+    }
     let identities = join_all(contexts.iter().map(|it| identify_one(settings, &aws, &account, it))).await;
 
     let broken = |error: &Error| Failure::new("read kubeconfig", Kind::Other, &error.message);
@@ -131,15 +137,30 @@ pub async fn identify(settings: &Settings, clients: Clients) -> Result<Fleet> {
     let mut members = Vec::new();
     for (Candidate { reader, .. }, identified) in contexts.into_iter().zip(identities) {
         let context = &reader.context().name;
-        match identified? {
+        match identified
+            .map_err(|error| connect::in_other_account(flags, Some(reader.context()), &account).unwrap_or(error))?
+        {
             Identified::Cluster { issuer, eks, doubt } => {
                 let region = issuer.eks_region().unwrap_or(aws.region()).to_owned();
+                let is_ours = eks.is_some() || issuer.eks_region().is_none();
+                let its_account = if is_ours {
+                    Some(&account.id)
+                } else {
+                    reader.context().clues.account.as_ref()
+                };
                 let identity = reader.identity(Some(issuer), eks);
-                announce(identity.name(), &region, &account, Some(context));
+                let shown_as = ClusterRef::new(
+                    Some(context),
+                    identity.name(),
+                    Some(&region),
+                    its_account.map(String::as_str),
+                );
+                connect::announce_cluster(&shown_as);
                 members.push(Member {
                     reader,
                     identity,
                     doubt,
+                    shown_as,
                 });
             }
             Identified::Deleted => {
@@ -149,6 +170,15 @@ pub async fn identify(settings: &Settings, clients: Clients) -> Result<Fleet> {
             }
             Identified::Unreadable(failure) => unidentified.push(in_context(failure, context)),
         }
+    }
+    if members
+        .iter()
+        .any(|member| member.shown_as.account.as_ref() != Some(&account.id))
+    {
+        report::announce(&format!(
+            "Only the roles of account {} are judged. Choose another account with --profile.",
+            account.id
+        ));
     }
     if members.is_empty() {
         if !settings.request.all_clusters && settings.saved_plan.is_none() {

@@ -18,6 +18,7 @@ async fn read(fleet: &Fleet, member: &Member) -> Cluster {
         reader,
         identity,
         doubt,
+        ..
     } = member;
     if let Some(Doubt::Server(failure)) = doubt {
         return Cluster::unreadable(identity.clone(), in_context(failure.clone(), &identity.context));

@@ -140,6 +140,7 @@ pub fn report(settings: &Settings, fleet: &Fleet, plan: &Plan, results: &Results
         leftover_stacks: plan.leftovers.iter().map(|it| wording.leftover_row(it)).collect(),
     };
     let mut report = Report::new(rows, extra);
+    report.clusters = fleet.members.iter().map(|member| member.shown_as.clone()).collect();
     let is_gone_or_going =
         |row: &&Row<'_>| row.item.is_deletable() && !matches!(row.result, Some(RowResult::Failed | RowResult::Skipped));
     report.names = report

@@ -60,6 +60,7 @@ pub fn report(settings: &Settings, connection: &Connection, plan: &Plan) -> Resu
     let wording = Wording { settings, connection };
     let items: Vec<_> = plan.items.iter().collect();
     let mut report = Report::new(items.iter().map(|item| wording.row(item)).collect(), ());
+    report.clusters = vec![connection.cluster_ref()];
     report.table = wording.table(&report.items);
     report.names = items.iter().map(|item| item.wanted.name.to_string()).collect();
     report.notes = wording.about_problems(&items);

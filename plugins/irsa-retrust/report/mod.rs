@@ -6,7 +6,7 @@ mod problems;
 
 use common::arn::RoleArn;
 use common::error::Result;
-use common::report::{Destination, Format, Note, Remedy, Report, Table, code, count, tally};
+use common::report::{ClusterRef, Destination, Format, Note, Remedy, Report, Table, code, count, tally};
 use common::trust::{DiffLine, diff};
 use serde::Serialize;
 use serde_json::Value;
@@ -50,7 +50,13 @@ enum RowResult {
     Skipped,
 }
 
-pub fn report(args: &Args, destination: &Destination, request: &Request, plan: &Plan) -> Result<()> {
+pub fn report(
+    args: &Args,
+    destination: &Destination,
+    cluster: Option<ClusterRef>,
+    request: &Request,
+    plan: &Plan,
+) -> Result<()> {
     let wording = Wording {
         args,
         destination,
@@ -58,6 +64,7 @@ pub fn report(args: &Args, destination: &Destination, request: &Request, plan: &
     };
     let items: Vec<_> = plan.items.iter().collect();
     let mut report = Report::new(items.iter().map(|item| wording.row(item)).collect(), ());
+    report.clusters.extend(cluster);
     report.table = wording.table(&report.items);
     let is_changed = |row: &&Row<'_>| matches!(row.result, Some(RowResult::Planned | RowResult::Applied));
     report.names = report

@@ -76,6 +76,8 @@ pub fn report(settings: &Settings, places: &[Place], observations: &[Observation
         report.warnings = check.unasked.iter().map(warning).collect();
     }
     report.summary = summary(observations, check);
+    report.clusters = places.iter().map(|place| place.cluster.clone()).collect();
+    report.clusters.dedup();
     report.unchecked = check.unchecked.clone();
     report.gaps = check.gaps.clone();
     let format = match settings.format {
@@ -131,7 +133,7 @@ fn row<'a>(adviser: &Adviser<'a>) -> Row<'a> {
         role_arn,
         seen: &item.seen,
         findings: findings.collect(),
-        cluster: &adviser.place.cluster,
+        cluster: &adviser.place.cluster.name,
         item,
     }
 }

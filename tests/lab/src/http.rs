@@ -90,6 +90,25 @@ pub fn serve_tls(
     )
 }
 
+/// A CONNECT proxy that leads to this loopback address, whatever it is asked for. Returns its own address.
+pub fn serve_proxy(target: &str) -> SocketAddr {
+    let target: SocketAddr = target.rsplit('/').next().unwrap().parse().unwrap();
+    listen(move |mut client| {
+        let mut head = Vec::new();
+        while !head.ends_with(b"\r\n\r\n") {
+            let mut byte = [0];
+            io::Read::read_exact(&mut client, &mut byte)?;
+            head.extend(byte);
+        }
+        let mut server = TcpStream::connect(target)?;
+        client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
+        let (mut from_server, mut to_client) = (server.try_clone()?, client.try_clone()?);
+        std::thread::spawn(move || io::copy(&mut from_server, &mut to_client));
+        io::copy(&mut client, &mut server)?;
+        server.shutdown(std::net::Shutdown::Both)
+    })
+}
+
 fn listen(connected: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let (address, connected) = (listener.local_addr().unwrap(), Arc::new(connected));
@@ -149,7 +168,7 @@ fn read_request(stream: &mut impl Read) -> io::Result<Request> {
 }
 
 /// A client that ignores proxies, and the self-signed certificates of servers that the lab has just started.
-pub struct Client(ureq::Agent);
+pub(crate) struct Client(ureq::Agent);
 
 impl Client {
     pub fn new() -> Self {

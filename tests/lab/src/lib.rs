@@ -8,7 +8,7 @@ pub mod aws;
 pub mod cluster;
 mod daemon;
 pub mod faults;
-mod http;
+pub mod http;
 pub mod iam;
 mod live;
 mod run;

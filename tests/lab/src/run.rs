@@ -134,6 +134,7 @@ impl fmt::Display for Run {
         let varying = [
             (r"127\.0\.0\.1:\d+", "127.0.0.1:PORT"),
             (r"AROA\w+", "ROLEID"),
+            (r#"(generatedAt"?: )"?[0-9T:-]+Z"?"#, "${1}NOW"),
             (r"\.t\d+\.provider", ".CREATED.provider"),
             (r"/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "/STACKID"),
             // A rollout has one pod more for a moment.

@@ -3,6 +3,7 @@
 use kube::config::ExecConfig;
 
 use super::Clues;
+use crate::arn::{ClusterArn, RoleArn};
 
 impl Clues {
     /// The context's name comes last, since people rename it.
@@ -29,11 +30,9 @@ impl Clues {
     }
 
     fn in_name(name: &str) -> Self {
-        let (cluster, region, account) = match name.split(':').collect::<Vec<_>>()[..] {
-            ["arn", _, "eks", region, account, resource] => {
-                (resource.strip_prefix("cluster/"), Some(region), Some(account))
-            }
-            _ => {
+        let (cluster, region, account) = match ClusterArn::parse(name) {
+            Some(arn) => (Some(arn.name), Some(arn.region), Some(arn.account)),
+            None => {
                 let place = name
                     .rsplit('@')
                     .next()
@@ -51,16 +50,7 @@ impl Clues {
     }
 
     fn in_exec(exec: &ExecConfig) -> Self {
-        let args = exec.args.as_deref().unwrap_or_default();
-        let flag = |name: &str| {
-            let separate = args
-                .windows(2)
-                .find(|pair| pair[0] == name)
-                .map(|pair| pair[1].as_str());
-            separate
-                .or(args.iter().find_map(|arg| arg.strip_prefix(name)?.strip_prefix('=')))
-                .map(str::to_owned)
-        };
+        let flag = |name| flag(exec, name);
         let variable = |name: &str| {
             let entry = exec
                 .env
@@ -69,17 +59,7 @@ impl Clues {
                 .find(|entry| entry.get("name").is_some_and(|it| it == name));
             entry?.get("value").filter(|value| !value.is_empty()).cloned()
         };
-        // Other clouds' plugins have flags of the same names. kOps can use aws-iam-authenticator
-        // too, with a DNS name for an ID, which no EKS cluster has.
-        let cluster = if args.iter().any(|arg| arg == "get-token") && args.iter().any(|arg| arg == "eks") {
-            flag("--cluster-name")
-        } else if args.iter().any(|arg| arg == "token") {
-            flag("-i")
-                .or_else(|| flag("--cluster-id"))
-                .filter(|id| !id.contains('.'))
-        } else {
-            None
-        };
+        let cluster = cluster(exec);
         Self {
             region: cluster
                 .as_ref()
@@ -94,4 +74,36 @@ impl Clues {
             account: None,
         }
     }
+}
+
+fn flag(exec: &ExecConfig, name: &str) -> Option<String> {
+    let args = exec.args.as_deref().unwrap_or_default();
+    let separate = args
+        .windows(2)
+        .find(|pair| pair[0] == name)
+        .map(|pair| pair[1].as_str());
+    separate
+        .or(args.iter().find_map(|arg| arg.strip_prefix(name)?.strip_prefix('=')))
+        .map(str::to_owned)
+}
+
+/// Other clouds' plugins have flags of the same names. kOps can use aws-iam-authenticator too, with a DNS name for an
+/// ID, which no EKS cluster has.
+pub(super) fn cluster(exec: &ExecConfig) -> Option<String> {
+    let has = |word: &str| exec.args.iter().flatten().any(|arg| arg == word);
+    if has("get-token") && has("eks") {
+        flag(exec, "--cluster-name")
+    } else if has("token") {
+        flag(exec, "-i")
+            .or_else(|| flag(exec, "--cluster-id"))
+            .filter(|id| !id.contains('.'))
+    } else {
+        None
+    }
+}
+
+pub(super) fn role(exec: &ExecConfig) -> Option<RoleArn> {
+    ["--role-arn", "--role", "-r"]
+        .into_iter()
+        .find_map(|name| RoleArn::parse(&flag(exec, name)?))
 }

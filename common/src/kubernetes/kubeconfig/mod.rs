@@ -4,19 +4,26 @@ mod clues;
 mod file;
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use kube::config::{self as raw, KubeConfigOptions};
+use kube::config::{AuthInfo, Cluster, ExecConfig};
 
-use secrecy::ExposeSecret;
-
-use self::file::{invalid, read};
-use super::exec;
+use self::file::{Entries, Entry};
+use crate::arn::RoleArn;
 use crate::error::{Error, Result};
 use crate::flags::Flags;
 
-#[derive(Default)]
-pub struct Kubeconfig(raw::Kubeconfig);
+#[derive(Clone, Default)]
+pub struct Kubeconfig {
+    entries: Entries,
+    overrides: Overrides,
+}
+
+/// Entries that kubectl's `--user` and `--cluster` put in the place of a context's own.
+#[derive(Clone, Default)]
+pub(crate) struct Overrides {
+    pub user: Option<String>,
+    pub cluster: Option<String>,
+}
 
 #[derive(Clone)]
 pub struct Context {
@@ -26,7 +33,8 @@ pub struct Context {
     pub server: String,
     pub clues: Clues,
     /// `None` in a pod.
-    file: Option<raw::Kubeconfig>,
+    entries: Option<Box<(Cluster, AuthInfo)>>,
+    overrides: Overrides,
     impersonate: Option<(String, Vec<String>)>,
     namespace: Option<String>,
 }
@@ -47,21 +55,36 @@ impl Kubeconfig {
         let mut paths: Vec<PathBuf> = match (explicit, listed) {
             (Some(path), _) => vec![path.to_owned()],
             (None, Some(list)) => std::env::split_paths(&list).collect(),
-            (None, None) => std::env::home_dir()
-                .map(|home| home.join(".kube").join("config"))
-                .into_iter()
-                .collect(),
+            (None, None) => default_file().into_iter().collect(),
         };
         paths.retain(|path| explicit.is_some() || path.try_exists().unwrap_or(true));
-        let mut merged = raw::Kubeconfig::default();
-        for path in &paths {
-            merged = merged.merge(read(path)?).map_err(|error| invalid(path, &error))?;
+        let mut merged = Self::default();
+        paths.iter().try_for_each(|path| merged.entries.add_file(path))?;
+        Ok(merged)
+    }
+
+    /// With `--user`, and with `--cluster` where that is an ARN which names an entry.
+    #[must_use]
+    pub fn overridden(&self, user: Option<&str>, flags: &Flags) -> Self {
+        let cluster = flags
+            .cluster
+            .clone()
+            .filter(|name| flags.cluster_arn().is_some() && find(&self.entries.clusters, name).is_some());
+        Self {
+            entries: self.entries.clone(),
+            overrides: Overrides {
+                user: user.map(str::to_owned),
+                cluster,
+            },
         }
-        Ok(Self(merged))
     }
 
     pub fn context_names(&self) -> Vec<String> {
-        self.0.contexts.iter().map(|context| context.name.clone()).collect()
+        self.entries
+            .contexts
+            .iter()
+            .map(|context| context.name.clone())
+            .collect()
     }
 
     /// Those that the file describes in full.
@@ -75,60 +98,106 @@ impl Kubeconfig {
     /// The named context, else the current one, else the pod's own. `None` if there is no such thing.
     pub fn context(&self, name: Option<&str>, flags: &Flags) -> Result<Option<Context>> {
         let impersonate = flags.as_user.clone().map(|user| (user, flags.as_group.clone()));
-        let Some(name) = name.or(self.0.current_context.as_deref()) else {
+        let Some(name) = name.or(self.entries.current_context.as_deref()) else {
             return Ok(kube::Config::incluster().ok().map(|config| Context {
                 name: "in-cluster".to_owned(),
                 cluster_entry: String::new(),
                 server: config.cluster_url.to_string(),
                 clues: Clues::default(),
-                file: None,
+                entries: None,
+                overrides: Overrides::default(),
                 namespace: Some(config.default_namespace),
                 impersonate,
             }));
         };
+
         let broken = |what: String| {
             Error::new(what).hint("kubectl config get-contexts lists the contexts; choose one with --context")
         };
-        let named = self.0.contexts.iter().find(|context| context.name == name);
-        let (named, context) = named
-            .and_then(|named| Some((named, named.context.as_ref()?)))
+        let context = find(&self.entries.contexts, name)
             .ok_or_else(|| broken(format!("the kubeconfig has no context {name:?}")))?;
-        let cluster = self.0.clusters.iter().find(|cluster| cluster.name == context.cluster);
-        let server = cluster.and_then(|cluster| cluster.cluster.as_ref()?.server.clone());
-        let server = server.ok_or_else(|| broken(format!("the kubeconfig has no server for context {name:?}")))?;
-        let user = self
-            .0
-            .auth_infos
-            .iter()
-            .find(|user| Some(&user.name) == context.user.as_ref());
-        let exec = user.and_then(|user| user.auth_info.as_ref()?.exec.as_ref());
+        let cluster_entry = self
+            .overrides
+            .cluster
+            .as_deref()
+            .or(context.text("cluster"))
+            .unwrap_or_default();
+        let cluster = find(&self.entries.clusters, cluster_entry)
+            .map(cluster)
+            .transpose()?
+            .unwrap_or_default();
+        let server = cluster
+            .server
+            .clone()
+            .ok_or_else(|| broken(format!("the kubeconfig has no server for context {name:?}")))?;
+        let user = match &self.overrides.user {
+            Some(name) => Some(find(&self.entries.users, name).ok_or_else(|| {
+                Error::new(format!("the kubeconfig has no user {name:?}")).hint("kubectl config get-users lists them")
+            })?),
+            None => context.text("user").and_then(|name| find(&self.entries.users, name)),
+        };
+        let user = user.map(self::user).transpose()?.unwrap_or_default();
         Ok(Some(Context {
             name: name.to_owned(),
-            cluster_entry: context.cluster.clone(),
-            namespace: context.namespace.clone().filter(|name| !name.is_empty()),
-            clues: Clues::find(&context.cluster, name, &server, exec),
+            cluster_entry: cluster_entry.to_owned(),
+            namespace: context.text("namespace").map(str::to_owned),
+            clues: Clues::find(cluster_entry, name, &server, user.exec.as_ref()),
             server,
-            file: Some(raw::Kubeconfig {
-                current_context: Some(name.to_owned()),
-                contexts: vec![named.clone()],
-                clusters: cluster.into_iter().cloned().collect(),
-                auth_infos: user.into_iter().cloned().collect(),
-                ..raw::Kubeconfig::default()
-            }),
+            entries: Some((cluster, user).into()),
+            overrides: self.overrides.clone(),
             impersonate,
         }))
     }
 }
 
-/// A token that was pasted, or saved by `echo`, ends in a newline. kube panics on any that cannot be a header.
-fn tidy_token(user: &mut raw::AuthInfo) -> std::result::Result<(), &'static str> {
-    let Some(token) = &user.token else { return Ok(()) };
-    let token = token.expose_secret().trim();
-    if http::HeaderValue::from_str(token).is_err() {
-        return Err("its token has a line break or a control character in it");
-    }
-    user.token = Some(token.into());
-    Ok(())
+/// On Windows too, kubectl tries `HOME` first.
+fn default_file() -> Option<PathBuf> {
+    let homes = std::env::var_os("HOME")
+        .filter(|home| !home.is_empty())
+        .map(PathBuf::from)
+        .into_iter()
+        .chain(std::env::home_dir());
+    homes
+        .map(|home| home.join(".kube").join("config"))
+        .find(|path| path.try_exists().unwrap_or(true))
+}
+
+fn find<'a>(entries: &'a [Entry], name: &str) -> Option<&'a Entry> {
+    entries.iter().find(|entry| entry.name == name)
+}
+
+fn cluster(entry: &Entry) -> Result<Cluster> {
+    let mut cluster: Cluster = entry.parse()?;
+    // kubectl takes a bare `host:port` too.
+    cluster.server = cluster.server.as_deref().map(str::trim).map(|server| {
+        if server.contains("://") {
+            server.to_owned()
+        } else {
+            format!("https://{server}")
+        }
+    });
+    cluster
+        .certificate_authority
+        .iter_mut()
+        .for_each(|path| entry.locate(path));
+    Ok(cluster)
+}
+
+fn user(entry: &Entry) -> Result<AuthInfo> {
+    let mut user: AuthInfo = entry.parse()?;
+    let program = user
+        .exec
+        .as_mut()
+        .and_then(|exec| exec.command.as_mut())
+        .filter(|it| it.contains(std::path::is_separator));
+    let paths = [
+        user.client_certificate.as_mut(),
+        user.client_key.as_mut(),
+        user.token_file.as_mut(),
+        program,
+    ];
+    paths.into_iter().flatten().for_each(|path| entry.locate(path));
+    Ok(user)
 }
 
 impl Context {
@@ -136,33 +205,48 @@ impl Context {
     pub fn namespace(&self) -> &str {
         self.namespace.as_deref().unwrap_or("default")
     }
+
     /// In a pod, there is no kubeconfig and so no context to name.
     pub(crate) fn is_in_kubeconfig(&self) -> bool {
-        self.file.is_some()
+        self.entries.is_some()
     }
 
-    pub(super) fn has_exec(&self) -> bool {
-        let mut users = self.file.iter().flat_map(|file| &file.auth_infos);
-        users.any(|user| user.auth_info.as_ref().is_some_and(|user| user.exec.is_some()))
+    pub(crate) fn overrides(&self) -> &Overrides {
+        &self.overrides
     }
 
-    pub(super) async fn sign_in(&self, time_limit: Duration) -> std::result::Result<kube::Client, String> {
-        let unusable =
-            |error: &(dyn std::error::Error + 'static)| format!("context {} cannot be used: {error}", self.name);
-        let mut config = match self.file.clone() {
-            Some(file) => kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
-                .await
-                .map_err(|error| unusable(&error))?,
-            None => kube::Config::incluster().map_err(|error| unusable(&error))?,
-        };
-        exec::resolve(&mut config.auth_info, time_limit).await?;
-        tidy_token(&mut config.auth_info).map_err(|why| format!("context {} cannot be used: {why}", self.name))?;
-        if let Some((user, groups)) = self.impersonate.clone() {
-            config.auth_info.impersonate = Some(user);
-            config.auth_info.impersonate_groups = Some(groups);
-        }
-        config.default_retry = false;
-        config.connect_timeout = Some(time_limit);
-        kube::Client::try_from(config).map_err(|error| unusable(&error))
+    /// The role that its credential plugin assumes.
+    pub(crate) fn role(&self) -> Option<RoleArn> {
+        clues::role(self.plugin()?)
+    }
+
+    pub(super) fn entries(&self) -> Option<&(Cluster, AuthInfo)> {
+        self.entries.as_deref()
+    }
+
+    pub(super) fn impersonation(&self) -> Option<&(String, Vec<String>)> {
+        self.impersonate.as_ref()
+    }
+
+    /// kubectl runs the plugin only if the user has no other credentials.
+    pub(super) fn signs_in_by_plugin(&self) -> bool {
+        self.entries().is_some_and(|(_, user)| {
+            let has_certificate = user.client_certificate.is_some() || user.client_certificate_data.is_some();
+            user.exec.is_some()
+                && user.token.is_none()
+                && user.token_file.is_none()
+                && user.username.is_none()
+                && !has_certificate
+        })
+    }
+
+    /// Whether the plugin is the AWS CLI or the authenticator itself. A wrapper may bring credentials of its own.
+    pub(super) fn signs_in_with_aws(&self) -> bool {
+        self.plugin()
+            .is_some_and(|exec| clues::cluster(exec).is_some() && exec.args.iter().flatten().all(|arg| arg != "--"))
+    }
+
+    fn plugin(&self) -> Option<&ExecConfig> {
+        self.entries()?.1.exec.as_ref()
     }
 }

@@ -90,7 +90,7 @@ impl Adviser<'_> {
             .aws("eks create-nodegroup")
             .option("--cli-input-json", format!("file://{input}"));
         if launch_template_dies {
-            let copy = format!("{}-{new}", self.place.cluster);
+            let copy = format!("{}-{new}", self.place.cluster.name);
             let caution = match dies_too.as_str() {
                 "" => "If the launch template names a security group or placement group of the old stack, the copy needs its own.".to_owned(),
                 what => format!("The old stack also holds the {what} that the launch template names. The copy names the same, so that stack cannot be deleted whole until the copy has its own."),

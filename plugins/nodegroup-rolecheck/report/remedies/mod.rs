@@ -138,13 +138,13 @@ impl Adviser<'_> {
         self.place
             .destination
             .aws(verbs)
-            .option("--cluster-name", &self.place.cluster)
+            .option("--cluster-name", &self.place.cluster.name)
     }
 
     fn eksctl(&self, verbs: &'static str) -> Command {
         self.place
             .destination
             .eksctl(verbs)
-            .option("--cluster", &self.place.cluster)
+            .option("--cluster", &self.place.cluster.name)
     }
 }

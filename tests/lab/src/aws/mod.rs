@@ -66,6 +66,15 @@ impl Aws {
         lock(&self.front.moto).wipe();
     }
 
+    /// A second address, over TLS with that cluster's certificate, as a company's proxy would show its own.
+    pub fn behind_tls(&'static self, cluster: &crate::cluster::Cluster) -> String {
+        crate::http::serve_tls(
+            &cluster.certificate,
+            &cluster.certificate.with_extension("key"),
+            |request| self.front.handle(request),
+        )
+    }
+
     pub fn tap(&self) -> &Tap {
         &self.front.tap
     }

@@ -2,11 +2,15 @@
 //!
 //! It has two steps, so that a plugin can start its longest reads while the second is still checking.
 
+mod accounts;
+
 use futures::join;
+
+pub use self::accounts::in_other_account;
 
 use crate::arn::Account;
 use crate::error::{Error, Result};
-use crate::flags::Flags;
+use crate::flags::{ContextFlags, Flags};
 use crate::input::cluster_config::ClusterConfig;
 use crate::inventory::{ClusterIdentity, EksCluster, EksName};
 use crate::issuer::Issuer;
@@ -14,7 +18,7 @@ use crate::kubernetes::Kube;
 pub use crate::kubernetes::kubeconfig::{Clues, Context, Kubeconfig};
 use crate::observed::{Failure, Read};
 use crate::read::{AccountReader, ClusterReader};
-use crate::report::Destination;
+use crate::report::{ClusterRef, Destination};
 use crate::target::{self, Identity, Target};
 pub use crate::target::{Given, announce, no_cluster_with, no_context, no_such_cluster};
 
@@ -23,12 +27,23 @@ pub struct Choice {
     flags: Flags,
     context: Option<Context>,
     given: Given,
+    may_switch_identity: bool,
 }
 
 impl Choice {
-    pub fn read(flags: &Flags, context: Option<&str>, config: Option<&ClusterConfig>) -> Result<Self> {
+    pub fn read(flags: &Flags, chosen: &ContextFlags, config: Option<&ClusterConfig>) -> Result<Self> {
         let given = Given::new(flags, config)?;
-        Self::within(&Kubeconfig::load(flags.kubeconfig.as_deref())?, flags, context, given)
+        let kubeconfig = Kubeconfig::load(flags.kubeconfig.as_deref())?.overridden(chosen.user.as_deref(), flags);
+        Self::within(&kubeconfig, flags, chosen.context.as_deref(), given)
+    }
+
+    /// Reaches a cluster in another account as its context does. Not for a plugin that writes to AWS.
+    #[must_use]
+    pub fn in_any_account(self) -> Self {
+        Self {
+            may_switch_identity: true,
+            ..self
+        }
     }
 
     /// For a plugin that has read the kubeconfig itself.
@@ -38,25 +53,34 @@ impl Choice {
             flags: flags.clone(),
             context,
             given,
+            may_switch_identity: false,
         })
     }
 
-    /// The first step. It calls a service only if nothing names the cluster.
+    /// The first step. It calls a service only if nothing names the cluster, or to choose between two identities.
     pub async fn open(&self) -> Result<Connection> {
-        Ok(self.connection(Target::behind(&self.flags, self.context.clone(), self.given.clone()).await?))
+        self.connection(Target::behind(&self.flags, self.context.clone(), self.given.clone()).await?)
+            .await
     }
 
     /// For a plugin that checks what it can without AWS. Also gives the failure that left the cluster unnamed.
     pub async fn open_if_need_be_without_aws(&self) -> Result<(Connection, Option<Failure>)> {
         let (target, failure) = Target::behind_leniently(&self.flags, self.context.clone(), self.given.clone()).await?;
-        Ok((self.connection(target), failure))
+        Ok((self.connection(target).await?, failure))
     }
 
     pub fn context(&self) -> Result<&Context> {
         self.context.as_ref().ok_or_else(no_context)
     }
 
-    fn connection(&self, Target { aws, kube, cluster }: Target) -> Connection {
+    async fn connection(&self, Target { mut aws, kube, cluster }: Target) -> Result<Connection> {
+        kube.iter().for_each(|kube| kube.learn_identity_from(&aws));
+        let mut signed_in_with = None;
+        if let (true, Some(context), Identity::Eks(name)) = (self.may_switch_identity, &self.context, &cluster)
+            && let Some((switched, how)) = accounts::of_context(&aws, &self.flags, context, name).await?
+        {
+            (aws, signed_in_with) = (switched, Some(how));
+        }
         let aws = AccountReader(aws);
         let (eks, issuer) = match cluster {
             Identity::Eks(name) => (Some(EksName::new(&name, aws.region())), None),
@@ -66,13 +90,15 @@ impl Choice {
         if let Some(context) = &self.context {
             destination = destination.in_context(context, eks.as_ref());
         }
-        Connection {
+        Ok(Connection {
             aws,
             cluster: kube.map(ClusterReader::new),
             eks,
             issuer,
             destination,
-        }
+            flags: self.flags.clone(),
+            signed_in_with,
+        })
     }
 }
 
@@ -86,9 +112,61 @@ pub struct Connection {
     pub eks: Option<EksName>,
     pub issuer: Option<Issuer>,
     pub destination: Destination,
+    flags: Flags,
+    /// In words, if the run has taken the context's identity.
+    signed_in_with: Option<String>,
 }
 
 impl Connection {
+    /// The first line of a run: whose production this is.
+    pub fn announce(&self, cluster: &str, account: &Account, context: Option<&str>) {
+        let how = self
+            .signed_in_with
+            .as_ref()
+            .map(|how| format!(", with {how}"))
+            .unwrap_or_default();
+        crate::report::announce(
+            &(target::banner(cluster, self.aws.region(), &format!("account {}", account.id), context) + &how),
+        );
+    }
+
+    /// A namesake in the credentials' own account must never pass for the cluster that an ARN names.
+    pub fn require_account(&self, account: &Account, described: Option<&EksCluster>) -> Result<()> {
+        let context = self
+            .cluster
+            .as_ref()
+            .map(ClusterReader::context)
+            .filter(|it| it.clues.cluster.as_ref() == self.eks.as_ref().map(|eks| &eks.name));
+        let is_shown_to_be_here = self.flags.cluster_arn().is_none()
+            && context
+                .zip(described)
+                .is_some_and(|(it, cluster)| cluster.is_served_at(&it.server));
+        in_other_account(&self.flags, context, account)
+            .filter(|_| !is_shown_to_be_here)
+            .map_or(Ok(()), Err)
+    }
+
+    pub fn cluster_ref(&self) -> ClusterRef {
+        let context = self.cluster.as_ref().map(ClusterReader::context);
+        let name = self
+            .eks
+            .as_ref()
+            .map(|eks| eks.name.as_str())
+            .or(context.map(|it| it.cluster_entry.as_str()))
+            .unwrap_or_default();
+        let account = self
+            .aws
+            .0
+            .known_account()
+            .map(|it| it.id.as_str())
+            .or_else(|| context?.clues.account.as_deref());
+        ClusterRef::new(
+            context.map(|it| it.name.as_str()),
+            name,
+            Some(self.aws.region()),
+            account,
+        )
+    }
     pub fn reader(&self) -> Result<&ClusterReader> {
         self.cluster.as_ref().ok_or_else(no_context)
     }
@@ -108,22 +186,26 @@ impl Connection {
     pub async fn confirm_what_can_be(&self) -> Result<Confirmed> {
         let reader = self.reader()?;
         let mut identity = reader.identity(self.issuer.clone(), self.eks.clone());
-        let account = async {
-            let account = self.aws.account().await;
-            if let Ok(account) = &account {
-                announce(identity.name(), self.aws.region(), account, Some(&identity.context));
-            }
+        let announce = |account: &Read<Account>| {
             account
+                .iter()
+                .for_each(|account| self.announce(identity.name(), account, Some(&identity.context)))
         };
         let Some(eks) = &self.eks else {
+            let account = self.aws.account().await;
+            announce(&account);
             return Ok(Confirmed {
-                account: account.await,
+                account,
                 identity,
                 unconfirmed: None,
             });
         };
 
-        let (account, described) = join!(account, self.aws.0.describe_cluster(&eks.region, &eks.name));
+        let (account, described) = join!(self.aws.account(), self.aws.0.describe_cluster(&eks.region, &eks.name));
+        if let Ok(account) = &account {
+            self.require_account(account, described.present().map(|it| &it.cluster))?;
+        }
+        announce(&account);
         let unconfirmed = match (described.read(), &account) {
             (_, Err(failure)) => Some(failure.clone()),
             (Err(failure), _) => Some(failure),
@@ -173,6 +255,20 @@ pub async fn guard(reader: &ClusterReader, cluster: &EksCluster) -> Guard {
 /// For a plugin that reads several contexts, or none. Neither of these makes a call.
 pub fn open_cluster(flags: &Flags, context: Context) -> ClusterReader {
     ClusterReader::new(Kube::new(context, flags.request_timeout))
+}
+
+/// For a context whose cluster may not be in the credentials' account.
+pub fn announce_cluster(cluster: &ClusterRef) {
+    let account = cluster
+        .account
+        .as_ref()
+        .map_or("account not known".to_owned(), |id| format!("account {id}"));
+    crate::report::announce(&target::banner(
+        &cluster.name,
+        cluster.region.as_deref().unwrap_or_default(),
+        &account,
+        cluster.context.as_deref(),
+    ));
 }
 
 pub async fn open_account(flags: &Flags, region: Option<String>, clues: &Clues) -> Result<AccountReader> {

@@ -1,0 +1,182 @@
+//! Logins, MFA, company CAs, and clusters in other accounts.
+
+use lab::{ACCOUNT, OTHER_ACCOUNT, PROD, REGION, STAGING, World, cluster_arn, role_arn, trusts};
+use serde_json::json;
+
+use crate::connection::{assert_works, healthy, use_exec_plugin};
+use crate::{paste_remedy, run, transcript};
+
+const GET_TOKEN: [&str; 5] = ["aws", "eks", "get-token", "--cluster-name", "prod"];
+
+fn before_login(w: &mut World, commands: &str) {
+    let script = &mut w.kubeconfig["users"][0]["user"]["exec"]["args"][1];
+    *script = json!(format!("{commands}; {}", script.as_str().unwrap()));
+}
+
+#[test]
+fn a_prompt_stays_on_the_screen_while_the_login_waits() {
+    let mut w = healthy();
+    use_exec_plugin(&mut w, &GET_TOKEN);
+    before_login(&mut w, "printf 'Enter the code: ' >&2; sleep 1; echo thanks >&2");
+    let screen = w.run_on_terminal("kubectl irsa restore", 80);
+    let (_, after) = screen.split_once("Enter the code: ").expect(&screen);
+    let (meanwhile, _) = after.split_once("thanks").expect(&screen);
+    assert!(
+        !meanwhile.contains(['\x1b', '\r']) && !meanwhile.contains("requests"),
+        "{screen:?}"
+    );
+}
+
+#[test]
+fn a_login_may_leave_a_tunnel_running() {
+    let mut w = healthy();
+    use_exec_plugin(&mut w, &GET_TOKEN);
+    // It keeps stderr open until the run is over.
+    before_login(&mut w, "(until [ -e over ]; do sleep 0.1; done) >/dev/null & true");
+    let done = run(
+        &w,
+        "kubectl irsa restore --request-timeout 20s 2>log; status=$?; touch over; exit $status",
+    );
+    assert_eq!(done.status, 0, "{done}");
+}
+
+#[test]
+fn a_failed_login_names_its_cause_once() {
+    let mut w = healthy();
+    use_exec_plugin(&mut w, &GET_TOKEN);
+    w.file("token", "unknown");
+    w.bypass_tap();
+    let mut text = transcript(&w, &["kubectl irsa restore", "kubectl irsa orphans -o name"]);
+    w.kubeconfig["users"][0]["user"] =
+        json!({"exec": {"command": "no-such-login", "installHint": "Install it with brew."}});
+    text += &format!("\n{}", run(&w, "kubectl irsa restore"));
+    lab::assert_snapshot!(text);
+}
+
+#[test]
+fn the_aws_cli_asks_for_an_mfa_code() {
+    let w = healthy();
+    w.profile("base", ACCOUNT);
+    let mfa = format!(
+        "[profile mfa]\nsource_profile = base\nrole_arn = {}\nmfa_serial = arn:aws:iam::{ACCOUNT}:mfa/ann\nregion = {REGION}\n",
+        role_arn("ops")
+    );
+    w.run(&format!("echo '{mfa}' >> .aws/config"));
+    let missing = run(
+        &w,
+        "PATH=bin:$(dirname $(command -v kubectl-irsa)) kubectl-irsa-restore --profile mfa",
+    );
+    assert!(
+        missing.status == 2 && missing.stderr.contains("needs an MFA code"),
+        "{missing}"
+    );
+
+    w.link(&lab::tools::aws());
+    let (sent, codes) = std::sync::mpsc::channel();
+    w.aws.tap().before(move |call| {
+        call.parameters
+            .get("TokenCode")
+            .and_then(|code| sent.send(code.clone()).ok())
+            .and(None)
+    });
+    // Without a terminal of its own, the CLI reads the code from stdin. The second run finds the CLI's session.
+    assert_works(&w, "echo 123456 | setsid --wait kubectl irsa restore --profile mfa");
+    assert_works(
+        &w,
+        "env -u AWS_ACCESS_KEY_ID AWS_PROFILE=mfa setsid --wait kubectl irsa restore",
+    );
+    assert_eq!(codes.try_iter().collect::<Vec<_>>(), ["123456"]);
+}
+
+#[test]
+fn a_company_ca_is_trusted_and_a_wrong_one_is_named() {
+    let mut w = healthy();
+    let url = w.aws.behind_tls(w.prod);
+    w.env.insert("AWS_ENDPOINT_URL".to_owned(), url);
+    w.file("company.pem", std::fs::read(&w.prod.certificate).unwrap());
+    w.file("other.pem", std::fs::read(&w.server(STAGING).certificate).unwrap());
+    w.file(
+        "junk.pem",
+        "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n",
+    );
+    assert_works(&w, "AWS_CA_BUNDLE=company.pem kubectl irsa restore");
+    w.file(".aws/config", "[default]\nca_bundle = company.pem\n");
+    assert_works(&w, "kubectl irsa restore");
+    lab::assert_snapshot!(transcript(
+        &w,
+        &[
+            "AWS_CA_BUNDLE=other.pem kubectl irsa restore",
+            "AWS_CA_BUNDLE=junk.pem kubectl irsa restore"
+        ]
+    ));
+}
+
+/// `prod` is in the other account, where a role refuses its ServiceAccount. The run's own account has a role of that name.
+fn in_other_account(plugin_arguments: &[&str]) -> World {
+    let mut w = healthy();
+    w.describe("account", json!(OTHER_ACCOUNT));
+    let entry = json!(cluster_arn("prod").replace(ACCOUNT, OTHER_ACCOUNT));
+    (
+        w.kubeconfig["clusters"][0]["name"],
+        w.kubeconfig["contexts"][0]["context"]["cluster"],
+    ) = (entry.clone(), entry);
+    w.prod.delete("serviceaccounts", "app/web");
+    w.prod.service_account(
+        "app/web",
+        Some(&w.far_role("app-web", &[trusts("app/wbe", PROD)], PROD)),
+    );
+    w.profile("far", OTHER_ACCOUNT);
+    use_exec_plugin(&mut w, &[&GET_TOKEN, plugin_arguments].concat());
+    w
+}
+
+#[test]
+fn a_context_is_enough_to_reach_another_account_and_remedies_act_there() {
+    let role = role_arn("admin").replace(ACCOUNT, OTHER_ACCOUNT);
+    let mut text = String::new();
+    for arguments in [["--profile", "far"], ["--role-arn", &role]] {
+        let w = in_other_account(&arguments);
+        let at_home = w.trust("app-web");
+        text += &transcript(
+            &w,
+            &[
+                "kubectl irsa explain",
+                "kubectl irsa orphans",
+                "kubectl irsa retrust",
+                "kubectl irsa orphans --all-clusters -o name",
+            ],
+        );
+        let report = run(&w, "kubectl irsa explain -o json");
+        assert_eq!(
+            report.json()["clusters"],
+            json!([{"context": "prod", "name": "prod", "region": REGION, "account": OTHER_ACCOUNT}])
+        );
+        paste_remedy(&w, report.findings()[0]["remedy"].as_str().unwrap(), &report);
+
+        let statuses = ["irsa explain", "irsa restore", "nodegroup rolecheck"]
+            .map(|command| run(&w, &format!("kubectl {command}")).status);
+        assert_eq!((statuses, w.trust("app-web")), ([0; 3], at_home));
+        w.profile("home", ACCOUNT);
+        assert_eq!(run(&w, "kubectl irsa restore --profile home").status, 2);
+    }
+    lab::assert_snapshot!(text);
+}
+
+#[test]
+fn a_namesake_never_passes_for_the_cluster_of_an_arn() {
+    let w = healthy();
+    let elsewhere = cluster_arn("prod").replace(ACCOUNT, OTHER_ACCOUNT);
+    for command in [
+        "irsa explain",
+        "irsa restore",
+        "irsa retrust",
+        "irsa orphans",
+        "nodegroup rolecheck",
+    ] {
+        let refused = run(&w, &format!("kubectl {command} --cluster {elsewhere}"));
+        assert!(
+            refused.status == 2 && refused.stderr.contains(OTHER_ACCOUNT),
+            "{refused}"
+        );
+    }
+}
