@@ -15,6 +15,8 @@ pub struct AwsAuth {
     pub bad_rows: Vec<String>,
     /// Why `mapRoles` does not parse. That never passes for no rows.
     pub invalid: Option<String>,
+    /// eksctl decodes each list as a whole, so it fails on text that the authenticator passes over.
+    pub stops_eksctl: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,6 +41,11 @@ impl AwsAuth {
             parsed.bad_rows.push(format!("mapUsers {why}"));
         }
         parsed.invalid = parsed.add(data, "mapRoles", "rolearn").err();
+        let has_quotes_for_empty = ["mapRoles", "mapUsers"]
+            .iter()
+            .filter_map(|list| data.get(*list))
+            .any(|text| is_quotes_for_empty(text));
+        parsed.stops_eksctl = has_quotes_for_empty || parsed.bad_rows.iter().any(|why| !why.ends_with(NO_IDENTITY));
         parsed
     }
 
@@ -53,8 +60,14 @@ impl AwsAuth {
     }
 }
 
+const NO_IDENTITY: &str = "is not the ARN of a role or a user";
+
+fn is_quotes_for_empty(text: &str) -> bool {
+    ["\"\"", "''", "``"].contains(&text.trim())
+}
+
 fn items(text: &str) -> Result<Vec<Node>, String> {
-    if ["\"\"", "''", "``"].contains(&text.trim()) {
+    if is_quotes_for_empty(text) {
         return Ok(Vec::new());
     }
     let documents = yaml::parse(text.trim_start_matches('\u{feff}'))
@@ -109,10 +122,7 @@ fn row(item: &Node, arn_key: &str) -> Result<Option<Row>, String> {
     match RoleArn::parse(&arn) {
         Some(arn) => Ok(Some(Row { arn, username, groups })),
         None if is_user(&arn) => Ok(None),
-        None => Err(format!(
-            "line {}: {arn:?} is not the ARN of a role or a user",
-            item.line
-        )),
+        None => Err(format!("line {}: {arn:?} {NO_IDENTITY}", item.line)),
     }
 }
 
@@ -159,7 +169,14 @@ mod tests {
     #[test]
     fn only_emptiness_is_empty() {
         for text in ["", "\n", "[]", "# none\n", "\"\"", "''\n", "``"] {
-            assert_eq!(parse("mapRoles", text), AwsAuth::default(), "{text:?}");
+            assert_eq!(
+                AwsAuth {
+                    stops_eksctl: false,
+                    ..parse("mapRoles", text)
+                },
+                AwsAuth::default(),
+                "{text:?}"
+            );
         }
         for (text, error) in [
             ("rolearn: x", "line 1: it is not a list"),
@@ -189,6 +206,7 @@ mod tests {
         ] {
             let expected = AwsAuth {
                 bad_rows: vec![format!("mapRoles {error}")],
+                stops_eksctl: !text.ends_with('\''),
                 ..parse("mapRoles", CLEAN)
             };
             assert_eq!(parse("mapRoles", &format!("{text}\n{CLEAN}")), expected);

@@ -84,7 +84,13 @@ pub async fn confirm(settings: &Settings, link: Link) -> Result<Live> {
         .map(|reader| reader.context().name.as_str());
     link.connection.announce(&link.eks.name, &account, context);
 
-    let mode = match (mode, settings.files.first()) {
+    let mode = match (
+        mode,
+        settings
+            .files
+            .iter()
+            .min_by_key(|file| file.mode == Mode::ApiAndConfigMap),
+    ) {
         (Some(mode), _) => mode,
         (None, Some(file)) => {
             report::announce("The cluster does not exist yet, so the file is checked against IAM alone.");

@@ -39,11 +39,19 @@ impl Remedy {
 
     /// The same, with every command left for the user to choose.
     pub fn offered(self) -> Self {
-        let offer = |line| match line {
-            Line::Step { text, .. } => Line::Offer(text),
-            other => other,
-        };
-        Self(self.0.into_iter().map(offer).collect())
+        let mut lines = self.0;
+        let mut is_needed_by_next = false;
+        for line in lines.iter_mut().rev() {
+            if let Line::Step { text, needs_previous } = line {
+                let joint = if std::mem::replace(&mut is_needed_by_next, *needs_previous) {
+                    " &&"
+                } else {
+                    ""
+                };
+                *line = Line::Offer(format!("{text}{joint}"));
+            }
+        }
+        Self(lines)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -23,8 +23,10 @@ pub struct Item {
     pub shared_with: Vec<String>,
     /// The sort of node that a new mapping of its role must be for.
     pub sort: Sort,
-    /// It is degraded, and `aws-auth` has only the row without the path. This is that row.
-    pub lone_row: Option<Row>,
+    /// The row of `aws-auth` that decides for a group's role.
+    pub row: Option<Row>,
+    /// It is degraded, and nothing maps its role with the path.
+    pub has_only_that_row: bool,
 }
 
 impl Item {
@@ -37,7 +39,8 @@ impl Item {
             findings,
             shared_with: Vec::new(),
             sort: Sort::Linux,
-            lone_row: None,
+            row: None,
+            has_only_that_row: false,
         }
     }
 

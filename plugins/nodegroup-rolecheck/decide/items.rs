@@ -74,7 +74,13 @@ fn groups(observation: &Observation) -> Vec<Group<'_>> {
             .iter_mut()
             .find(|group| group.live.is_some() && group.name == name && group.kind.shares_names_with(kind))
         {
-            Some(group) => group.declared.push(declared),
+            Some(group) => {
+                // Its stack does not tell its operating system.
+                if group.kind == Kind::SelfManaged && declared.is_windows {
+                    group.sort = Sort::Windows;
+                }
+                group.declared.push(declared);
+            }
             None => groups.push(Group {
                 kind,
                 name,
@@ -173,11 +179,11 @@ impl<'a> Group<'a> {
                 .map(|other| other.name.to_owned())
                 .collect(),
             sort: sorts.filter(|sort| sort.serves(self.sort)).fold(self.sort, Sort::max),
-            lone_row: role
+            row: role.as_ref().and_then(Role::working_row).cloned(),
+            has_only_that_row: role
                 .as_ref()
                 .filter(|_| details.is_some_and(|it| it.is_degraded))
-                .and_then(Role::lone_row)
-                .cloned(),
+                .is_some_and(Role::has_only_row_without_path),
             ..Item::new(kind, self.name, findings)
         }
     }

@@ -23,11 +23,11 @@ impl<'a> Role<'a> {
         self.rows.iter().copied().rfind(|row| !row.arn.has_path())
     }
 
-    /// The row without the path, where the role has a path and nothing else maps it.
-    pub(super) fn lone_row(&self) -> Option<&'a Row> {
-        let is_alone = self.entry.is_none() && self.rows.iter().all(|row| !row.arn.has_path());
-        self.working_row()
-            .filter(|_| is_alone && self.in_iam().is_some_and(|role| role.arn.has_path()))
+    /// Whether the role has a path, and nothing maps it with that path.
+    pub(super) fn has_only_row_without_path(&self) -> bool {
+        self.entry.is_none()
+            && self.rows.iter().all(|row| !row.arn.has_path())
+            && self.in_iam().is_some_and(|role| role.arn.has_path())
     }
 
     /// `sort` is given if a group uses the role.
@@ -46,6 +46,10 @@ impl<'a> Role<'a> {
         // An entry that could not be listed may cover it.
         if self.observation.entries.is_whole() {
             findings.extend(match self.working_row() {
+                // Auto Mode does not use `aws-auth`, so no row helps.
+                _ if sort == Some(Sort::AutoMode) => {
+                    Some(Fault::NotMapped { role: self.arn.clone() }.is(Severity::Error))
+                }
                 None => Some(Fault::AwsAuthHasPath((*last).clone()).is(if needed.is_some() {
                     Severity::Error
                 } else {
@@ -58,10 +62,6 @@ impl<'a> Role<'a> {
     }
 
     fn check_row(&self, row: &Row, sort: Sort, is_sort_certain: bool) -> Option<Finding> {
-        // Auto Mode does not use `aws-auth`, so no row helps.
-        if sort == Sort::AutoMode {
-            return Some(Fault::NotMapped { role: self.arn.clone() }.is(Severity::Error));
-        }
         let lacking: Vec<_> = sort
             .groups()
             .filter(|needed| row.groups.iter().all(|group| group != needed))

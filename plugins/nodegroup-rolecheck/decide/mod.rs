@@ -46,7 +46,8 @@ impl Check {
 /// A name or an `--include` that selects nothing is a mistake, unless a failed listing may hide it.
 #[derive(Debug)]
 pub enum BadSelection {
-    NoSuchGroup(String),
+    /// With the failure, if node classes could not be listed.
+    NoSuchGroup(String, Option<Failure>),
     NothingIncluded(Box<Filter>),
 }
 
@@ -59,7 +60,8 @@ pub fn decide(request: &Request, observations: &[Observation]) -> Result<Check, 
     };
     let mut items = of_each(items::with_roles);
     if !observations.iter().any(Observation::may_hide_items) {
-        check_selection(request, &items)?;
+        let mut classes = observations.iter().flat_map(|it| &it.in_cluster.classes);
+        check_selection(request, &items, classes.find_map(|listing| listing.failure()))?;
     }
     items.retain(|item| request.selects(&item.name));
     items.extend(of_each(items::about_aws_auth));
@@ -95,13 +97,13 @@ pub fn entries_wanting_policies(request: &Request, observation: &Observation) ->
     items::with_roles(observation).into_iter().filter_map(wanting).collect()
 }
 
-fn check_selection(request: &Request, items: &[Item]) -> Result<(), BadSelection> {
+fn check_selection(request: &Request, items: &[Item], of_classes: Option<&Failure>) -> Result<(), BadSelection> {
     if let Some(name) = request
         .named
         .iter()
         .find(|name| items.iter().all(|item| item.name != **name))
     {
-        return Err(BadSelection::NoSuchGroup(name.clone()));
+        return Err(BadSelection::NoSuchGroup(name.clone(), of_classes.cloned()));
     }
     if !request.filter.includes_any(items.iter().map(|item| &item.name)) {
         return Err(BadSelection::NothingIncluded(request.filter.clone().into()));

@@ -8,7 +8,11 @@ use crate::decide::replacement::Irreplaceable;
 impl From<BadSelection> for Error {
     fn from(selection: BadSelection) -> Self {
         match selection {
-            BadSelection::NoSuchGroup(name) => {
+            BadSelection::NoSuchGroup(name, Some(failure)) => Self::new(format!(
+                "there is no node group {name}, and a node class of that name cannot be looked for: {failure}"
+            ))
+            .hint("run without names to see the groups"),
+            BadSelection::NoSuchGroup(name, None) => {
                 Self::new(format!("there is no node group {name}")).hint("run without names to see the groups")
             }
             BadSelection::NothingIncluded(filter) => filter.nothing_included("group name"),

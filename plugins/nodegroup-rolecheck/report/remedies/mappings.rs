@@ -1,7 +1,7 @@
 //! Remedies that change an access entry or `aws-auth`.
 
 use common::arn::RoleArn;
-use common::inventory::{AccessEntry, AccessPolicy};
+use common::inventory::{AccessEntry, AccessPolicy, Listing};
 use common::report::{Command, Remedy};
 use serde_json::json;
 
@@ -19,7 +19,7 @@ impl Adviser<'_> {
         } else if self.item.seen.iam.is_none() && self.item.has(|it| matches!(it, Fault::RoleMissing { .. })) {
             Remedy::saying("Fix role-missing first, and run this check again.")
         } else if self.observation.mode == Mode::ConfigMap {
-            Remedy::new().run(self.add_node_row(role))
+            self.run_eksctl(self.add_node_row(role))
         } else {
             Remedy::new().run_all(self.create_node_entry(role))
         }
@@ -50,11 +50,7 @@ impl Adviser<'_> {
         if old.kind == STANDARD_ENTRY {
             remedy = remedy
                 .comment("Whoever can assume the new role then has the rights that the old one had in this cluster.");
-            // EKS makes the usual username itself.
-            create = create.options(
-                "--username",
-                old.username.iter().filter(|name| !name.contains(":assumed-role/")),
-            );
+            create = create.options("--username", own_username(old));
             if !old.groups.is_empty() {
                 create = create.option_json("--kubernetes-groups", &json!(old.groups));
             }
@@ -79,6 +75,7 @@ impl Adviser<'_> {
         let old = self.entry(entry).filter(|old| old.kind == STANDARD_ENTRY);
         let has_rights = |old: &AccessEntry| {
             !old.groups.is_empty()
+                || own_username(old).is_some()
                 || self
                     .observation
                     .policies_of(entry)
@@ -93,10 +90,30 @@ impl Adviser<'_> {
             Remedy::saying("People or tools may sign in with this entry, and an entry for nodes would lock them out. Give the nodes a role of their own.")
                 .comment("Only if nobody else uses the role:")
                 .and(steps.offered())
+        } else if old.is_none() && self.may_serve_unseen_nodes() {
+            Remedy::saying("The entry may serve other nodes, and a role has only one. If it does, give these nodes a role of their own. If not:").and(steps.offered())
         } else {
             Remedy::saying("A role has one entry, and its type is fixed. Whatever else uses the role loses this one.")
                 .and(self.name_sharers())
                 .and(steps)
+        }
+    }
+
+    /// A group that is only planned did not make the entry, and a node class that could not be read may have.
+    fn may_serve_unseen_nodes(&self) -> bool {
+        self.item.seen.node_group.is_none() || !self.observation.in_cluster.classes.iter().all(Listing::is_whole)
+    }
+
+    fn run_eksctl(&self, command: Command) -> Remedy {
+        if self
+            .observation
+            .aws_auth
+            .whole()
+            .is_some_and(|parsed| parsed.stops_eksctl)
+        {
+            Remedy::saying("eksctl cannot read aws-auth as it is. First correct its bad rows, and write an empty list as []. Then:").offer(command)
+        } else {
+            Remedy::new().run(command)
         }
     }
 
@@ -106,8 +123,12 @@ impl Adviser<'_> {
 
     /// A later row overrides the one at fault. It keeps that row's groups, but has only one username.
     pub(super) fn override_row(&self, row: &Row) -> Remedy {
-        let is_somebodys =
-            row.groups.iter().any(|group| !is_node_group(group)) && !row.username.as_deref().is_some_and(is_node_user);
+        let is_for_nodes_alone = !row.groups.is_empty() && row.groups.iter().all(|group| is_node_group(group));
+        let is_somebodys = !is_for_nodes_alone
+            && row
+                .username
+                .as_deref()
+                .map_or(!row.groups.is_empty(), |name| !is_node_user(name));
         let mut new = self.node_row(&row.arn);
         let kept: Vec<_> = row
             .groups
@@ -121,7 +142,8 @@ impl Adviser<'_> {
                 .offer(self.add_row(&new));
         }
         new.groups.extend(kept);
-        Remedy::saying("Add a row that has them. The last row counts, so the old one may stay:").run(self.add_row(&new))
+        Remedy::saying("Add a row that has them. The last row counts, so the old one may stay:")
+            .and(self.run_eksctl(self.add_row(&new)))
     }
 
     /// For a row with a path. Nodes get what they need, even if that row lacks it.
@@ -130,22 +152,29 @@ impl Adviser<'_> {
             arn: row.arn.without_path(),
             ..row.clone()
         };
-        let is_whole = twin.username.is_some()
+        let is_whole = twin.username.as_deref() == Some(self.item.sort.username())
             && self
                 .item
                 .sort
                 .groups()
                 .all(|needed| twin.groups.iter().any(|it| it == needed));
         if is_whole || (self.item.seen.node_group.is_none() && row.sort().is_none()) {
-            Remedy::saying("Add the same row without the path. The old one may stay:").run(self.add_row(&twin))
+            Remedy::saying("Add the same row without the path. The old one may stay:")
+                .and(self.run_eksctl(self.add_row(&twin)))
         } else {
             Remedy::saying("Add a row for these nodes without the path. The old one may stay:")
-                .run(self.add_node_row(&row.arn))
+                .and(self.run_eksctl(self.add_node_row(&row.arn)))
         }
     }
 
     pub(super) fn put_path_row_back(&self) -> Remedy {
-        let Some((row, iam)) = self.item.lone_row.as_ref().zip(self.item.seen.iam.as_ref()) else {
+        let Some((row, iam)) = self
+            .item
+            .row
+            .as_ref()
+            .filter(|_| self.item.has_only_that_row)
+            .zip(self.item.seen.iam.as_ref())
+        else {
             return Remedy::new();
         };
         Remedy::saying("aws-auth has only the row without the path. Putting the row with the path back, beside it, is reported to help a degraded group:")
@@ -205,10 +234,15 @@ impl Adviser<'_> {
         }
     }
 
-    fn add_row(&self, row: &Row) -> Command {
+    pub(super) fn add_row(&self, row: &Row) -> Command {
         self.eksctl("create iamidentitymapping")
             .option("--arn", &row.arn)
             .options("--username", &row.username)
             .options("--group", &row.groups)
     }
+}
+
+/// `None` for the usual one, which EKS makes itself.
+fn own_username(entry: &AccessEntry) -> Option<&String> {
+    entry.username.as_ref().filter(|name| !name.contains(":assumed-role/"))
 }

@@ -100,6 +100,8 @@ impl Adviser<'_> {
             // No group shows that nodes still use it.
             Remedy::saying("If no node needs this role, remove its mapping. Otherwise let such nodes assume it:")
                 .and(grant.offered())
+        } else if self.item.has(|it| matches!(it, Fault::RoleShared(_))) {
+            Remedy::saying("These nodes need a role of their own, which trusts that service. See role-shared.")
         } else {
             Remedy::saying("This keeps every statement, and adds one. The nodes then have all the rights of the role:")
                 .and(grant)
