@@ -180,3 +180,26 @@ fn a_namesake_never_passes_for_the_cluster_of_an_arn() {
         );
     }
 }
+
+#[test]
+fn an_eksctl_context_is_followed_from_an_account_that_may_only_assume_its_role() {
+    let mut w = in_other_account(&["--role-arn", &role_arn("admin").replace(ACCOUNT, OTHER_ACCOUNT)]);
+    let entry = json!("prod.us-west-2.eksctl.io");
+    (
+        w.kubeconfig["clusters"][0]["name"],
+        w.kubeconfig["contexts"][0]["context"]["cluster"],
+    ) = (entry.clone(), entry);
+    w.aws.tap().before(|call| {
+        (call.action == "eks:DescribeCluster" && call.earlier_alike == 0).then_some(lab::faults::Fault::Deny)
+    });
+    let account = |flags: &str| {
+        run(&w, &format!("kubectl nodegroup rolecheck -o json {flags}")).json()["clusters"][0]["account"].clone()
+    };
+    assert_eq!(account(""), OTHER_ACCOUNT);
+
+    // In another region, that name is another cluster.
+    w.aws.tap().heal();
+    w.config("");
+    w.run("sed -i s/us-west-2/eu-west-1/ cluster.yaml");
+    assert_eq!(account("-f cluster.yaml"), ACCOUNT);
+}

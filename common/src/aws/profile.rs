@@ -31,8 +31,13 @@ pub(super) struct Extras {
     pub with_mfa: Option<String>,
 }
 
-pub(super) fn variable(name: &str) -> Option<String> {
+fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// The AWS CLI knows a second variable, which the SDK does not.
+pub(super) fn of_environment() -> Option<String> {
+    variable("AWS_PROFILE").or_else(|| variable("AWS_DEFAULT_PROFILE"))
 }
 
 pub(super) fn has_keys_in_environment() -> bool {
@@ -43,7 +48,7 @@ pub(super) async fn extras(profile: Option<Profile<'_>>) -> Result<Extras> {
     let profiles = aws_config::profile::load(&Default::default(), &Default::default(), &Default::default(), None).await;
     let name = profile
         .map(|it| it.name().to_owned())
-        .or_else(|| variable("AWS_PROFILE"))
+        .or_else(of_environment)
         .unwrap_or("default".to_owned());
     let is_named = matches!(profile, Some(Profile::Flag(_)));
     let problem = match &profiles {

@@ -10,7 +10,7 @@ use aws_config::timeout::TimeoutConfig;
 use aws_credential_types::provider::SharedCredentialsProvider;
 
 use super::mfa::Exported;
-use super::profile::{self, Profile, has_keys_in_environment, variable};
+use super::profile::{self, Profile, has_keys_in_environment};
 use super::{Action, Aws, ca_bundle};
 use crate::arn::{Account, RoleArn};
 use crate::error::{Error, Result};
@@ -52,8 +52,8 @@ impl Aws {
         if let Some(region) = region {
             loader = loader.region(Region::new(region));
         }
-        if let Some(profile) = profile {
-            loader = loader.profile_name(profile.name());
+        if let Some(name) = profile.map(|it| it.name().to_owned()).or_else(profile::of_environment) {
+            loader = loader.profile_name(name);
         }
         if let Some(path) = &extras.ca_bundle {
             loader = loader.http_client(ca_bundle::client_trusting(path)?);
@@ -123,7 +123,7 @@ impl Aws {
         if has_keys_in_environment() && !self.0.origin.profile_is_named {
             return None;
         }
-        self.0.origin.profile.clone().or_else(|| variable("AWS_PROFILE"))
+        self.0.origin.profile.clone().or_else(profile::of_environment)
     }
 
     pub(crate) fn assumed_role(&self) -> Option<&RoleArn> {

@@ -20,7 +20,7 @@ pub(super) async fn of_context(
         .profile
         .as_ref()
         .filter(|name| aws.profile_in_use().as_ref() != Some(name));
-    let is_its_cluster = context.clues.cluster.as_deref() == Some(cluster);
+    let is_its_cluster = is_context_of(context, flags, cluster, aws.region());
     let has_choice = flags.profile.is_none() && (unused_profile.is_some() || context.role().is_some());
     if !has_choice || !is_its_cluster || !is_elsewhere(aws, context, cluster).await {
         return Ok(None);
@@ -45,15 +45,31 @@ pub(super) async fn of_context(
     Ok(switched)
 }
 
-/// False where that cannot be told. eksctl's contexts do not name their account, so EKS is asked about those.
+/// Flags or a file may name another cluster than the context's, even one of the same name.
+pub(super) fn is_context_of(context: &Context, flags: &Flags, cluster: &str, region: &str) -> bool {
+    let clues = &context.clues;
+    let has_its_account = flags
+        .cluster_arn()
+        .zip(clues.account.as_ref())
+        .is_none_or(|(arn, account)| arn.account == account);
+    clues.cluster.as_deref() == Some(cluster)
+        && clues.region.as_ref().is_none_or(|its| its == region)
+        && has_its_account
+}
+
+/// False where that cannot be told. eksctl's contexts do not name their account, so EKS is asked about those. Where
+/// its answer settles nothing, the account of the context's role stands for the cluster's.
 async fn is_elsewhere(aws: &Aws, context: &Context, cluster: &str) -> bool {
-    match &context.clues.account {
-        Some(id) => aws.account().await.is_ok_and(|own| own.id != *id),
-        None => match aws.cluster(aws.region(), cluster).await {
-            Observed::Present(namesake) => context.server.contains(".eks.") && !namesake.is_served_at(&context.server),
-            Observed::Absent => true,
-            Observed::Unreadable(_) => false,
-        },
+    let is_other = async |id: &str| aws.account().await.is_ok_and(|own| own.id != id);
+    if let Some(id) = &context.clues.account {
+        return is_other(id).await;
+    }
+    match (aws.cluster(aws.region(), cluster).await, context.role()) {
+        (Observed::Absent, _) => true,
+        (Observed::Present(found), _) if found.is_served_at(&context.server) => false,
+        (Observed::Present(_), _) if context.server.contains(".eks.") => true,
+        (_, Some(role)) => is_other(&role.account().id).await,
+        (_, None) => false,
     }
 }
 

@@ -132,11 +132,11 @@ impl Connection {
 
     /// A namesake in the credentials' own account must never pass for the cluster that an ARN names.
     pub fn require_account(&self, account: &Account, described: Option<&EksCluster>) -> Result<()> {
-        let context = self
-            .cluster
-            .as_ref()
-            .map(ClusterReader::context)
-            .filter(|it| it.clues.cluster.as_ref() == self.eks.as_ref().map(|eks| &eks.name));
+        let context = self.cluster.as_ref().map(ClusterReader::context).filter(|it| {
+            self.eks
+                .as_ref()
+                .is_some_and(|eks| accounts::is_context_of(it, &self.flags, &eks.name, &eks.region))
+        });
         let is_shown_to_be_here = self.flags.cluster_arn().is_none()
             && context
                 .zip(described)

@@ -12,6 +12,7 @@ pub mod workloads;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use http::{Method, Request, header};
 use k8s_openapi::Resource;
 use kube::api::GetParams;
@@ -177,34 +178,43 @@ impl Kube {
                 Err(failure) if failure.kind == Kind::Credentials && context.signs_in_by_plugin() => {
                     // The first refusal may be of a token that has expired. The second is of a new one.
                     if refused_session.replace(session).is_some() {
-                        let why = format!(
-                            "{} refuses a token that was made just now, so {} {NOT_MAPPED}",
-                            context.server,
-                            self.identity().await
-                        );
+                        let why = self.why_new_token_is_refused().await;
                         *self.0.session.lock().await = Some((u32::MAX, Err(why)));
                     }
+                }
+                Err(failure)
+                    if failure.kind == Kind::Credentials && context.has_token_file() && refused_session.is_none() =>
+                {
+                    refused_session = Some(session);
                 }
                 result => return result,
             }
         }
     }
 
-    /// Whom the credential plugin signs in as, as far as that can be known.
-    async fn identity(&self) -> String {
-        let context = &self.0.context;
-        let (profile, aws) = (context.clues.profile.as_deref(), self.0.aws.get());
-        if let Some(role) = context.role() {
-            return format!("the role {role}");
+    async fn why_new_token_is_refused(&self) -> String {
+        let (context, server) = (&self.0.context, &self.0.context.server);
+        if let Some(other) = context.other_cluster_of_tokens() {
+            return format!("{server} refuses the token, which the kubeconfig's user makes for the cluster {other}");
         }
-        if let Some(aws) = aws.filter(|aws| context.signs_in_with_aws() && aws.is_what_a_plugin_gets(profile))
-            && let Ok(caller) = aws.caller_arn().await
-        {
-            return caller;
-        }
-        profile.map_or("the credential plugin's identity".to_owned(), |name| {
-            format!("the identity of the AWS profile {name}")
-        })
+        let profile = context.clues.profile.as_deref();
+        let alike = self
+            .0
+            .aws
+            .get()
+            .filter(|aws| context.signs_in_with_aws() && aws.is_what_a_plugin_gets(profile));
+        let caller = OptionFuture::from(alike.map(Aws::caller_arn)).await;
+        let identity = match (caller, context.role(), profile) {
+            // A token is made without a call to AWS, so keys that have expired make one too.
+            (Some(Err(failure)), ..) if failure.kind == Kind::Credentials => {
+                return format!("{server} refuses the token, and {failure}");
+            }
+            (_, Some(role), _) => format!("the role {role}"),
+            (Some(Ok(caller)), ..) => caller,
+            (_, _, Some(name)) => format!("the identity of the AWS profile {name}"),
+            _ => "the credential plugin's identity".to_owned(),
+        };
+        format!("{server} refuses a token that was made just now, so {identity} {NOT_MAPPED}")
     }
 
     async fn session(&self, refused: Option<u32>) -> (u32, Result<kube::Client, String>) {

@@ -202,6 +202,10 @@ impl Destination {
     /// For a context that may lead elsewhere. The plugins are then told the cluster by its name.
     #[must_use]
     pub fn without_context(&self, eks: &EksName) -> Self {
+        // Only through the context does a plugin take its role. It names this cluster, or its role would not be in use.
+        if self.role.is_some() {
+            return self.clone();
+        }
         Self {
             context: None,
             entries: Vec::new(),
@@ -217,6 +221,11 @@ impl Destination {
             region: Some(region.to_owned()),
             ..self.clone()
         }
+    }
+
+    /// The plugins that write to AWS do not take a context's role, so the user must give them a profile.
+    pub fn is_by_role_of_context(&self) -> bool {
+        self.role.is_some()
     }
 
     /// Without one, no `aws` command can be given.

@@ -79,6 +79,9 @@ pub fn retrust(destination: &Destination, source: &Source) -> Remedy {
     let command = command
         .flag_if(source.role_to_name.is_some(), "--all-roles")
         .args(&source.role_to_name);
+    if destination.is_by_role_of_context() {
+        return Remedy::saying("This plans to carry its grants over. It never takes the role of a context, so add --profile with a profile for the account of this cluster:").offer(command);
+    }
     let warning = source.live_cluster.as_ref().map(|name| {
         Remedy::saying(format!("That is the cluster {name}, which is alive. Make sure that its namespaces belong to the same people as here."))
     });

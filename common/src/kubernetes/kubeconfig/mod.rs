@@ -240,10 +240,26 @@ impl Context {
         })
     }
 
-    /// Whether the plugin is the AWS CLI or the authenticator itself. A wrapper may bring credentials of its own.
+    /// Such a file is replaced from time to time.
+    pub(super) fn has_token_file(&self) -> bool {
+        self.entries().is_some_and(|(_, user)| user.token_file.is_some())
+    }
+
+    /// Whether the plugin is the AWS CLI or the authenticator itself, with no credentials of its own.
     pub(super) fn signs_in_with_aws(&self) -> bool {
-        self.plugin()
-            .is_some_and(|exec| clues::cluster(exec).is_some() && exec.args.iter().flatten().all(|arg| arg != "--"))
+        const OWN_CREDENTIALS: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"];
+        self.plugin().is_some_and(|exec| {
+            let is_wrapped = exec.args.iter().flatten().any(|arg| arg == "--");
+            let mut variables = exec.env.iter().flatten().filter_map(|entry| entry.get("name"));
+            clues::cluster(exec).is_some()
+                && !is_wrapped
+                && !variables.any(|name| OWN_CREDENTIALS.contains(&name.as_str()))
+        })
+    }
+
+    /// The cluster that the plugin makes tokens for, if that is not the context's own.
+    pub(super) fn other_cluster_of_tokens(&self) -> Option<String> {
+        clues::cluster(self.plugin()?).filter(|name| Some(name) != self.clues.cluster.as_ref())
     }
 
     fn plugin(&self) -> Option<&ExecConfig> {
