@@ -177,7 +177,9 @@ impl Cluster {
         remove("namespaces/kube.", "namespaces0");
         remove("configmaps/", "configmaps/kube-");
         remove("configmaps/kube.", "configmaps0");
-        self.remove_definitions();
+        for group in self.remove_definitions() {
+            remove(&format!("{group}/"), &format!("{group}0"));
+        }
         for name in ["aws-auth", "pod-identity-webhook"] {
             remove(
                 &format!("configmaps/kube-system/{name}"),

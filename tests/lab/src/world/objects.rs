@@ -155,10 +155,12 @@ impl Cluster {
         });
     }
 
-    /// Through the API, so that the server stops serving them.
-    pub(crate) fn remove_definitions(&self) {
-        self.must("DELETE", DEFINITIONS, &Value::Null);
+    /// Through the API, so that the server stops serving them. Returns their groups, whose objects stay in etcd.
+    pub(crate) fn remove_definitions(&self) -> Vec<String> {
+        let removed = self.must("DELETE", DEFINITIONS, &Value::Null);
         crate::until(|| self.must("GET", DEFINITIONS, &Value::Null)["items"] == json!([]));
+        let group = |definition: &Value| definition["spec"]["group"].as_str().unwrap().to_owned();
+        removed["items"].as_array().into_iter().flatten().map(group).collect()
     }
 
     pub fn aws_auth(&self, map_roles: &str) {

@@ -1,178 +1,22 @@
 //! The whole matrix of mode, ARN form, entry and rows, then each other finding.
 
+mod scene;
+
 use common::inventory::{self as iam, AccessEntry, AccessPolicy, EksGroup, HealthIssue, Listing};
 use common::observed::{self, Failure, Observed};
 use common::output::text::code;
 use common::trust::TrustPolicy;
 use jiff::Timestamp;
 
+use self::scene::*;
 use super::*;
 use crate::aws_auth::{AwsAuth, Row};
 use crate::declared::{DeclaredGroup, Location};
 use crate::nodes::{Kind, Mode};
 
-struct Scene {
-    request: Request,
-    seen: Observation,
-    full: RoleArn,
-}
-
 type Case = (&'static str, fn(&mut Scene));
 
 const MODES: [Mode; 3] = [Mode::Api, Mode::ApiAndConfigMap, Mode::ConfigMap];
-
-fn arn(path_and_name: &str) -> RoleArn {
-    RoleArn::parse(&format!("arn:aws:iam::1:role/{path_and_name}")).unwrap()
-}
-
-fn denied() -> Failure {
-    Failure::new("x", observed::Kind::Denied, "no")
-}
-
-impl Scene {
-    /// IAM has the role, and nothing else exists.
-    fn new(mode: Mode, full: RoleArn) -> Self {
-        let mut seen = Observation::without_cluster(mode);
-        let role = iam::Role {
-            arn: full.clone(),
-            id: String::new(),
-            created: Timestamp::UNIX_EPOCH,
-            trust: TrustPolicy::parse(""),
-        };
-        seen.roles.insert(full.key(), Observed::Present(role));
-        Self {
-            request: Request::default(),
-            seen,
-            full,
-        }
-    }
-
-    fn mode(&mut self, mode: Mode) -> &mut Self {
-        self.seen.mode = mode;
-        self
-    }
-
-    fn group(&mut self, kind: Kind, role: &str) -> &mut Self {
-        self.group_with(kind, arn(role))
-    }
-
-    /// The rules do not mind which listing a group came from.
-    fn group_with(&mut self, kind: Kind, role: RoleArn) -> &mut Self {
-        self.seen.auto_mode = Some(LiveGroup::new(kind, "web", Listing::Whole(EksGroup::new(role))));
-        self
-    }
-
-    fn details(&mut self) -> &mut EksGroup {
-        let Some(LiveGroup {
-            details: Listing::Whole(details),
-            ..
-        }) = &mut self.seen.auto_mode
-        else {
-            panic!()
-        };
-        details
-    }
-
-    fn entry(&mut self, kind: &str) -> &mut Self {
-        self.entry_of(kind, Timestamp::UNIX_EPOCH)
-    }
-
-    fn entry_of(&mut self, kind: &str, created: Timestamp) -> &mut Self {
-        let details = Listing::Whole(AccessEntry::new(kind, Some(created)));
-        self.seen.entries = Listing::Whole(vec![Entry {
-            arn: self.full.clone(),
-            details,
-        }]);
-        self
-    }
-
-    fn healthy(&mut self) -> &mut Self {
-        self.group(Kind::Managed, "eks/node").entry("EC2_LINUX")
-    }
-
-    fn rows(&mut self, arns: &[RoleArn], group: &str) -> &mut Self {
-        let row = |arn: &RoleArn| Row {
-            arn: arn.clone(),
-            username: (group == "system:nodes").then(|| Sort::Linux.username().to_owned()),
-            groups: vec!["system:bootstrappers".to_owned(), group.to_owned()],
-        };
-        self.seen.aws_auth = Listing::Whole(AwsAuth {
-            rows: arns.iter().map(row).collect(),
-            ..AwsAuth::default()
-        });
-        self
-    }
-
-    fn file(&mut self, kind: Kind, role: &str) -> &mut Self {
-        let role = Some((
-            arn(role),
-            Location {
-                file: "c.yaml".to_owned(),
-                line: 7,
-            },
-        ));
-        self.seen.declared.push(DeclaredGroup {
-            is_windows: false,
-            kind,
-            name: "web".to_owned(),
-            role,
-        });
-        self
-    }
-
-    fn iam(&mut self, role: Observed<iam::Role>) -> &mut Self {
-        self.seen.roles.insert(self.full.key(), role);
-        self
-    }
-
-    /// A second group on the same role.
-    fn beside(&mut self, kind: Kind, is_windows: bool) -> &mut Self {
-        let mut details = EksGroup::new(self.full.clone());
-        details.is_windows = is_windows;
-        self.seen.fargate = Listing::Whole(vec![LiveGroup::new(kind, "other", Listing::Whole(details))]);
-        self
-    }
-
-    fn trusting(&mut self, statement: serde_json::Value) -> &mut Self {
-        let trust = TrustPolicy::parse(&lab::policy(&[statement]).to_string());
-        self.iam(Observed::Present(iam::Role {
-            arn: self.full.clone(),
-            id: String::new(),
-            created: Timestamp::UNIX_EPOCH,
-            trust,
-        }))
-    }
-
-    fn policies(&mut self, policies: Listing<Vec<AccessPolicy>>) {
-        self.seen.access_policies.0.insert(self.full.key(), policies);
-    }
-
-    fn last_row(&mut self) -> &mut Row {
-        let Listing::Whole(parsed) = &mut self.seen.aws_auth else {
-            panic!()
-        };
-        parsed.rows.last_mut().unwrap()
-    }
-
-    fn by_rows(&mut self, kind: Kind) -> &mut Self {
-        self.group(kind, "eks/node")
-            .rows(&[arn("node"), arn("node")], "system:nodes")
-    }
-
-    /// `@` marks a finding that points into the file, and `?` a warning.
-    fn findings(&self) -> String {
-        let items = decide(&self.request, std::slice::from_ref(&self.seen)).unwrap().items;
-        let findings = items.iter().flat_map(|item| &item.findings).map(|it| {
-            format!(
-                "{}{}{}",
-                it.fault.code(),
-                if it.severity == Severity::Warning { "?" } else { "" },
-                if it.location.is_some() { "@" } else { "" }
-            )
-        });
-        findings.collect::<Vec<_>>().join(" ")
-    }
-}
 
 fn check(cases: &[Case]) {
     for (index, (expected, edit)) in cases.iter().enumerate() {
