@@ -66,9 +66,9 @@ fn end_panics_as_errors() {
 }
 
 fn block_on(pipeline: impl Future<Output = Result<Outcome>>) -> Result<Outcome> {
-    // The work is waiting, and each further thread brings its own heap.
+    // Enough that parsing a long page delays no other listing. Each further thread brings its own heap.
     let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(2)
+        .worker_threads(4)
         .enable_all()
         .build();
     let runtime = runtime.map_err(|error| Error::new(format!("cannot start threads: {error}")))?;

@@ -60,7 +60,7 @@ pub fn resembles_role_annotation(key: &str) -> bool {
     let (prefix, name) = key.rsplit_once('/').unwrap_or(("", &key));
     let has_the_name =
         name.replace(['-', '_', '.'], "") == "rolearn" && (prefix.is_empty() || prefix.starts_with("eks"));
-    has_the_name || strsim::osa_distance(&key, ROLE_ANNOTATION) <= MOST_EDITS
+    has_the_name || key == ROLE_ANNOTATION || strsim::osa_distance(&key, ROLE_ANNOTATION) <= MOST_EDITS
 }
 
 pub fn is_namespace(text: &str) -> bool {

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use lab::aws::xml;
-use lab::{Fleet, ROLE_ANNOTATION, World, tools};
+use lab::{DEAD, Fleet, PROD, ROLE_ANNOTATION, World, tools, trusts};
 use serde_json::json;
 
 use self::measure::{Sample, measure, median, print, sample};
@@ -22,13 +22,15 @@ fn main() {
     );
     let parts = [
         ("account", account as fn(&Path)),
+        ("repair", repair),
         ("nodes", nodes),
+        ("retrust", retrust),
         ("growth", growth),
         ("input", input),
     ];
     assert!(
         parts.iter().any(|(name, _)| wanted(name)),
-        "usage: cargo benchmark [account|nodes|growth|input]"
+        "usage: cargo benchmark [account|repair|nodes|retrust|growth|input]"
     );
     parts
         .iter()
@@ -45,22 +47,24 @@ fn world(plugins: &Path, title: &str, arrange: impl FnOnce(&World)) -> World {
     world
 }
 
-/// The pages of stacks, fetched one after another and not parsed. No tool can take less.
-fn floor(world: &World) -> Sample {
+/// The pages of a listing, fetched one after another and not parsed. No tool that needs them can take less.
+fn pages(world: &World, action: &str, token_name: &str, fixed: &[(&str, &str)]) -> Sample {
     let fetch = || {
         let (started, mut calls, mut token) = (Instant::now(), 0, None::<String>);
         while calls == 0 || token.is_some() {
-            let page = world.aws.call_as_client(
-                "cloudformation:DescribeStacks",
-                token.as_deref().map(|it| ("NextToken", it)).as_slice(),
-            );
-            token = xml(&page, "NextToken").first().map(ToString::to_string);
+            let next = token.as_deref().map(|it| (token_name, it));
+            let page = world.aws.call_as_client(action, &[fixed, next.as_slice()].concat());
+            token = xml(&page, token_name).first().map(ToString::to_string);
             calls += 1;
         }
         Sample::in_process(calls, started.elapsed())
     };
     fetch();
     median(fetch)
+}
+
+fn floor(world: &World) -> Sample {
+    pages(world, "cloudformation:DescribeStacks", "NextToken", &[])
 }
 
 /// eksctl's way to list: the names, then each stack in turn.
@@ -85,19 +89,47 @@ fn describe_each(world: &World) -> Sample {
     fetch(LATENCY)
 }
 
+const LARGE: Fleet = Fleet {
+    stacks: 500,
+    roles: 5000,
+    pods: 0,
+};
+
 fn account(plugins: &Path) {
-    let fleet = Fleet {
-        stacks: 500,
-        roles: 5000,
-        pods: 0,
-    };
-    let mut world = world(plugins, "500 stacks among 5,000 roles", |world| world.fleet(fleet));
-    let floor = floor(&world);
+    let mut world = world(plugins, "500 stacks among 5,000 roles", |world| world.fleet(LARGE));
+    let (floor, roles) = (
+        floor(&world),
+        pages(&world, "iam:ListRoles", "Marker", &[("MaxItems", "1000")]),
+    );
     let of_floor =
         |name: &str, sample: Sample| print(name, &sample, &format!("{:.2}x the floor", sample.ratio(&floor)));
     print("floor: the pages of stacks", &floor, "");
-    of_floor("`restore`", measure(&mut world, "kubectl irsa restore -o json", 1));
-    of_floor("`orphans`", measure(&mut world, "kubectl irsa orphans -o json", 1));
+    for (command, status) in [
+        ("restore", 1),
+        ("restore team-0/app-0", 0),
+        ("orphans --ignore-mentions", 1),
+        ("orphans", 1),
+    ] {
+        of_floor(
+            &format!("`{command}`"),
+            measure(&mut world, &format!("kubectl-irsa-{command} -o json"), status),
+        );
+    }
+    of_floor(
+        "`restore`, through kubectl",
+        measure(&mut world, "kubectl irsa restore -o json", 1),
+    );
+
+    print("the pages of roles", &roles, "");
+    let sweep = measure(&mut world, "kubectl-irsa-explain -o json", 0);
+    print(
+        "`explain`",
+        &sweep,
+        &format!("{:.2}x the pages of roles", sweep.ratio(&roles)),
+    );
+    let target = measure(&mut world, "kubectl-irsa-explain sa/app-0 -n team-0 -o json", 0);
+    print("`explain sa/app-0`", &target, &round_trips(&target));
+
     world.link(&tools::aws());
     world.link(&tools::jq());
     world.file("baseline.sh", include_str!("baseline.sh"));
@@ -107,6 +139,51 @@ fn account(plugins: &Path) {
         measure(&mut world, "bash baseline.sh", 0),
     );
     of_floor("one describe for each stack (one run)", describe_each(&world));
+}
+
+fn round_trips(sample: &Sample) -> String {
+    format!("{:.1} round trips", sample.took.div_duration_f64(LATENCY))
+}
+
+/// Each role takes three calls to IAM: a look just before the write, the write, and a look after it.
+fn retrust(plugins: &Path) {
+    const ROLES: usize = 500;
+    let mut world = world(
+        plugins,
+        "500 roles of a rebuilt cluster, at 10 calls a second",
+        |world| {
+            world.provider(DEAD, &[("alpha.eksctl.io/cluster-name", "blue")]);
+            for index in 0..ROLES {
+                let account = Fleet::account(index);
+                world.prod.service_account(
+                    &account,
+                    Some(&world.role(&account.replace('/', "-"), &[trusts(&account, DEAD)], &[])),
+                );
+            }
+        },
+    );
+    world.bypass_tap();
+    world.aws.behaviour().cache_reads = false;
+    world.aws.behaviour().rate_limit = Some(10.0);
+    let run = sample(&world, "kubectl-irsa-retrust --from blue --approve", 0);
+    assert!((0..ROLES).map(Fleet::account).all(|account| lab::iam::admits(
+        &world.trust(&account.replace('/', "-")),
+        PROD,
+        &account
+    )));
+    print(
+        "`retrust --from blue --approve` (one run)",
+        &run,
+        "every role changed, no gap",
+    );
+}
+
+fn repair(plugins: &Path) {
+    let fleet = LARGE;
+    let mut world = world(plugins, "500 ServiceAccounts that lost their role", |world| {
+        world.fleet(fleet)
+    });
+    world.bypass_tap();
 
     (fleet.stacks - Fleet::LOST..fleet.stacks)
         .for_each(|index| world.prod.service_account(&Fleet::account(index), None));
@@ -142,11 +219,7 @@ fn account(plugins: &Path) {
 fn nodes(plugins: &Path) {
     let mut world = world(plugins, "30 node groups on 3 roles", |world| world.node_fleet(30));
     let live = measure(&mut world, "kubectl nodegroup rolecheck", 0);
-    print(
-        "`rolecheck`",
-        &live,
-        &format!("{:.1} round trips", live.took.div_duration_f64(LATENCY)),
-    );
+    print("`rolecheck`", &live, &round_trips(&live));
     world.file("cluster.yaml", include_str!("../cluster.yaml"));
     print(
         "`rolecheck --offline`, through kubectl",
@@ -161,7 +234,8 @@ fn nodes(plugins: &Path) {
 }
 
 fn growth(plugins: &Path) {
-    let mut small: Option<[Sample; 2]> = None;
+    const COMMANDS: [(&str, i32); 3] = [("restore", 1), ("orphans", 1), ("explain", 0)];
+    let mut small: Option<[Sample; 3]> = None;
     for scale in [1, 10] {
         let fleet = Fleet {
             stacks: 200 * scale,
@@ -182,15 +256,29 @@ fn growth(plugins: &Path) {
         );
         // Called directly: kubectl's own memory, before it hands over, would hide the plugin's.
         let samples =
-            ["restore", "orphans"].map(|command| measure(&mut world, &format!("kubectl-irsa-{command} -o json"), 1));
-        for (index, name) in ["`restore`", "`orphans`"].into_iter().enumerate() {
+            COMMANDS.map(|(command, status)| measure(&mut world, &format!("kubectl-irsa-{command} -o json"), status));
+        for (index, (name, _)) in COMMANDS.into_iter().enumerate() {
             let growth = small
                 .as_ref()
                 .map(|small| format!("{:.1}x the time", samples[index].ratio(&small[index])));
-            print(name, &samples[index], &growth.unwrap_or_default());
+            print(&format!("`{name}`"), &samples[index], &growth.unwrap_or_default());
         }
-        small = Some(samples);
+        if small.replace(samples).is_some() {
+            many_contexts(&mut world);
+        }
     }
+}
+
+/// They all lead to one API server, but each is read and kept as a cluster of its own.
+fn many_contexts(world: &mut World) {
+    let entry = world.kubeconfig["contexts"][0]["context"].clone();
+    let more = (1..30).map(|index| json!({"name": format!("copy-{index}"), "context": entry}));
+    world.kubeconfig["contexts"].as_array_mut().unwrap().extend(more);
+    print(
+        "`orphans` on 30 such contexts (one run)",
+        &sample(world, "kubectl-irsa-orphans --all-contexts -o json", 1),
+        "",
+    );
 }
 
 fn input(plugins: &Path) {

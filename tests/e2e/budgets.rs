@@ -88,3 +88,59 @@ fn each_node_role_is_read_once() {
     assert_eq!((check.status, check.items(&["name"]).len()), (0, 30));
     assert!(check.aws_calls.len() <= 75, "{:?}", check.aws_calls);
 }
+
+#[test]
+fn one_service_account_is_restored_in_few_calls() {
+    let w = world();
+    w.aws.overlay(|it| it.bystanders = 5000);
+    for account in ["shop/checkout", "shop/a", "shop/b"] {
+        w.stack(account);
+    }
+    w.prod.deployment("checkout", "shop/checkout", None);
+    let report = run(&w, "kubectl irsa restore shop/checkout -o json");
+    assert_eq!(report.items(&["status"]), ["missing"]);
+    assert!(report.aws_calls.len() <= 8, "{:?}", report.aws_calls);
+}
+
+#[test]
+fn orphans_does_not_look_closely_at_roles_that_stay_unknown() {
+    let w = world();
+    w.eks_cluster("staging", lab::STAGING, "https://staging.invalid");
+    let mut pattern = lab::trusts("app/*", lab::PROD);
+    pattern["Condition"] = serde_json::json!({"StringLike": pattern["Condition"]["StringEquals"]});
+    w.role("pattern", &[pattern], &[]);
+    w.role("shared", &[lab::trusts("app/gone", lab::PROD), lab::trusts_ec2()], &[]);
+    w.role("unread", &[lab::trusts("app/web", lab::STAGING)], &[]);
+    w.role("foreign", &[lab::trusts("app/web", lab::KOPS)], &[]);
+    let report = run(&w, "kubectl irsa orphans --all-clusters -o json");
+    assert_eq!(
+        report.items(&["reason"]),
+        ["foreign-issuer", "wildcard-trust", "other-principal", "unread-cluster"]
+    );
+    assert!(
+        !report.aws_calls.contains(&"iam:GetRole".to_owned()),
+        "{:?}",
+        report.aws_calls
+    );
+}
+
+#[test]
+fn orphans_keeps_a_few_pods_of_a_kind_and_loses_no_role() {
+    let w = world();
+    let [usual, rare] = ["usual", "rare"].map(|name| w.role(name, &[lab::trusts("app/web", lab::PROD)], &[]));
+    for index in 0..9 {
+        let role = if index == 8 { &rare } else { &usual };
+        w.prod.create(
+            "pods",
+            &format!("app/web-{index}"),
+            lab::cluster::Cluster::injected_pod("app/web", Some(role)),
+        );
+    }
+    let report = run(&w, "kubectl irsa orphans -o json");
+    assert_eq!(report.items(&["verdict"]), ["in-use"; 2]);
+    assert_eq!(
+        report.json()["items"][1]["evidence"].as_array().unwrap().len(),
+        3,
+        "{report}"
+    );
+}

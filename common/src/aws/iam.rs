@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 
 use super::{Action, Aws, incomplete, pages, timestamp};
@@ -60,20 +60,22 @@ impl Aws {
         let aws = self.clone();
         background(async move {
             let aws = &aws;
-            pages(ACTION, |marker| async move {
+            let pages = pages(ACTION, |marker| async move {
                 let page = aws
                     .call_iam(Action::ListRoles, |iam| {
                         iam.list_roles().max_items(1000).set_marker(marker.clone()).send()
                     })
                     .await?;
-                let roles = page
-                    .roles
-                    .iter()
-                    .map(|role| Role::from_sdk(ACTION, role))
-                    .collect::<Read<_>>()?;
-                Ok((roles, next_marker(ACTION, page.is_truncated, page.marker)?))
-            })
-            .await
+                // Their trust policies are parsed while the next page is on its way.
+                let roles = background(async move {
+                    page.roles
+                        .iter()
+                        .map(|role| Role::from_sdk(ACTION, role))
+                        .collect::<Read<Vec<_>>>()
+                });
+                Ok((vec![roles], next_marker(ACTION, page.is_truncated, page.marker)?))
+            });
+            Ok(try_join_all(pages.await?).await?.into_iter().flatten().collect())
         })
     }
 

@@ -58,9 +58,19 @@ impl Kube {
         query: Query,
         keep: impl Fn(Raw) -> serde_json::Result<Option<T>>,
     ) -> Read<Vec<T>> {
+        self.list_thinned(query, keep, |_| ()).await
+    }
+
+    /// After each page, `thin` may drop some of all that has been kept so far.
+    pub(crate) async fn list_thinned<Raw: DeserializeOwned, T>(
+        &self,
+        query: Query,
+        keep: impl Fn(Raw) -> serde_json::Result<Option<T>>,
+        thin: fn(&mut Vec<T>),
+    ) -> Read<Vec<T>> {
         let mut attempts = 1;
         loop {
-            match self.list_one_snapshot(&query, &keep).await {
+            match self.list_one_snapshot(&query, &keep, thin).await {
                 // Going on from a newer snapshot could miss an object, so start again.
                 Err(failure) if failure.kind == Kind::Expired && attempts < LISTING_ATTEMPTS => attempts += 1,
                 result => return result,
@@ -72,6 +82,7 @@ impl Kube {
         &self,
         query: &Query,
         keep: &impl Fn(Raw) -> serde_json::Result<Option<T>>,
+        thin: fn(&mut Vec<T>),
     ) -> Read<Vec<T>> {
         let action = &query.action;
         let buffer = &Mutex::default();
@@ -92,6 +103,7 @@ impl Kube {
             for object in page.items.unwrap_or_default() {
                 kept.extend(keep(object).map_err(|error| super::not_understood(action, &error))?);
             }
+            thin(&mut kept);
             let Some(token) = page.metadata.continue_.filter(|token| !token.is_empty()) else {
                 return Ok(kept);
             };

@@ -88,11 +88,30 @@ impl ClusterReader {
         kind: Collection,
         namespace: Option<&str>,
     ) -> impl Future<Output = Listing<Vec<Workload>>> + use<> {
+        self.list_workloads(kind, namespace, |_| ())
+    }
+
+    /// Of the workloads that are alike in their ServiceAccount, state, roles and mentions, only the first few. That
+    /// shows which roles are in use, in memory that does not grow with the number of replicas.
+    pub fn example_workloads(&self, kind: Collection) -> impl Future<Output = Listing<Vec<Workload>>> + use<> {
+        self.list_workloads(kind, None, super::workload::keep_examples)
+    }
+
+    fn list_workloads(
+        &self,
+        kind: Collection,
+        namespace: Option<&str>,
+        thin: fn(&mut Vec<Workload>),
+    ) -> impl Future<Output = Listing<Vec<Workload>>> + use<> {
         let query = Query::new(kind, namespace, workloads::unfinished(kind));
-        self.list(query, move |object, mentions| Workload {
-            mentions,
-            ..super::workload::convert(kind, &object)
-        })
+        self.list_thinned(
+            query,
+            move |object, mentions| Workload {
+                mentions,
+                ..super::workload::convert(kind, &object)
+            },
+            thin,
+        )
     }
 
     /// A listing by name takes no right beyond those of a plan.
@@ -139,6 +158,20 @@ impl ClusterReader {
         T: Send + 'static,
         Convert: Fn(Raw, Box<[Mention]>) -> T + Send + Sync + 'static,
     {
+        self.list_thinned(query, convert, |_| ())
+    }
+
+    fn list_thinned<Raw, T, Convert>(
+        &self,
+        query: Query,
+        convert: Convert,
+        thin: fn(&mut Vec<T>),
+    ) -> impl Future<Output = Listing<Vec<T>>> + use<Raw, T, Convert>
+    where
+        Raw: DeserializeOwned + Send + 'static,
+        T: Send + 'static,
+        Convert: Fn(Raw, Box<[Mention]>) -> T + Send + Sync + 'static,
+    {
         let Self { kube, finds_mentions } = self.clone();
         background(async move {
             let listed = if finds_mentions {
@@ -148,9 +181,9 @@ impl ClusterReader {
                         Mention::in_object(json.get())?,
                     )))
                 };
-                kube.list_pages(query, keep).await
+                kube.list_thinned(query, keep, thin).await
             } else {
-                kube.list_pages(query, |object| Ok(Some(convert(object, Box::default()))))
+                kube.list_thinned(query, |object| Ok(Some(convert(object, Box::default()))), thin)
                     .await
             };
             listed.into()

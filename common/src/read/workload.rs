@@ -1,13 +1,17 @@
 //! From a pod or a controller, as the API server has it, to the inventory's [`Workload`].
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde_json::Value;
 
 use crate::inventory::{
-    Collection, Controller, DAEMON_SETS, DEPLOYMENTS, Owner, PODS, Rollout, STATEFUL_SETS, Strategy, Workload,
+    Collection, Controller, DAEMON_SETS, DEPLOYMENTS, Owner, PODS, RoleVariable, Rollout, STATEFUL_SETS, State,
+    Strategy, Workload,
 };
 use crate::kubernetes::workloads::{self, LabelsOrText, Object, keys};
 use crate::observed::{Failure, Kind, Read};
 
+const EXAMPLES: usize = 3;
 const TOKEN_VOLUME: &str = "aws-iam-token";
 const API_TOKEN_VOLUME: &str = "kube-api-access-";
 
@@ -67,6 +71,33 @@ pub(super) fn convert(kind: Collection, object: &Object) -> Workload {
         owner: (!is_pod).then(|| owner(object)).flatten().map(Box::new),
         ..Workload::new(released.kind, &released.name, released.account)
     }
+}
+
+pub(super) fn keep_examples(workloads: &mut Vec<Workload>) {
+    let mut counts = BTreeMap::<_, usize>::new();
+    let mut verdicts = Vec::new();
+    for workload in workloads.iter() {
+        let roles: BTreeSet<_> = workload
+            .containers
+            .iter()
+            .map(|container| match &container.role {
+                RoleVariable::Value(text) => (Some(text), false),
+                other => (None, *other == RoleVariable::Indirect),
+            })
+            .collect();
+        let count = counts
+            .entry((
+                &workload.service_account,
+                workload.state == State::History,
+                roles,
+                &workload.mentions,
+            ))
+            .or_default();
+        *count += 1;
+        verdicts.push(*count <= EXAMPLES);
+    }
+    let mut verdicts = verdicts.into_iter();
+    workloads.retain(|_| verdicts.next() == Some(true));
 }
 
 fn owner(object: &Object) -> Option<Owner> {

@@ -192,6 +192,11 @@ impl TrustPolicy {
         pairs.map(|(statement, issuer)| self.grant(statement, issuer)).collect()
     }
 
+    /// The issuers of its grants, at a small part of their cost.
+    pub fn trusted_issuers(&self) -> impl Iterator<Item = &Issuer> {
+        self.allowing().flat_map(Statement::issuers)
+    }
+
     /// Whether it admits some of this issuer's ServiceAccounts by a pattern.
     pub fn has_pattern_on(&self, issuer: &Issuer) -> bool {
         let is_pattern = |it: &Condition| it.limits_subject(issuer) && it.has_pattern();

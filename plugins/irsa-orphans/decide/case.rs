@@ -115,7 +115,8 @@ impl<'a> Case<'a> {
         if let Some(stack) = self.stack {
             evidence.extend(self.namesake(stack));
         }
-        if self.details.present().is_none() {
+        let needs_no_details = self.details == Lookup::NotRead && self.is_unknown_whatever_its_details(&evidence);
+        if self.details.present().is_none() && !needs_no_details {
             evidence.insert(unreadable(self.details.failure()));
         }
         let needs_other_stack = self.owning_stack().is_none() && self.request.names(self.role.arn.name());
@@ -123,6 +124,18 @@ impl<'a> Case<'a> {
             evidence.insert(unreadable(self.other_stack.failure()));
         }
         evidence
+    }
+
+    /// A role's tags and last use can only hold an orphan, or show that a kOps manifest has dropped its pattern.
+    pub(super) fn is_unknown_whatever_its_details(&self, evidence: &BTreeSet<Evidence>) -> bool {
+        evidence.iter().any(|it| match it {
+            Evidence::OtherPrincipal(_)
+            | Evidence::UnreadCluster(_)
+            | Evidence::ForeignIssuer(_)
+            | Evidence::UnsupportedTrust => true,
+            Evidence::Wildcard { .. } => self.request.files.iter().all(|file| !file.kops),
+            _ => false,
+        })
     }
 
     pub(super) fn dead_issuers(&self) -> BTreeSet<Issuer> {

@@ -103,6 +103,11 @@ impl<'a> Index<'a> {
         self.uses.get(&role.key()).map_or(&[], Vec::as_slice)
     }
 
+    /// Whether a stack or a cluster names it. By key, since this is asked of every role in the account.
+    pub(super) fn knows(&self, role: &RoleKey) -> bool {
+        self.stacks.contains_key(role) || self.uses.contains_key(role)
+    }
+
     /// The eksctl stack whose output names the role.
     pub(super) fn stack_of(&self, role: &RoleArn) -> Option<&'a Stack> {
         self.stacks.get(&role.key()).copied()

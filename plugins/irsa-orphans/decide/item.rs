@@ -116,11 +116,15 @@ pub enum Change {
     KeepTag,
 }
 
-/// In order of name.
 pub(super) fn judge_all(scope: &Scope<'_>, now: Timestamp) -> Vec<Item> {
+    judge(scope, scope.selected(), now)
+}
+
+/// In order of name.
+pub(super) fn judge<'a>(scope: &'a Scope<'a>, roles: impl Iterator<Item = &'a Role>, now: Timestamp) -> Vec<Item> {
     let mentions = scope.index.mentions();
     let mut items = Vec::new();
-    for case in scope.selected().filter_map(|role| Case::new(scope, role)) {
+    for case in roles.filter_map(|role| Case::new(scope, role)) {
         let evidence = case.evidence();
         let reason = evidence
             .iter()

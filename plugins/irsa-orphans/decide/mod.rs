@@ -114,7 +114,14 @@ pub fn decide(request: &Request, observation: &Observation, now: Timestamp) -> R
 
 /// The search for mentions reads much, so it is made only when it stands between a role and its deletion.
 pub fn wants_search(request: &Request, observation: &Observation, now: Timestamp) -> bool {
-    item::judge_all(&Scope::new(request, observation), now)
+    if request.ignore_mentions {
+        return false;
+    }
+    let scope = Scope::new(request, observation);
+    let unused = scope
+        .selected()
+        .filter(|role| scope.index.uses_of(&role.arn).is_empty());
+    item::judge(&scope, unused, now)
         .iter()
         .any(|item| item.hold == Some(Hold::SearchPending))
 }

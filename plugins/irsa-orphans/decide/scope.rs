@@ -9,6 +9,7 @@ use common::service_account::ServiceAccountName;
 use common::standing::Standing;
 use jiff::SignedDuration;
 
+use super::case::Case;
 use super::facts::KopsOwner;
 use super::index::{Index, Use};
 
@@ -43,8 +44,8 @@ impl<'a> Scope<'a> {
             .home()
             .roles
             .seen()
+            .filter(|(key, role)| self.covers_by_trust(role) || (self.index.knows(key) && self.covers_by_name(role)))
             .map(|(_, role)| role)
-            .filter(|role| self.covers(role))
     }
 
     pub(super) fn selected(&self) -> impl Iterator<Item = &'a Role> {
@@ -52,10 +53,14 @@ impl<'a> Scope<'a> {
             .filter(|role| self.request.includes(role.arn.name()) && !self.is_excluded(role))
     }
 
-    fn covers(&self, role: &Role) -> bool {
-        let by_trust = role.trust.grants().iter().any(|grant| {
-            (self.request.all_clusters && grant.kubernetes) || self.observation.has_read_cluster_with(&grant.issuer)
-        });
+    fn covers_by_trust(&self, role: &Role) -> bool {
+        role.trust
+            .trusted_issuers()
+            .any(|issuer| self.observation.has_read_cluster_with(issuer))
+            || (self.request.all_clusters && role.trust.grants().iter().any(|grant| grant.kubernetes))
+    }
+
+    fn covers_by_name(&self, role: &Role) -> bool {
         let by_stack = self.index.stack_of(&role.arn).is_some_and(|stack| {
             matches!(stack.purpose, Purpose::ServiceAccount(_) | Purpose::Addon(_))
                 && self
@@ -69,7 +74,7 @@ impl<'a> Scope<'a> {
             .uses_of(&role.arn)
             .iter()
             .any(|(_, by)| matches!(by, Use::Addon(_) | Use::PodIdentity(_)));
-        by_trust || by_stack || by_eks
+        by_stack || by_eks
     }
 
     fn is_excluded(&self, role: &Role) -> bool {
@@ -115,12 +120,26 @@ impl<'a> Scope<'a> {
         self.index.uses_of(&role.arn).is_empty() && !is_hopeless
     }
 
+    /// Not yet, while it is open whether the cluster of one of its issuers is alive.
+    fn may_be_orphan(&self, role: &Role) -> bool {
+        let is_open = |issuer: &Issuer| {
+            matches!(
+                self.observation.standing(self.request, issuer),
+                Standing::Unproven | Standing::Unreadable(_)
+            )
+        };
+        Case::new(self, role).is_some_and(|case| {
+            !case.grants.iter().any(|grant| is_open(&grant.issuer))
+                && !case.is_unknown_whatever_its_details(&case.evidence())
+        })
+    }
+
     /// The issuers that the selected roles trust, and under `--all-clusters` those of all providers.
     fn issuers(&self) -> BTreeSet<Issuer> {
         let mut issuers: BTreeSet<_> = self
             .selected()
-            .flat_map(|role| role.trust.grants())
-            .map(|grant| grant.issuer)
+            .flat_map(|role| role.trust.trusted_issuers())
+            .cloned()
             .collect();
         if self.request.all_clusters {
             issuers.extend(
@@ -143,14 +162,19 @@ pub(super) fn spellings(role: &RoleArn) -> [String; 3] {
     ]
 }
 
-/// The suspects, and idle roles that were named, as far as they have not been looked at yet.
+/// The suspects that may prove to be orphans, and unused roles that were named, as far as they have not been looked at.
 pub fn roles_wanting_details<'a>(request: &'a Request, observation: &'a Observation) -> Vec<&'a Role> {
     let scope = Scope::new(request, observation);
     let is_named_and_idle = |role: &Role| request.names(role.arn.name()) && scope.index.is_idle(&role.arn);
     let is_new = |role: &Role| observation.home().details(&role.arn.key()) == Lookup::NotRead;
+
     scope
         .selected()
-        .filter(|role| is_new(role) && (scope.is_suspect(role) || is_named_and_idle(role)))
+        .filter(|role| {
+            is_new(role)
+                && ((scope.is_suspect(role) && (request.names(role.arn.name()) || scope.may_be_orphan(role)))
+                    || is_named_and_idle(role))
+        })
         .collect()
 }
 

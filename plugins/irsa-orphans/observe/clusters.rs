@@ -4,13 +4,17 @@ use std::collections::BTreeMap;
 
 use common::inventory::{CONTROLLERS, Cluster, Listing, PODS, SearchedKind};
 use futures::future::join_all;
-use futures::join;
+use futures::{StreamExt, join, stream};
 
 use crate::connect::{Doubt, Fleet, Member, in_context};
 use crate::decide::contexts::without_failed_twins;
 
+/// Each has pages of several megabytes in memory while it is read.
+const CLUSTERS_AT_ONCE: usize = 8;
+
 pub async fn read_all(fleet: &Fleet) -> Vec<Cluster> {
-    without_failed_twins(join_all(fleet.members.iter().map(|member| read(fleet, member))).await)
+    let reads = stream::iter(&fleet.members).map(|member| read(fleet, member));
+    without_failed_twins(reads.buffered(CLUSTERS_AT_ONCE).collect().await)
 }
 
 async fn read(fleet: &Fleet, member: &Member) -> Cluster {
@@ -35,7 +39,7 @@ async fn read(fleet: &Fleet, member: &Member) -> Cluster {
     };
     let kinds: Vec<_> = CONTROLLERS.into_iter().chain([PODS]).collect();
     let (workloads, service_accounts, namespaces, webhook, (associations, addons)) = join!(
-        join_all(kinds.iter().map(|kind| reader.workloads(*kind, None))),
+        join_all(kinds.iter().map(|kind| reader.example_workloads(*kind))),
         reader.service_accounts(None),
         reader.namespaces(None),
         reader.webhook_map(),
@@ -64,7 +68,10 @@ pub async fn search_all(fleet: &Fleet, clusters: &[Cluster]) -> BTreeMap<String,
         let kinds = kinds.map(|kind| SearchedKind::new(&kind.resource, placed(fleet, member, kind.found)));
         (member.identity.context.clone(), kinds.collect())
     });
-    join_all(searches).await.into_iter().collect()
+    stream::iter(searches)
+        .buffer_unordered(CLUSTERS_AT_ONCE)
+        .collect()
+        .await
 }
 
 /// Among several contexts, a failure must say whose it is.

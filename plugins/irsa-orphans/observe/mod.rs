@@ -73,12 +73,11 @@ pub async fn finish(settings: &Settings, fleet: &Fleet, first: FirstReads) -> Re
         }
         add_stacks(aws, &mut observation, stacks(aws, regions).await)?;
     }
-    let (more_details, other_stacks, eks_clusters) = join!(
-        roles::details(aws, request, &observation),
+    let (other_stacks, eks_clusters) = join!(
         roles::other_stacks(aws, request, &observation),
         eks_clusters(aws, scope::regions_with_unread_clusters(request, &observation)),
     );
-    observation.inventory.home.role_details.extend(more_details);
+
     observation.inventory.home.eks_clusters = eks_clusters;
     observation.other_stacks = other_stacks;
     let (proofs, more_eks_clusters) = join!(
@@ -86,6 +85,8 @@ pub async fn finish(settings: &Settings, fleet: &Fleet, first: FirstReads) -> Re
         self::eks_clusters(aws, leftovers::regions_wanting_clusters(request, &observation)),
     );
     (observation.proofs, observation.more_eks_clusters.0) = (proofs, more_eks_clusters);
+    let more_details = roles::details(aws, request, &observation).await;
+    observation.inventory.home.role_details.extend(more_details);
     let dead = providers::wanting_definitions(request, &observation);
     let definitions = dead
         .into_iter()

@@ -17,7 +17,6 @@ use common::read::{AccountReader, Pending};
 use common::report::Progress;
 use common::run::background;
 use common::service_account::ServiceAccountName;
-use futures::join;
 
 pub use self::wait::wait;
 use crate::decide::{self, Observation, Request};
@@ -82,20 +81,17 @@ pub async fn finish(
     let (aws, request) = (&connection.aws, &settings.request);
     let _progress = first.progress;
     let mut home = AwsAccount::new(account);
-    let providers = async {
-        home.providers = first.providers.await;
-        if let Some(own) = home
-            .providers
-            .seen()
-            .find(|provider| identity.has_issuer(&provider.issuer))
-        {
-            home.audiences
-                .0
-                .insert(own.issuer.clone(), aws.provider_audiences(own).await);
-        }
-    };
-    let (stacks, ()) = join!(first.stacks.into_future(), providers);
-    home.stacks.insert(aws.region().to_owned(), stacks.required()?);
+    home.providers = first.providers.await;
+    let own_provider = home
+        .providers
+        .seen()
+        .find(|provider| identity.has_issuer(&provider.issuer));
+    let audiences = own_provider.cloned().map(|own| {
+        let aws = aws.clone();
+        background(async move { (own.issuer.clone(), aws.provider_audiences(&own).await) })
+    });
+    home.stacks
+        .insert(aws.region().to_owned(), first.stacks.await.required()?);
     let mut cluster = Cluster::new(identity);
     cluster.service_accounts = first.service_accounts.await.required()?;
     cluster.namespaces = first.namespaces.await;
@@ -116,6 +112,9 @@ pub async fn finish(
         home.named_roles = aws
             .roles_named(arns.filter(|arn| home.id.owns(arn)), &listed_roles)
             .await;
+    }
+    if let Some(audiences) = audiences {
+        observation.inventory.home.audiences.0.extend([audiences.await]);
     }
     further::read(settings, connection, &listed_roles, &mut observation).await?;
     Ok(observation)
