@@ -5,6 +5,7 @@ metadata:
   name: irsa
 spec:
   version: "@VERSION@"
+  homepage: "@HOMEPAGE@"
   shortDescription: Explain and repair IAM roles for ServiceAccounts
   description: |
     `kubectl irsa explain` goes from a pod without AWS credentials to the cause

@@ -5,6 +5,7 @@ metadata:
   name: nodegroup
 spec:
   version: "@VERSION@"
+  homepage: "@HOMEPAGE@"
   shortDescription: Check that EKS node role ARNs keep their path
   description: |
     `kubectl nodegroup rolecheck` follows each node role from IAM to the node
