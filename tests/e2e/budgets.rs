@@ -125,7 +125,7 @@ fn orphans_does_not_look_closely_at_roles_that_stay_unknown() {
 }
 
 #[test]
-fn orphans_keeps_a_few_pods_of_a_kind_and_loses_no_role() {
+fn orphans_keeps_one_of_alike_pods_and_loses_no_role() {
     let w = world();
     let [usual, rare] = ["usual", "rare"].map(|name| w.role(name, &[lab::trusts("app/web", lab::PROD)], &[]));
     for index in 0..9 {
@@ -140,7 +140,7 @@ fn orphans_keeps_a_few_pods_of_a_kind_and_loses_no_role() {
     assert_eq!(report.items(&["verdict"]), ["in-use"; 2]);
     assert_eq!(
         report.json()["items"][1]["evidence"].as_array().unwrap().len(),
-        3,
+        1,
         "{report}"
     );
 }

@@ -11,6 +11,7 @@ use crate::inventory::{
 use crate::kubernetes::workloads::{self, LabelsOrText, Object, keys};
 use crate::observed::{Failure, Kind, Read};
 
+/// Of controllers that are alike. Of pods, one is enough.
 const EXAMPLES: usize = 3;
 const TOKEN_VOLUME: &str = "aws-iam-token";
 const API_TOKEN_VOLUME: &str = "kube-api-access-";
@@ -94,7 +95,7 @@ pub(super) fn keep_examples(workloads: &mut Vec<Workload>) {
             ))
             .or_default();
         *count += 1;
-        verdicts.push(*count <= EXAMPLES);
+        verdicts.push(*count <= if workload.kind == PODS.kind { 1 } else { EXAMPLES });
     }
     let mut verdicts = verdicts.into_iter();
     workloads.retain(|_| verdicts.next() == Some(true));
