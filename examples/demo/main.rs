@@ -1,5 +1,7 @@
 //! `cargo demo`: breaks a cluster in the lab, and lets the real plugins repair it. No AWS account is used.
 
+mod picture;
+
 use std::process::ExitCode;
 
 use lab::{DEAD, PROD, World, irsa_template, role_arn, trusts, trusts_ec2};
@@ -46,19 +48,26 @@ const TOUR: [(&str, &str); 10] = [
 ];
 
 fn main() -> ExitCode {
-    let stay = match std::env::args().nth(1).as_deref() {
-        None => false,
-        Some("--stay") => true,
-        Some(_) => {
-            eprintln!(
-                "usage: cargo demo [--stay]\n  --stay   after the tour, break things again and open a shell in the lab"
-            );
-            return 2.into();
-        }
-    };
+    let flag = std::env::args().nth(1).unwrap_or_default();
+    if !["", "--stay", "--picture"].contains(&flag.as_str()) {
+        eprintln!("usage: cargo demo [--stay | --picture]");
+        eprintln!("  --stay      after the tour, break things again and open a shell in the lab");
+        eprintln!("  --picture   only draw the first command's run, for the README");
+        return 2.into();
+    }
     let plugins = lab::tools::build_plugins("dev");
     eprintln!("Starting etcd, kube-apiserver, the controllers and a stand-in for AWS on loopback");
     let world = broken_world(&plugins);
+    if flag == "--picture" {
+        let (_, command) = TOUR[0];
+        let screen = format!("$ {command}\n{}", world.run_on_terminal(command, picture::COLUMNS));
+        std::fs::write(
+            concat!(env!("CARGO_MANIFEST_DIR"), "/docs/demo.svg"),
+            picture::of_terminal(&screen),
+        )
+        .unwrap();
+        return ExitCode::SUCCESS;
+    }
     for (story, command) in TOUR {
         println!("\n# {story}\n$ {command}");
         let status = world.shell().args(["-c", command]).status().unwrap();
@@ -67,7 +76,7 @@ fn main() -> ExitCode {
         }
     }
     drop(world);
-    if stay {
+    if flag == "--stay" {
         let world = broken_world(&plugins);
         println!("\n# All is broken again. This shell reaches only the lab; `exit` ends both.");
         let term = std::env::var("TERM").unwrap_or_default();
@@ -82,7 +91,7 @@ fn broken_world(plugins: &std::path::Path) -> World {
     let mut world = World::live(plugins);
     world.bypass_tap();
     let prod = world.prod;
-    world.file("cluster.yaml", include_str!("cluster.yaml"));
+    world.file("cluster.yaml", include_str!("../cluster.yaml"));
 
     prod.service_account("shop/catalog", Some(&world.stack("shop/catalog")));
     prod.service_account(

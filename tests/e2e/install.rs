@@ -60,6 +60,10 @@ fn manifest(w: &Sandbox, name: &str) -> Node {
             concat!("v", env!("CARGO_PKG_VERSION"))
         ]
     );
+    assert_eq!(
+        text(&manifest, &["spec", "homepage"]),
+        format!("file://{}/dist", w.folder().display())
+    );
     let short = text(&manifest, &["spec", "shortDescription"]);
     assert!(short.len() <= 50 && !short.contains('\n'), "{short}");
     for platform in platforms(&manifest) {
@@ -141,6 +145,7 @@ fn krew_and_cargo_installs_behave_alike() {
     ];
     assert_eq!(commands.map(|command| run(&w, command).status), [1, 0, 0, 0]);
     assert_eq!(w.prod.role_of("default/web"), Some(role));
+    crate::guides::run_each_first_command(&w);
     let launcher = [
         "kubectl irsa",
         "kubectl irsa restroe",

@@ -7,6 +7,7 @@ mod evidence;
 mod explain;
 mod explain_cures;
 mod faults;
+mod guides;
 mod install;
 mod like_kubectl;
 mod manual;

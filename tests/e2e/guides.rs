@@ -1,0 +1,169 @@
+//! The commands of each guide, in order, on the trouble that the guide is for.
+
+use std::fs;
+
+use lab::{DEAD, PROD, World, irsa_template, role_arn, trusts, trusts_ec2};
+use serde_json::json;
+
+use crate::{ROOT, live_world, paste, paste_remedy, run, world};
+
+fn blocks_of(page: &str) -> Vec<String> {
+    page.split("```sh\n")
+        .skip(1)
+        .map(|rest| rest.split("```").next().unwrap().to_owned())
+        .collect()
+}
+
+/// A test must name every block of its guide, so none goes unrun.
+fn blocks<const N: usize>(guide: &str) -> [String; N] {
+    blocks_of(&fs::read_to_string(format!("{ROOT}/docs/guides/{guide}.md")).unwrap())
+        .try_into()
+        .unwrap()
+}
+
+#[track_caller]
+fn step(w: &World, command: &str, status: i32) {
+    let done = run(w, command);
+    assert_eq!(done.status, status, "{done}");
+}
+
+fn as_json(command: &str) -> String {
+    format!("{} -o json", command.trim_end())
+}
+
+/// For any install: each must reach a verdict.
+pub fn run_each_first_command(w: &World) {
+    let role = w.stack("shop/checkout");
+    w.prod.service_account("shop/checkout", Some(&role));
+    w.prod.deployment("checkout", "shop/checkout", Some(&role));
+    for guide in fs::read_dir(format!("{ROOT}/docs/guides")).unwrap() {
+        let done = w.run(&blocks_of(&fs::read_to_string(guide.unwrap().path()).unwrap())[0]);
+        assert_eq!(done.status, 0, "{done}");
+    }
+}
+
+fn live() -> World {
+    let mut w = live_world();
+    w.bypass_tap();
+    w
+}
+
+#[test]
+fn access_denied() {
+    let [explain, ask_aws, sweep] = blocks("access-denied");
+    let w = live();
+    let role = w.role("checkout", &[trusts("shop/chekout", PROD)], &[]);
+    w.prod.service_account("shop/checkout", Some(&role));
+    w.prod.workload("deployments", "checkout", "shop/checkout", json!({}));
+    w.prod.await_pod_roles("shop/checkout", &[&role, &role]);
+
+    step(&w, &explain, 1);
+    let report = run(&w, &as_json(&explain));
+    paste_remedy(&w, report.findings()[0]["remedy"].as_str().unwrap(), &report);
+    step(&w, &explain, 0);
+    assert_eq!(run(&w, &as_json(&ask_aws)).findings()[0]["code"], "action-denied");
+    step(&w, &sweep, 0);
+}
+
+#[test]
+fn service_account_gone() {
+    let [look, repair, one] = blocks("serviceaccount-gone");
+    let w = live();
+    let role = w.stack("shop/checkout");
+    w.prod.workload("deployments", "checkout", "shop/checkout", json!({}));
+    step(&w, &look, 1);
+    step(&w, &repair, 0);
+    w.prod.await_pod_roles("shop/checkout", &[&role, &role]);
+    step(&w, &one, 0);
+}
+
+#[test]
+fn role_deleted() {
+    let [look, undo, check] = blocks("role-deleted");
+    let w = world();
+    let role = w.stack("shop/checkout");
+    let whole = w.role_facts("shop-checkout");
+    step(&w, "kubectl irsa orphans shop-checkout --delete --approve", 0);
+    step(&w, &undo, 0);
+    assert_eq!(w.role_facts("shop-checkout"), whole);
+
+    w.prod.service_account("shop/checkout", Some(&role));
+    w.detach("shop-checkout", lab::POLICY);
+    w.aws.call(
+        "iam:DeleteRolePolicy",
+        &[("RoleName", "shop-checkout"), ("PolicyName", "inline")],
+    );
+    w.aws.call("iam:DeleteRole", &[("RoleName", "shop-checkout")]);
+    step(&w, &look, 1);
+    paste(&w, &run(&w, &as_json(&look)));
+    step(&w, &check, 0);
+}
+
+#[test]
+fn cluster_rebuilt() {
+    let [look, plan, carry, restore, drop] = blocks("cluster-rebuilt");
+    let w = live();
+    w.provider(DEAD, &[("alpha.eksctl.io/cluster-name", "blue")]);
+    let role = w.stack_from("shop/checkout", &irsa_template("shop/checkout", DEAD));
+    w.prod.workload("deployments", "checkout", "shop/checkout", json!({}));
+    for (command, status) in [(look, 1), (plan, 1), (carry, 0), (restore, 0), (drop, 0)] {
+        step(&w, &command, status);
+    }
+    w.prod.await_pod_roles("shop/checkout", &[&role, &role]);
+    assert_eq!(
+        [PROD, DEAD].map(|issuer| lab::iam::admits(&w.trust("shop-checkout"), issuer, "shop/checkout")),
+        [true, false]
+    );
+}
+
+#[test]
+fn clean_up() {
+    let [look, save, review, delete, undo] = blocks("clean-up");
+    let w = world();
+    w.stack("legacy/importer");
+    let whole = w.role_facts("legacy-importer");
+    for (command, status) in [(look, 1), (save, 1), (review, 1), (delete, 0)] {
+        step(&w, &command, status);
+    }
+    assert_eq!(w.role_facts("legacy-importer"), None);
+    step(&w, &undo, 0);
+    assert_eq!(w.role_facts("legacy-importer"), whole);
+}
+
+#[test]
+fn nodes_do_not_join() {
+    let [check, file] = blocks("nodes-do-not-join");
+    let w = world();
+    w.node_group("web", &w.role("eks/node", &[trusts_ec2()], &[]), json!({}));
+    step(&w, &check, 1);
+    let report = run(&w, &as_json(&check));
+    paste_remedy(&w, report.findings()[0]["remedy"].as_str().unwrap(), &report);
+    step(&w, &check, 0);
+    w.config(&format!(
+        "managedNodeGroups:\n- {{name: new, iam: {{instanceRoleARN: '{}'}}}}\n",
+        role_arn("eks/node")
+    ));
+    step(&w, &file, 1);
+}
+
+#[test]
+fn the_nightly_check_is_silent_only_while_all_is_well() {
+    let [nightly] = blocks("nightly-check");
+    let mut w = world();
+    let role = w.stack("shop/checkout");
+    w.prod.service_account("shop/checkout", Some(&role));
+    let calm = run(&w, &nightly);
+    assert_eq!((calm.status, &*calm.stdout, &*calm.stderr), (0, "", ""));
+
+    w.prod.deployment("checkout", "shop/checkout", None);
+    w.context("unreachable", "elsewhere", "http://127.0.0.1:1");
+    let alarm = run(&w, &nightly);
+    assert_eq!(alarm.status, 1);
+    for words in [
+        "prod: kubectl irsa explain found a problem",
+        "not-injected",
+        "unreachable: kubectl irsa restore could not finish",
+    ] {
+        assert!(alarm.stdout.contains(words), "{alarm}");
+    }
+}
