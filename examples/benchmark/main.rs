@@ -40,7 +40,8 @@ fn main() {
 
 fn world(plugins: &Path, title: &str, arrange: impl FnOnce(&World)) -> World {
     measure::heading(title);
-    let world = World::new(plugins);
+    let mut world = World::new(plugins);
+    world.use_system_certificates();
     arrange(&world);
     world.aws.behaviour().cache_reads = true;
     world.aws.behaviour().latency = LATENCY;

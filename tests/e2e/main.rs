@@ -73,6 +73,13 @@ fn run(world: &World, command: &str) -> Run {
     checked(world.run(command))
 }
 
+/// For a test of hundreds of runs. kubectl takes longer to start than a plugin does to finish.
+fn without_kubectl(command: &str) -> String {
+    command
+        .replace("kubectl irsa ", "kubectl-irsa-")
+        .replace("kubectl nodegroup ", "kubectl-nodegroup-")
+}
+
 fn checked(run: Run) -> Run {
     let output = format!("{}{}", run.stdout, run.stderr);
     for never in ["panicked", "internal error", "\x1b", "Some(", "Error {", "Error("] {

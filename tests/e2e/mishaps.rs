@@ -10,7 +10,7 @@ use lab::{PROD, Run, World, trusts};
 use serde_json::Value;
 
 use crate::deletion::{DELETE, UNDO, by_eksctl, by_hand, state};
-use crate::{checked, run, world};
+use crate::{checked, without_kubectl, world};
 
 type State = (Option<Value>, Option<bool>);
 /// An action, and the number of its like before it.
@@ -47,6 +47,10 @@ impl Mishap {
     }
 }
 
+fn run(w: &World, command: &str) -> Run {
+    crate::run(w, &without_kubectl(command))
+}
+
 /// Each call of a clean run, from the first of these on.
 pub fn steps(clean: &Run, first: &[&str]) -> Vec<Step> {
     let calls = &clean.aws_calls;
@@ -78,7 +82,7 @@ pub fn run_with(w: &World, command: &str, (action, alike): Step, mishap: Mishap)
             _ => None,
         }
     });
-    let running = w.start(command);
+    let running = w.start(&without_kubectl(command));
     if mishap == Mishap::Killed {
         wait.recv_timeout(Duration::from_secs(60)).unwrap();
         running.signal("KILL");

@@ -9,7 +9,7 @@ use lab::faults::{Call, Fault};
 use lab::{DEAD, PROD, Run, STAGING, World, irsa_template, role_arn, trusts, trusts_ec2};
 use serde_json::json;
 
-use crate::{run, world};
+use crate::{run, without_kubectl, world};
 
 const SEED: u64 = 0x1125A;
 
@@ -90,7 +90,7 @@ fn is_honest(spoilt: &Run, clean: &Run) -> bool {
 
 /// A cut reply is asked for again, so each run tries several offsets of each reply of that kind.
 fn no_cut_passes_unseen(command: &str) {
-    let w = delicate_world();
+    let (w, command) = (delicate_world(), &without_kubectl(command));
     w.aws.behaviour().cache_reads = true;
     let clean = run(&w, command);
     assert!(clean.status < 2, "{clean}");

@@ -60,7 +60,8 @@ impl Cluster {
         let (etcd_url, port) = (format!("http://127.0.0.1:{}", free_port()), free_port());
         let words = |text: String| text.split_whitespace().map(str::to_owned).collect::<Vec<_>>();
         let etcd_flags = format!(
-            "--listen-client-urls={etcd_url} --advertise-client-urls={etcd_url} --listen-peer-urls=http://127.0.0.1:{}",
+            "--listen-client-urls={etcd_url} --advertise-client-urls={etcd_url} --listen-peer-urls=http://127.0.0.1:{}
+             --unsafe-no-fsync",
             free_port()
         );
         let admission = if pods == Pods::ByHand {
@@ -68,10 +69,11 @@ impl Cluster {
         } else {
             ""
         };
-        // The key that the server makes for TLS signs its tokens too.
+        // The key that the server makes for TLS signs its tokens too. Its cache and its queues would only cost CPU here.
         let flags = format!(
             "--etcd-servers={etcd_url} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port} --cert-dir=.
              --endpoint-reconciler-type=none --service-cluster-ip-range=10.100.0.0/16 {admission}
+             --watch-cache=false --enable-priority-and-fairness=false
              --authorization-mode=RBAC --token-auth-file=tokens.csv --service-account-issuer=https://{issuer}
              --service-account-key-file=apiserver.key --service-account-signing-key-file=apiserver.key"
         );

@@ -39,6 +39,8 @@ impl Daemon {
             .env("HOME", &folder)
             .env("PATH", "/usr/bin:/bin")
             .env("AWS_EC2_METADATA_DISABLED", "true");
+        // Go's servers then collect garbage less often, which leaves the cores to the tests.
+        command.env("GOGC", "400");
         // etcd 3.4 will not start on Arm without this.
         command.envs((std::env::consts::ARCH == "aarch64").then_some(("ETCD_UNSUPPORTED_ARCH", "arm64")));
         // Its own process group keeps Ctrl-C from ending the watcher before it has cleaned up.

@@ -180,6 +180,9 @@ impl Client {
         Self(
             ureq::Agent::config_builder()
                 .proxy(None)
+                // moto closes each connection, and a debug build is slow to fill the usual 128 kB anew.
+                .input_buffer_size(8192)
+                .output_buffer_size(4096)
                 .http_status_as_error(false)
                 .tls_config(tls)
                 .build()

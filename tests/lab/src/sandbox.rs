@@ -8,6 +8,8 @@ use std::time::Instant;
 use crate::faults::Tap;
 use crate::{Run, Running, tools};
 
+const CERTIFICATES: &str = "SSL_CERT_FILE";
+
 pub struct Sandbox {
     /// The whole environment of each command. A test may change it at will.
     pub env: BTreeMap<String, String>,
@@ -26,6 +28,11 @@ impl Sandbox {
         let env = [
             ("PATH", format!("{}:{home}/bin:/usr/bin:/bin", plugins.display())),
             ("KUBECONFIG", format!("{home}/kubeconfig")),
+            // In place of the machine's own, which a debug build takes long to read.
+            (
+                CERTIFICATES,
+                format!("{}/src/unused-authority.pem", env!("CARGO_MANIFEST_DIR")),
+            ),
             ("HOME", home),
             ("AWS_EC2_METADATA_DISABLED", "true".to_owned()),
         ];
@@ -36,6 +43,11 @@ impl Sandbox {
         let [.., kubectl] = tools::kubernetes();
         sandbox.link(&kubectl);
         sandbox
+    }
+
+    /// For a benchmark, since reading them is part of every real run.
+    pub fn use_system_certificates(&mut self) {
+        self.env.remove(CERTIFICATES);
     }
 
     /// The home and working directory of commands.

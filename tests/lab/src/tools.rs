@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use crate::give_up;
 
@@ -47,6 +48,11 @@ pub fn helm() -> PathBuf {
 
 /// The front corrects moto's replies as text, so one on `PATH` serves only if it is the pinned version.
 pub fn moto() -> PathBuf {
+    static FOUND: LazyLock<PathBuf> = LazyLock::new(find_or_install_moto);
+    FOUND.clone()
+}
+
+fn find_or_install_moto() -> PathBuf {
     let python_that = |code: &str| {
         let runs = |python: &PathBuf| {
             Command::new(python)

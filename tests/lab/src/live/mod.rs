@@ -39,10 +39,7 @@ impl Reactions {
             &flags,
             &[("kubeconfig", &kubeconfig.to_string())],
         );
-        cluster
-            .webhook
-            .get_or_init(|| Webhook::install(cluster, aws))
-            .set_up(true);
+        cluster.webhook.get_or_init(|| Webhook::install(cluster)).serve(aws);
         kubelet::add_nodes(cluster);
         let is_over = Arc::new(AtomicBool::new(false));
         let watched = is_over.clone();

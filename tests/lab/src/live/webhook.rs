@@ -1,7 +1,7 @@
 //! An admission webhook that gives pods their credentials, as EKS's pod identity webhook does.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -10,10 +10,12 @@ use super::variable;
 use crate::aws::Aws;
 use crate::cluster::Cluster;
 use crate::http::{self, Reply};
-use crate::{ROLE_ANNOTATION, until};
+use crate::{ROLE_ANNOTATION, lock, until};
 
 #[derive(Clone, Default)]
 pub(crate) struct Webhook {
+    /// That of the world which has the cluster now.
+    account: Arc<Mutex<Option<&'static Aws>>>,
     is_up: Arc<AtomicBool>,
     was_called: Arc<AtomicBool>,
 }
@@ -27,7 +29,7 @@ struct Injection {
 }
 
 impl Webhook {
-    pub(super) fn install(cluster: &'static Cluster, aws: &'static Aws) -> Self {
+    pub(super) fn install(cluster: &'static Cluster) -> Self {
         let webhook = Self::default();
         let state = webhook.clone();
         // The API server's own certificate is for this address too.
@@ -36,11 +38,8 @@ impl Webhook {
             &cluster.certificate.with_extension("key"),
             move |request| {
                 state.was_called.store(true, SeqCst);
-                if state.is_up.load(SeqCst) {
-                    review(cluster, aws, &request.body)
-                } else {
-                    Reply::Cut
-                }
+                let account = lock(&state.account).filter(|_| state.is_up.load(SeqCst));
+                account.map_or(Reply::Cut, |aws| review(cluster, aws, &request.body))
             },
         );
         let hook = json!({
@@ -66,6 +65,11 @@ impl Webhook {
         });
         cluster.delete("serviceaccounts", "default/probe");
         webhook
+    }
+
+    pub(super) fn serve(&self, aws: &'static Aws) {
+        *lock(&self.account) = Some(aws);
+        self.set_up(true);
     }
 
     pub(super) fn set_up(&self, is_up: bool) {

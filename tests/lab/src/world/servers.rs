@@ -1,4 +1,6 @@
-//! Sets of servers. Each world borrows one, so that tests run side by side.
+//! The servers that worlds borrow, so that tests run side by side.
+//!
+//! Each starts when no free one of its kind is left, and runs until the process ends.
 
 use std::collections::BTreeMap;
 use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
@@ -7,53 +9,55 @@ use crate::aws::Aws;
 use crate::cluster::{Cluster, Pods};
 use crate::lock;
 
-/// A set takes a gigabyte of memory and several seconds to start, so more would not pay.
-const MOST_SETS: usize = 4;
+/// A world's servers take a gigabyte of memory and several seconds to start, so more would not pay.
+const MOST_WORLDS: usize = 4;
+
+/// A cluster's issuer, and what makes its pods.
+type Kind = (&'static str, Pods);
 
 static POOL: Mutex<Pool> = Mutex::new(Pool {
-    free: Vec::new(),
-    started: 0,
+    worlds: 0,
+    free_accounts: Vec::new(),
+    free_clusters: BTreeMap::new(),
 });
 static RETURNED: Condvar = Condvar::new();
 
 struct Pool {
-    free: Vec<&'static Servers>,
-    started: usize,
+    worlds: usize,
+    free_accounts: Vec<&'static Aws>,
+    free_clusters: BTreeMap<Kind, Vec<&'static Cluster>>,
 }
 
-/// Each server starts when it is first needed, and runs until the process ends.
+/// The servers of one world.
 #[derive(Default)]
-struct Servers {
-    aws: OnceLock<Aws>,
-    /// By issuer.
-    clusters: Mutex<BTreeMap<(&'static str, Pods), &'static Cluster>>,
+pub(super) struct Loan {
+    aws: OnceLock<&'static Aws>,
+    clusters: Mutex<BTreeMap<Kind, &'static Cluster>>,
 }
-
-pub(super) struct Loan(&'static Servers);
 
 impl Loan {
     pub(super) fn take() -> Self {
-        let all_lent = |pool: &mut Pool| pool.free.is_empty() && pool.started == MOST_SETS;
-        let mut pool = RETURNED
-            .wait_while(lock(&POOL), all_lent)
-            .unwrap_or_else(PoisonError::into_inner);
-        Self(pool.free.pop().unwrap_or_else(|| {
-            pool.started += 1;
-            Box::leak(Box::default())
-        }))
+        RETURNED
+            .wait_while(lock(&POOL), |pool| pool.worlds == MOST_WORLDS)
+            .unwrap_or_else(PoisonError::into_inner)
+            .worlds += 1;
+        Self::default()
     }
 
     pub(super) fn empty_account(&self) -> &'static Aws {
-        let aws = self.0.aws.get_or_init(Aws::start);
+        let aws = self.aws.get_or_init(|| {
+            let free = lock(&POOL).free_accounts.pop();
+            free.unwrap_or_else(|| Box::leak(Box::new(Aws::start())))
+        });
         aws.wipe();
         aws
     }
 
     pub(super) fn empty_cluster(&self, issuer: &'static str, pods: Pods) -> &'static Cluster {
-        let mut clusters = lock(&self.0.clusters);
-        let cluster = *clusters
-            .entry((issuer, pods))
-            .or_insert_with(|| Box::leak(Box::new(Cluster::start(issuer, pods))));
+        let cluster = *lock(&self.clusters).entry((issuer, pods)).or_insert_with(|| {
+            let free = lock(&POOL).free_clusters.get_mut(&(issuer, pods)).and_then(Vec::pop);
+            free.unwrap_or_else(|| Box::leak(Box::new(Cluster::start(issuer, pods))))
+        });
         cluster.wipe();
         cluster
     }
@@ -61,7 +65,12 @@ impl Loan {
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        lock(&POOL).free.push(self.0);
+        let mut pool = lock(&POOL);
+        pool.worlds -= 1;
+        pool.free_accounts.extend(self.aws.get());
+        for (kind, cluster) in lock(&self.clusters).iter() {
+            pool.free_clusters.entry(*kind).or_default().push(cluster);
+        }
         RETURNED.notify_one();
     }
 }
