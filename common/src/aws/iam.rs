@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use futures::future::{join_all, try_join_all};
+use futures::future::join_all;
 use jiff::Timestamp;
 
-use super::{Action, Aws, incomplete, pages, timestamp};
+use super::ahead::{Lookout, pages_ahead};
+use super::{Action, Aws, incomplete, timestamp};
 use crate::arn::{RoleArn, RoleKey};
 use crate::issuer::Issuer;
 use crate::observed::{Kind, Observed, Read};
@@ -56,27 +57,24 @@ pub fn next_marker(action: &str, is_truncated: bool, marker: Option<String>) -> 
 impl Aws {
     /// Every role of the account. The listing starts at once.
     pub fn roles(&self) -> impl Future<Output = Read<Vec<Role>>> + use<> {
-        const ACTION: &str = Action::ListRoles.as_str();
         let aws = self.clone();
-        background(async move {
-            let aws = &aws;
-            let pages = pages(ACTION, |marker| async move {
-                let page = aws
-                    .call_iam(Action::ListRoles, |iam| {
-                        iam.list_roles().max_items(1000).set_marker(marker.clone()).send()
-                    })
-                    .await?;
-                // Their trust policies are parsed while the next page is on its way.
-                let roles = background(async move {
-                    page.roles
-                        .iter()
-                        .map(|role| Role::from_sdk(ACTION, role))
-                        .collect::<Read<Vec<_>>>()
-                });
-                Ok((vec![roles], next_marker(ACTION, page.is_truncated, page.marker)?))
-            });
-            Ok(try_join_all(pages.await?).await?.into_iter().flatten().collect())
-        })
+        background(pages_ahead(Action::ListRoles, "Marker", move |marker, lookout| {
+            aws.clone().page_of_roles(marker, lookout)
+        }))
+    }
+
+    async fn page_of_roles(self, marker: Option<String>, lookout: Lookout) -> Read<(Vec<Role>, Option<String>)> {
+        const ACTION: &str = Action::ListRoles.as_str();
+        let send = |iam: &aws_sdk_iam::Client| {
+            let request = iam.list_roles().max_items(1000).set_marker(marker.clone());
+            request.customize().interceptor(lookout.clone()).send()
+        };
+        let page = self.call_iam(Action::ListRoles, send).await?;
+        let roles = page.roles.iter().map(|role| Role::from_sdk(ACTION, role));
+        Ok((
+            roles.collect::<Read<_>>()?,
+            next_marker(ACTION, page.is_truncated, page.marker)?,
+        ))
     }
 
     /// All that IAM says about one role, tags and last use included.

@@ -1,6 +1,7 @@
 //! AWS. SDK types stay in this module, and in the upper layer's modules that make calls.
 
 mod action;
+mod ahead;
 mod ca_bundle;
 mod classify;
 pub mod eks;
@@ -16,7 +17,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use aws_config::retry::RetryConfig;
-
 use aws_config::{Region, SdkConfig};
 use aws_sdk_iam::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_iam::primitives::DateTime;

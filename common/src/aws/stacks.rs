@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use aws_sdk_cloudformation::types::{self as sdk, StackStatus};
 use futures::future::try_join_all;
 
+use super::ahead::pages_ahead;
 use super::{Action, Aws, pages};
 use crate::arn::RoleArn;
 use crate::observed::{Kind, Observed, Read};
@@ -89,6 +90,18 @@ impl Stack {
     }
 }
 
+type Convert<T> = fn(Stack, &sdk::Stack) -> T;
+/// With the stack's name and ID.
+type Keyed<T> = ((String, String), T);
+
+fn converted<T>(region: &str, described: &[sdk::Stack], convert: Convert<T>) -> Vec<Keyed<T>> {
+    let keyed = |description| {
+        let stack = Stack::from_sdk(region, description)?;
+        Some(((stack.name.clone(), stack.id.clone()), convert(stack, description)))
+    };
+    described.iter().filter_map(keyed).collect()
+}
+
 impl Aws {
     /// Every live eksctl stack of a region. The listing starts at once.
     pub fn stacks(&self, region: &str) -> impl Future<Output = Read<Vec<Stack>>> + use<> {
@@ -99,31 +112,32 @@ impl Aws {
     pub(crate) fn list_stacks<T: Send + 'static>(
         &self,
         region: &str,
-        convert: fn(Stack, &sdk::Stack) -> T,
+        convert: Convert<T>,
     ) -> impl Future<Output = Read<Vec<T>>> + use<T> {
         let (aws, region) = (self.clone(), region.to_owned());
         background(async move {
-            let described = match aws.describe_all_stacks(&region).await {
-                Err(failure) if failure.kind == Kind::Denied => aws.describe_stacks_by_name(&region).await?,
+            let stacks = match aws.describe_all_stacks(&region, convert).await {
+                Err(failure) if failure.kind == Kind::Denied => {
+                    converted(&region, &aws.describe_stacks_by_name(&region).await?, convert)
+                }
                 listed => listed?,
             };
             // A stack made during the listing shifts the pages, so that another comes twice.
-            let mut by_name = BTreeMap::new();
-            for description in &described {
-                if let Some(stack) = Stack::from_sdk(&region, description) {
-                    by_name.insert((stack.name.clone(), stack.id.clone()), convert(stack, description));
-                }
-            }
-            Ok(by_name.into_values().collect())
+            Ok(BTreeMap::from_iter(stacks).into_values().collect())
         })
     }
 
-    async fn describe_all_stacks(&self, region: &str) -> Read<Vec<sdk::Stack>> {
-        pages(Action::DescribeStacks.as_str(), |token| async move {
-            let send =
-                |client: &aws_sdk_cloudformation::Client| client.describe_stacks().set_next_token(token.clone()).send();
-            let page = self.call_cloudformation(region, Action::DescribeStacks, send).await?;
-            Ok((page.stacks.unwrap_or_default(), page.next_token))
+    async fn describe_all_stacks<T: Send + 'static>(&self, region: &str, convert: Convert<T>) -> Read<Vec<Keyed<T>>> {
+        pages_ahead(Action::DescribeStacks, "NextToken", |token, lookout| {
+            let (aws, region) = (self.clone(), region.to_owned());
+            async move {
+                let send = |client: &aws_sdk_cloudformation::Client| {
+                    let request = client.describe_stacks().set_next_token(token.clone());
+                    request.customize().interceptor(lookout.clone()).send()
+                };
+                let page = aws.call_cloudformation(&region, Action::DescribeStacks, send).await?;
+                Ok((converted(&region, page.stacks(), convert), page.next_token))
+            }
         })
         .await
     }

@@ -7,10 +7,15 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{HeaderValue, USER_AGENT};
+use hyper_util::client::legacy::{self, connect::HttpConnector};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::client::ConfigExt;
 use kube::config::{AuthInfo, Cluster};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use secrecy::ExposeSecret;
+use tower::{BoxError, ServiceBuilder};
+use tower_http::decompression::DecompressionLayer;
 
 use super::kubeconfig::Context;
 use super::{exec, proxy};
@@ -39,7 +44,30 @@ pub(super) async fn sign_in(context: &Context, time_limit: Duration) -> Result<k
     config.headers.push((USER_AGENT, HeaderValue::from_static(OUR_NAME)));
     config.default_retry = false;
     config.connect_timeout = Some(time_limit);
-    kube::Client::try_from(config).map_err(|error| unusable(error.into()))
+    connect(config).map_err(|error| unusable(error.into()))
+}
+
+/// kube's own client leaves `TCP_NODELAY` off, so the first request of a connection can wait 40 ms. It still serves
+/// for proxies, of which it knows every kind.
+fn connect(config: kube::Config) -> kube::Result<kube::Client> {
+    if config.proxy_url.is_some() {
+        return kube::Client::try_from(config);
+    }
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(config.connect_timeout);
+    let connections = legacy::Builder::new(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .build(config.rustls_https_connector_with_connector(tcp)?);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .layer(DecompressionLayer::new().gzip(!config.disable_compression))
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(connections);
+    Ok(kube::Client::new(service, config.default_namespace))
 }
 
 fn route(context: &Context) -> Built<kube::Config> {
