@@ -67,16 +67,16 @@ impl RoleArn {
     }
 
     pub fn key(&self) -> RoleKey {
-        RoleKey(format!(
-            "{}:{}:{}",
-            self.partition,
-            self.account,
-            self.name.to_ascii_lowercase()
-        ))
+        let mut key = [&*self.partition, &self.account, &self.name].join(":");
+        let name = key.len() - self.name.len();
+        key[name..].make_ascii_lowercase();
+        RoleKey(key)
     }
 
     pub fn same_role(&self, other: &Self) -> bool {
-        self.key() == other.key()
+        self.name.eq_ignore_ascii_case(&other.name)
+            && self.account == other.account
+            && self.partition == other.partition
     }
 }
 

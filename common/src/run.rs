@@ -129,6 +129,11 @@ fn without_empty_flags(words: Vec<OsString>) -> Result<Vec<OsString>> {
     Ok(kept)
 }
 
+/// For what is as large as an account. Freeing it piece by piece takes longer than printing the report.
+pub fn leave_to_the_exit<T>(value: T) {
+    std::mem::forget(value);
+}
+
 /// Starts `work` now, on another thread, so that parsing one listing never delays the next page of another.
 pub fn background<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> impl Future<Output = T> {
     let task = tokio::spawn(work);

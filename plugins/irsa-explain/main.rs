@@ -10,7 +10,7 @@ mod settings;
 use std::process::ExitCode;
 
 use common::error::Result;
-use common::run::Outcome;
+use common::run::{Outcome, leave_to_the_exit};
 use jiff::Timestamp;
 
 use crate::settings::Settings;
@@ -22,8 +22,9 @@ fn main() -> ExitCode {
 async fn run(args: args::Args) -> Result<Outcome> {
     let settings = Settings::resolve(args)?;
     let sources = connect::open(&settings).await?;
-    let observation = observe::observe(&settings.request, &sources).await?;
-    let diagnosis = decide::diagnose(&settings.request, &observation, Timestamp::now())?;
+    let (observation, items) = observe::observe(&settings.request, &sources).await?;
+    let diagnosis = decide::diagnose(&settings.request, &observation, items, Timestamp::now())?;
     report::report(&settings, &sources, &diagnosis)?;
+    leave_to_the_exit(observation);
     Ok(diagnosis.outcome(settings.fail_on))
 }

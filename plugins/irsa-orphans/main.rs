@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 use common::error::Result;
 use common::inventory::Gaps;
-use common::run::Outcome;
+use common::run::{Outcome, leave_to_the_exit};
 use jiff::Timestamp;
 
 use crate::decide::{Observation, Permission, Plan};
@@ -55,6 +55,7 @@ async fn run(args: args::Args) -> Result<Outcome> {
         saved = Some(file.items.len());
     }
     report::report(&settings, &fleet, &plan, &results, saved)?;
+    leave_to_the_exit(observation);
     match permission {
         Permission::TooMany(planned) if settings.mode != Mode::Report => Err(report::too_many(&settings, planned)),
         _ => Ok(plan.outcome(

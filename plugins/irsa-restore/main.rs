@@ -11,7 +11,7 @@ mod settings;
 use std::process::ExitCode;
 
 use common::error::Result;
-use common::run::Outcome;
+use common::run::{Outcome, leave_to_the_exit};
 use jiff::Timestamp;
 
 use crate::decide::Rules;
@@ -26,9 +26,9 @@ async fn run(args: args::Args) -> Result<Outcome> {
     let connection = connect::open(&settings).await?;
     let first_reads = observe::start(&settings, &connection)?;
     let (account, identity) = connection.confirm().await?;
-    let observation = observe::finish(&settings, &connection, first_reads, account, identity).await?;
+    let (observation, wanted) = observe::finish(&settings, &connection, first_reads, account, identity).await?;
     let rules = Rules::new(&settings.request, &observation, Timestamp::now());
-    let mut plan = rules.plan()?;
+    let mut plan = rules.plan(wanted)?;
     if settings.approve {
         let repairs = apply::apply(&rules, connection.reader()?, &plan).await;
         plan = plan.after(repairs);
@@ -38,5 +38,7 @@ async fn run(args: args::Args) -> Result<Outcome> {
         plan = plan.after_wait(waiting);
     }
     report::report(&settings, &connection, &plan)?;
-    Ok(plan.outcome())
+    let outcome = plan.outcome();
+    leave_to_the_exit((plan, observation));
+    Ok(outcome)
 }

@@ -40,14 +40,13 @@ pub fn json(value: &impl Serialize) -> Result<String> {
 /// serde_json escapes only the ASCII control characters. The others can stand only inside its strings.
 pub(crate) fn escaped(json: &str) -> String {
     let mut text = String::with_capacity(json.len());
-    for c in json.chars() {
-        if c != '\n' && text::acts_on_a_terminal(c) {
-            text += &format!("\\u{:04x}", u32::from(c));
-        } else {
-            text.push(c);
-        }
+    let mut copied = 0;
+    for (start, found) in json.match_indices(|c| c > '~' && text::acts_on_a_terminal(c)) {
+        text += &json[copied..start];
+        text.extend(found.chars().map(|c| format!("\\u{:04x}", u32::from(c))));
+        copied = start + found.len();
     }
-    text
+    text + &json[copied..]
 }
 
 pub fn yaml(value: &impl Serialize) -> Result<String> {

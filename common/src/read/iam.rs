@@ -21,7 +21,7 @@ impl AccountReader {
 
     pub fn roles(&self) -> impl Future<Output = Listing<BTreeMap<RoleKey, Role>>> + use<> {
         let by_key = |roles: Vec<Role>| roles.into_iter().map(|role| (role.arn.key(), role)).collect();
-        self.0.roles().map(move |roles| Listing::from(roles).map(by_key))
+        background(self.0.roles().map(move |roles| Listing::from(roles).map(by_key)))
     }
 
     /// Looks up roles of this account: in `listed` if that is whole, and else by whichever call is allowed.
@@ -30,12 +30,12 @@ impl AccountReader {
         arns: impl IntoIterator<Item = &'a RoleArn>,
         listed: &Listing<BTreeMap<RoleKey, Role>>,
     ) -> BTreeMap<RoleKey, Observed<Role>> {
-        let arns: Vec<_> = arns.into_iter().collect();
         let listed = match listed {
-            Listing::Whole(roles) => Some(Ok(arns
-                .iter()
-                .filter_map(|arn| roles.get(&arn.key()).cloned())
-                .collect())),
+            Listing::Whole(roles) => {
+                let found = |key: &RoleKey| roles.get(key).cloned().map_or(Observed::Absent, Observed::Present);
+                let keys = arns.into_iter().map(RoleArn::key);
+                return keys.map(|key| (key.clone(), found(&key))).collect();
+            }
             Listing::Unreadable(failure) => Some(Err(failure.clone())),
             Listing::NotRead => None,
         };

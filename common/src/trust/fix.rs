@@ -107,9 +107,10 @@ impl TrustPolicy {
             .iter()
             .enumerate()
             .filter(|(_, it)| it.allows && is_candidate(it));
+        // Not by key, which would also measure the usual lone candidate.
         candidates
             .rev()
-            .max_by_key(|(_, statement)| nearness(statement))
+            .max_by(|(_, one), (_, other)| nearness(one).cmp(&nearness(other)))
             .map(|(index, _)| index)
     }
 

@@ -10,6 +10,7 @@ mod service;
 mod transfer;
 mod written;
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use self::condition::{Condition, glob};
@@ -149,7 +150,11 @@ impl TrustPolicy {
     }
 
     /// The policy as it works on a role of this account.
-    pub(crate) fn in_account(&self, own: &Account) -> Self {
+    pub(crate) fn in_account(&self, own: &Account) -> Cow<'_, Self> {
+        let is_foreign = |it: &Principal| matches!(it, Principal::Provider { account, .. } if *account != own.id);
+        if !self.statements.iter().flat_map(|it| &it.principals).any(is_foreign) {
+            return Cow::Borrowed(self);
+        }
         let mut policy = self.clone();
         for principal in policy
             .statements
@@ -165,7 +170,7 @@ impl TrustPolicy {
                 };
             }
         }
-        policy
+        Cow::Owned(policy)
     }
 
     /// One `Allow` that matches is enough, and one `Deny` overrides them all.

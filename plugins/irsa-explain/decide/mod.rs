@@ -74,17 +74,20 @@ struct Rules<'a> {
     now: Timestamp,
 }
 
-/// What else must be read. It is empty once the diagnosis is whole.
-pub fn wants(request: &Request, observation: &Observation, now: Timestamp) -> BTreeSet<Want> {
-    Rules::new(request, observation, now).judge_all().1
+/// The items as far as they are known, and the reads that they rest on. They are final once all of those were made.
+pub fn judge(request: &Request, observation: &Observation, now: Timestamp) -> (Vec<Item>, BTreeSet<Want>) {
+    Rules::new(request, observation, now).judge_all()
 }
 
-pub fn diagnose(request: &Request, observation: &Observation, now: Timestamp) -> Result<Diagnosis, BadRequest> {
-    let rules = Rules::new(request, observation, now);
-    let (items, _) = rules.judge_all();
+pub fn diagnose(
+    request: &Request,
+    observation: &Observation,
+    items: Vec<Item>,
+    now: Timestamp,
+) -> Result<Diagnosis, BadRequest> {
     let gaps = observation.gaps();
     if items.is_empty() && gaps.is_empty() {
-        rules.check_selection()?;
+        Rules::new(request, observation, now).check_selection()?;
     }
     let unchecked = observation
         .unchecked()

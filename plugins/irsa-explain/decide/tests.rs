@@ -130,7 +130,7 @@ impl Scene {
                 .workloads
                 .insert(kind, Listing::Whole(vec![Workload::from_json(kind, &object).unwrap()]));
         }
-        let items = diagnose(&self.request, &self.seen, Timestamp::now()).unwrap().items;
+        let (items, _) = judge(&self.request, &self.seen, Timestamp::now());
         let word = |it: &Finding| {
             format!(
                 "{}{}",

@@ -11,7 +11,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 
 use crate::connect::Sources;
-use crate::decide::{self, AGENT, FromEks, KEDA_OPERATOR, Observation, Request, Want};
+use crate::decide::{self, AGENT, FromEks, Item, KEDA_OPERATOR, Observation, Request, Want};
 
 /// What one read adds to the observation.
 type Update = Box<dyn FnOnce(&mut Observation)>;
@@ -31,20 +31,20 @@ fn update_account(id: &str, change: impl FnOnce(&mut AwsAccount) + 'static) -> U
     })
 }
 
-/// Each thing is read once, so this ends.
+/// Each thing is read once, so this ends. Gives the items of the last round, which asked for nothing that is due.
 pub(super) async fn read(
     request: &Request,
     sources: &Sources,
     observation: &mut Observation,
     asked: &mut BTreeSet<Want>,
     is_due: impl Fn(&Want) -> bool,
-) -> Result<()> {
+) -> Result<Vec<Item>> {
     let cluster = sources.connection.reader()?;
     loop {
-        let mut wants = decide::wants(request, observation, Timestamp::now());
+        let (items, mut wants) = decide::judge(request, observation, Timestamp::now());
         wants.retain(|want| is_due(want) && asked.insert(want.clone()));
         if wants.is_empty() {
-            return Ok(());
+            return Ok(items);
         }
         let round = Round {
             request,

@@ -16,9 +16,9 @@ use futures::future::join_all;
 use futures::join;
 
 use crate::connect::Sources;
-use crate::decide::{Observation, Request, Want};
+use crate::decide::{Item, Observation, Request, Want};
 
-pub async fn observe(request: &Request, sources: &Sources) -> Result<Observation> {
+pub async fn observe(request: &Request, sources: &Sources) -> Result<(Observation, Vec<Item>)> {
     let _progress = Progress::start("Following the chain");
     let connection = &sources.connection;
     let (aws, reader) = (&connection.aws, connection.reader()?);
@@ -87,8 +87,8 @@ pub async fn observe(request: &Request, sources: &Sources) -> Result<Observation
         .await?;
         observation.inventory.home.roles = roles.await;
     }
-    further::read(request, sources, &mut observation, &mut asked, |_| true).await?;
-    Ok(observation)
+    let items = further::read(request, sources, &mut observation, &mut asked, |_| true).await?;
+    Ok((observation, items))
 }
 
 /// It owns no role, so nothing is looked up in it.

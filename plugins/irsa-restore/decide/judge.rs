@@ -30,30 +30,7 @@ pub(super) struct Case<'a> {
 impl Rules<'_> {
     /// `live` is given apart from the observation, so that `apply` can judge again after a conflict.
     pub fn judge(&self, wanted: &Wanted, live: Option<&ServiceAccount>) -> Judgement {
-        let case = Case::new(self, wanted, live);
-        let Verdict {
-            status,
-            reason,
-            write,
-            credentials,
-        } = case.verdict();
-        let is_created = matches!(write, Some(Write::Create { .. }));
-        Judgement {
-            status,
-            reason,
-            write,
-            credentials,
-            stack: case.stack().or(wanted.dead_stack.as_ref()).cloned(),
-            exists: live.is_some(),
-            current_role: case.current_role.map(str::to_owned),
-            current_role_state: (status == Status::Conflict).then(|| case.current_role_state()),
-            owner: live.and_then(Owner::of),
-            unchecked: case.chain.as_ref().is_some_and(Chain::role_is_unreadable),
-            is_outside_pattern: case.is_outside_pattern(),
-            is_association_untrusted: case.is_association_untrusted(),
-            had_no_automount: is_created && self.workloads.lack_api_token(&wanted.name),
-            role: case.role,
-        }
+        Case::new(self, wanted, live).judge()
     }
 
     pub(super) fn live(&self, name: &ServiceAccountName) -> Option<&ServiceAccount> {
@@ -127,6 +104,33 @@ impl<'a> Case<'a> {
         case
     }
 
+    pub(super) fn judge(&self) -> Judgement {
+        let Verdict {
+            status,
+            reason,
+            write,
+            credentials,
+        } = self.verdict();
+        let stack = self.candidate.and_then(|it| it.stack.clone());
+        let is_created = matches!(write, Some(Write::Create { .. }));
+        Judgement {
+            status,
+            reason,
+            write,
+            credentials,
+            stack: stack.or_else(|| self.wanted.dead_stack.clone()),
+            exists: self.live.is_some(),
+            current_role: self.current_role.map(str::to_owned),
+            current_role_state: (status == Status::Conflict).then(|| self.current_role_state()),
+            owner: self.live.and_then(Owner::of),
+            unchecked: self.chain.as_ref().is_some_and(Chain::role_is_unreadable),
+            is_outside_pattern: self.is_outside_pattern(),
+            is_association_untrusted: self.is_association_untrusted(),
+            had_no_automount: is_created && self.rules.workloads.lack_api_token(&self.wanted.name),
+            role: self.role.clone(),
+        }
+    }
+
     /// With the audience that it will have after the repair.
     pub(super) fn question(&self) -> Question<'a> {
         let declared = self
@@ -139,7 +143,7 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn stack(&self) -> Option<&'a Stack> {
-        self.candidate?.stack.as_ref()
+        self.candidate?.stack.as_deref()
     }
 
     pub(super) fn irsa_fault(&self) -> Option<&Fault> {

@@ -1,6 +1,7 @@
 //! What can be said of one ServiceAccount.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use common::arn::RoleArn;
 use common::chain::Fault;
@@ -158,7 +159,7 @@ pub struct Judgement {
     pub credentials: Option<Credentials>,
     /// IAM's exact ARN, where IAM was asked.
     pub role: Option<RoleArn>,
-    pub stack: Option<Stack>,
+    pub stack: Option<Arc<Stack>>,
     pub exists: bool,
     pub current_role: Option<String>,
     /// Only in a conflict.

@@ -7,7 +7,6 @@ mod facts;
 mod judge;
 mod judgement;
 mod last_check;
-
 mod plan;
 mod pod_identity;
 mod reads;
@@ -64,14 +63,13 @@ impl<'a> Rules<'a> {
         }
     }
 
-    pub fn plan(&self) -> Result<Plan, BadSelection> {
-        let wanted = wanted(self.request, self.observation);
+    pub fn plan(&self, wanted: Vec<Wanted>) -> Result<Plan, BadSelection> {
         if wanted.is_empty() && self.observation.inventory.home.roles.failure().is_none() {
             self.check_selection()?;
         }
         let not_looked_at = self.not_looked_at(&wanted);
         let mut trust_cures = TrustCures::default();
-        let mut items = Vec::new();
+        let mut items = Vec::with_capacity(wanted.len());
         for wanted in wanted {
             let live = self.live(&wanted.name);
             let judgement = self.judge(&wanted, live);

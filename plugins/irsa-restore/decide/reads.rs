@@ -8,8 +8,7 @@ use common::inventory::{Association, CONTROLLERS, Collection, DEPLOYMENTS, REPLI
 use common::pods::{ROLLABLE, built_in};
 
 use super::judge::Case;
-
-use super::{Judgement, Reason, Rules, Source, Status, Wanted, wanted};
+use super::{Judgement, Reason, Rules, Source, Status, Wanted};
 
 #[derive(Default)]
 pub struct FurtherReads {
@@ -25,13 +24,22 @@ pub struct FurtherReads {
     pub policy_checks: Vec<(Stack, RoleArn)>,
 }
 
+fn may_be_short_of_pods() -> impl Iterator<Item = Collection> {
+    ROLLABLE.into_iter().chain([REPLICA_SETS])
+}
+
 impl Rules<'_> {
-    pub fn further_reads(&self) -> FurtherReads {
+    /// The kinds that a missing ServiceAccount nearly always calls for. That is known before anything is judged.
+    pub fn likely_controllers(&self, wanted: &[Wanted]) -> impl Iterator<Item = Collection> {
+        let is_any_missing = wanted.iter().any(|it| self.live(&it.name).is_none());
+        may_be_short_of_pods().filter(move |_| is_any_missing)
+    }
+    pub fn further_reads(&self, wanted: &[Wanted]) -> FurtherReads {
         let mut reads = FurtherReads::default();
-        for wanted in wanted(self.request, self.observation) {
-            let live = self.live(&wanted.name);
-            let (case, judgement) = (Case::new(self, &wanted, live), self.judge(&wanted, live));
-            self.want_owners_of_stale_pods(&wanted, &judgement, &mut reads);
+        for wanted in wanted {
+            let case = Case::new(self, wanted, self.live(&wanted.name));
+            let judgement = case.judge();
+            self.want_owners_of_stale_pods(wanted, &judgement, &mut reads);
             self.want_more_controllers(&case, &judgement, &mut reads);
             self.want_from_aws(&case, &judgement, &mut reads);
         }
@@ -68,9 +76,7 @@ impl Rules<'_> {
             return;
         }
         if judgement.credentials.is_some() && self.was_missing_lately(case.live) {
-            reads
-                .more_controllers
-                .extend(ROLLABLE.into_iter().chain([REPLICA_SETS]));
+            reads.more_controllers.extend(may_be_short_of_pods());
         }
         let depends_on_what_runs = if case.association().present().is_some() {
             case.live.is_none()
@@ -106,7 +112,7 @@ impl Rules<'_> {
             reads.templates.extend(case.stack().cloned());
         }
         if matches!(&judgement.reason, Some(Reason::StackUnusable(status)) if !status.is_in_progress()) {
-            reads.failed_stacks.extend(judgement.stack.clone());
+            reads.failed_stacks.extend(judgement.stack.as_deref().cloned());
         }
         if judgement.status == Status::Conflict || case.wanted.role_only {
             let current = case.current_role.and_then(|text| inventory.home.id.role_meant_by(text));

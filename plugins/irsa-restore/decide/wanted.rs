@@ -1,6 +1,7 @@
 //! Which ServiceAccounts should exist, and which roles could be theirs.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use common::arn::RoleArn;
 use common::input::cluster_config::DeclaredAccount;
@@ -20,7 +21,7 @@ pub struct Wanted {
     pub role_only: bool,
     pub roles: Vec<Candidate>,
     /// A stack of its own that yields no role.
-    pub dead_stack: Option<Stack>,
+    pub dead_stack: Option<Arc<Stack>>,
     /// It has a stack for Pod Identity, and none for IRSA.
     pub is_for_pod_identity: bool,
 }
@@ -35,7 +36,7 @@ pub enum Source {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Candidate {
     pub arn: RoleArn,
-    pub stack: Option<Stack>,
+    pub stack: Option<Arc<Stack>>,
 }
 
 impl Candidate {
@@ -172,9 +173,9 @@ impl Wanted {
             Some(arn) if self.roles.iter().any(|known| known.arn.same_role(&arn)) => {}
             Some(arn) => self.roles.push(Candidate {
                 arn,
-                stack: Some(stack.clone()),
+                stack: Some(stack.clone().into()),
             }),
-            None => self.dead_stack = Some(stack.clone()),
+            None => self.dead_stack = Some(stack.clone().into()),
         }
     }
 

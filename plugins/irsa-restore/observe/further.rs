@@ -12,18 +12,28 @@ use futures::future::join_all;
 use futures::join;
 use jiff::Timestamp;
 
-use crate::decide::{FailedStack, Observation, PolicyCheck, Rules};
+use crate::decide::{FailedStack, Observation, PolicyCheck, Rules, Wanted};
 use crate::settings::Settings;
 
 pub async fn read(
     settings: &Settings,
     connection: &Connection,
     listed_roles: &Listing<BTreeMap<RoleKey, Role>>,
+    wanted: &[Wanted],
     observation: &mut Observation,
 ) -> Result<()> {
     let (aws, reader, request) = (&connection.aws, connection.reader()?, &settings.request);
-    let wants = Rules::new(request, observation, Timestamp::now()).further_reads();
-    let workloads = |kind| async move { (kind, reader.workloads(kind, request.namespace.as_deref()).await) };
+    let rules = Rules::new(request, observation, Timestamp::now());
+    let list = |kind| reader.workloads(kind, request.namespace.as_deref());
+    let mut started: BTreeMap<_, _> = rules
+        .likely_controllers(wanted)
+        .map(|kind| (kind, list(kind)))
+        .collect();
+    let wants = rules.further_reads(wanted);
+    let mut workloads = |&kind| {
+        let listing = started.remove(&kind).unwrap_or_else(|| list(kind));
+        async move { (kind, listing.await) }
+    };
     let associations = connection.eks.iter().flat_map(|eks| {
         wants.associations.iter().map(move |listed| async move {
             let roles = aws
@@ -42,8 +52,8 @@ pub async fn read(
         (stack.name.clone(), PolicyCheck { template, role })
     });
     let (controllers, more_controllers, associations, templates, failed_stacks, policy_checks, current_roles, clusters) = join!(
-        join_all(wants.controllers.iter().copied().map(workloads)),
-        join_all(wants.more_controllers.iter().copied().map(workloads)),
+        join_all(wants.controllers.iter().map(&mut workloads)),
+        join_all(wants.more_controllers.iter().map(&mut workloads)),
         join_all(associations),
         join_all(
             wants

@@ -15,11 +15,11 @@ use common::inventory::{
 use common::observed::Observed;
 use common::read::{AccountReader, Pending};
 use common::report::Progress;
-use common::run::background;
+use common::run::{background, leave_to_the_exit};
 use common::service_account::ServiceAccountName;
 
 pub use self::wait::wait;
-use crate::decide::{self, Observation, Request};
+use crate::decide::{self, Observation, Request, Wanted};
 use crate::settings::Settings;
 
 /// Listings that need nothing to be known first. They run while the cluster is confirmed.
@@ -71,13 +71,14 @@ fn stacks(aws: &AccountReader, eks: &EksName, request: &Request) -> impl Future<
     })
 }
 
+/// Also gives the ServiceAccounts that should exist, since they decide what else is read.
 pub async fn finish(
     settings: &Settings,
     connection: &Connection,
     first: FirstReads,
     account: Account,
     identity: ClusterIdentity,
-) -> Result<Observation> {
+) -> Result<(Observation, Vec<Wanted>)> {
     let (aws, request) = (&connection.aws, &settings.request);
     let _progress = first.progress;
     let mut home = AwsAccount::new(account);
@@ -105,8 +106,8 @@ pub async fn finish(
     }
     let mut observation = Observation::new(Inventory::new(home, Vec::new()), cluster);
 
+    let wanted = decide::wanted(request, &observation);
     if settings.role_checks {
-        let wanted = decide::wanted(request, &observation);
         let home = &mut observation.inventory.home;
         let arns = wanted.iter().flat_map(|it| &it.roles).map(|it| &it.arn);
         home.named_roles = aws
@@ -116,6 +117,7 @@ pub async fn finish(
     if let Some(audiences) = audiences {
         observation.inventory.home.audiences.0.extend([audiences.await]);
     }
-    further::read(settings, connection, &listed_roles, &mut observation).await?;
-    Ok(observation)
+    further::read(settings, connection, &listed_roles, &wanted, &mut observation).await?;
+    leave_to_the_exit(listed_roles);
+    Ok((observation, wanted))
 }

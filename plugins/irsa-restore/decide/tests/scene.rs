@@ -227,7 +227,11 @@ impl Scene {
     }
 
     pub fn item(&self) -> Item {
-        let mut items = Rules::new(&self.request, &self.seen, self.now).plan().unwrap().items;
+        let wanted = crate::decide::wanted(&self.request, &self.seen);
+        let mut items = Rules::new(&self.request, &self.seen, self.now)
+            .plan(wanted)
+            .unwrap()
+            .items;
         assert_eq!(items.len(), 1);
         items.remove(0)
     }
