@@ -4,6 +4,7 @@
 
 use std::io::{ErrorKind, IsTerminal};
 use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
@@ -13,8 +14,12 @@ use crate::output::terminal;
 
 /// Credentials are a few kilobytes. A program that prints without end must not fill the memory.
 const MAX_OUTPUT: u64 = 1 << 20;
-/// That of `--request-timeout`.
-const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(30);
+static IS_LIMIT_CHOSEN: AtomicBool = AtomicBool::new(false);
+
+/// Whether the user gave `--request-timeout`. The released [`crate::flags::Flags`] has no room to say so.
+pub(crate) fn set_limit_is_chosen(is_chosen: bool) {
+    IS_LIMIT_CHOSEN.store(is_chosen, Relaxed);
+}
 
 /// Each reads on from the program's name.
 pub(crate) enum LoginError {
@@ -33,7 +38,7 @@ pub(crate) fn command(program: &str) -> Result<Command, LoginError> {
 pub(crate) async fn run(command: &mut Command, time_limit: Duration) -> Result<Vec<u8>, LoginError> {
     let _pause = terminal::ProgressPause::start();
     let is_attended = std::io::stdin().is_terminal() || std::io::stderr().is_terminal();
-    let limit = if is_attended && time_limit == DEFAULT_TIME_LIMIT {
+    let limit = if is_attended && !IS_LIMIT_CHOSEN.load(Relaxed) {
         Duration::MAX
     } else {
         time_limit

@@ -3,10 +3,11 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use crate::complete;
 use crate::error::{Error, Result};
 use crate::flags::Flags;
 use crate::output::terminal;
+use crate::{complete, login};
+use clap::parser::ValueSource;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Outcome {
@@ -34,7 +35,9 @@ pub fn main<A: clap::Parser + AsRef<Flags>>(pipeline: impl AsyncFnOnce(A) -> Res
         complete::print(A::command(), &words[2..]).map(|()| Outcome::default())
     } else {
         without_empty_flags(words).and_then(|words| {
-            let args = A::parse_from(words);
+            let matches = A::command().get_matches_from(words);
+            let args = A::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+            login::set_limit_is_chosen(matches.value_source("request_timeout") == Some(ValueSource::CommandLine));
             terminal::set_verbosity(args.as_ref().verbose.unwrap_or_default());
             block_on(pipeline(args))
         })

@@ -28,6 +28,15 @@ fn a_prompt_stays_on_the_screen_while_the_login_waits() {
 }
 
 #[test]
+fn at_a_terminal_a_login_has_the_time_limit_that_was_given() {
+    let mut w = healthy();
+    use_exec_plugin(&mut w, &GET_TOKEN);
+    before_login(&mut w, "exec sleep 600");
+    let screen = w.run_on_terminal("kubectl irsa restore --request-timeout 3s", 200);
+    assert!(screen.contains("did not finish in 3s"), "{screen}");
+}
+
+#[test]
 fn a_login_may_leave_a_tunnel_running() {
     let mut w = healthy();
     use_exec_plugin(&mut w, &GET_TOKEN);
@@ -86,6 +95,35 @@ fn the_aws_cli_asks_for_an_mfa_code() {
         "env -u AWS_ACCESS_KEY_ID AWS_PROFILE=mfa setsid --wait kubectl irsa restore",
     );
     assert_eq!(codes.try_iter().collect::<Vec<_>>(), ["123456"]);
+}
+
+#[test]
+fn an_mfa_session_that_is_about_to_end_is_renewed() {
+    let w = healthy();
+    w.file(
+        ".aws/config",
+        format!("[profile mfa]\nrole_arn = {}\nmfa_serial = ann\n", role_arn("ops")),
+    );
+    // The first session has run out, and its keys would lead to another account.
+    let session = |key: &str, end: &str| json!({"AccessKeyId": key, "SecretAccessKey": "lab", "Expiration": end});
+    w.file(
+        "first",
+        session(&format!("lab-{OTHER_ACCOUNT}"), "2020-01-01T00:00:00Z").to_string(),
+    );
+    w.file("later", session("lab", "2999-01-01T00:00:00Z").to_string());
+    w.file("bin/aws", "#!/bin/sh\necho >>runs; cat first; cp later first\n");
+    assert_works(&w, "chmod +x bin/aws && kubectl irsa restore --profile mfa");
+    assert_eq!(std::fs::read_to_string(w.folder().join("runs")).unwrap(), "\n\n");
+}
+
+#[test]
+fn the_second_variable_of_the_aws_cli_names_a_profile_too() {
+    let mut w = healthy();
+    w.env.remove("AWS_ACCESS_KEY_ID");
+    w.profile("home", ACCOUNT);
+    w.profile("far", OTHER_ACCOUNT);
+    assert_works(&w, "AWS_DEFAULT_PROFILE=home kubectl irsa restore");
+    assert_works(&w, "AWS_DEFAULT_PROFILE=far AWS_PROFILE=home kubectl irsa restore");
 }
 
 #[test]
