@@ -55,6 +55,19 @@ fn only_a_provider_that_is_gone_and_untrusted_is_deleted_and_it_comes_back_whole
 }
 
 #[test]
+fn a_provider_comes_back_from_a_pipe() {
+    let w = world();
+    w.provider(DEAD, &BLUE);
+    let before = provider(&w, DEAD);
+    for source in ["- < backups/*.provider", "<(cat backups/*.provider)"] {
+        run(&w, &format!("rm -rf backups; {DELETE}"));
+        assert_eq!(provider(&w, DEAD), None);
+        let undone = run(&w, &format!("kubectl irsa orphans --approve --undo {source}"));
+        assert_eq!((undone.status, &provider(&w, DEAD)), (0, &before), "{undone}");
+    }
+}
+
+#[test]
 fn a_provider_is_kept_on_any_doubt() {
     let w = world();
     w.provider(DEAD, &BLUE);

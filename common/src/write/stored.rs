@@ -35,11 +35,14 @@ pub trait Stored: Serialize + DeserializeOwned {
 
 /// `-` is stdin.
 pub fn load<T: Stored>(path: &Path) -> Result<T> {
-    let Source { name, text } = Source::read(path)?;
+    parse(&Source::read(path)?)
+}
+
+pub fn parse<T: Stored>(Source { name, text }: &Source) -> Result<T> {
     let damaged = |why: &dyn Display| {
         Error::new(format!("{name} is damaged, or is not {}: {why}", T::NAME)).hint(T::HINT_IF_DAMAGED)
     };
-    let mut fields: Map<String, Value> = serde_json::from_str(&text).map_err(|error| damaged(&error))?;
+    let mut fields: Map<String, Value> = serde_json::from_str(text).map_err(|error| damaged(&error))?;
     let kind = fields.remove("kind").unwrap_or_default();
     if kind.as_str() != T::KIND {
         return Err(damaged(
@@ -68,12 +71,9 @@ pub fn load<T: Stored>(path: &Path) -> Result<T> {
     }
 }
 
-/// Whether a file says that it is a `T`. [`load`] tells whether it is a sound one.
-pub fn claims_to_be<T: Stored>(path: &Path) -> bool {
-    let document = path
-        .is_file()
-        .then(|| serde_json::from_str::<Value>(&Source::read(path).ok()?.text).ok());
-    document.flatten().is_some_and(|it| it["kind"].as_str() == T::KIND)
+/// Whether a file says that it is a `T`. [`parse`] tells whether it is a sound one.
+pub fn claims_to_be<T: Stored>(source: &Source) -> bool {
+    serde_json::from_str::<Value>(&source.text).is_ok_and(|it| it["kind"].as_str() == T::KIND)
 }
 
 /// Fails with `AlreadyExists` in place of replacing a file.

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use common::arn::{Account, RoleArn};
 use common::error::{Error, Result};
+use common::input::Source;
 use common::write::{Store, stored};
 
 use super::providers::ProviderCase;
@@ -44,15 +45,21 @@ impl Settings {
         };
         let has_backups = !args.undo.iter().all(|path| is_note(path));
         let arguments = args.undo.iter().filter(|path| !(has_backups && is_note(path)));
-        let (providers, roles): (Vec<_>, Vec<_>) =
-            arguments.partition(|path| stored::claims_to_be::<ProviderBackup>(path));
-        let provider = |path: &PathBuf| {
-            Ok(ProviderCase {
-                path: path.clone(),
-                backup: stored::load(path)?,
-            })
-        };
-        let mut providers = providers.into_iter().map(provider).collect::<Result<Vec<_>>>()?;
+        let (mut providers, mut choices) = (Vec::new(), Vec::new());
+        for path in arguments {
+            if is_role(path) {
+                choices.push(backups_of_role(&store, &path.to_string_lossy())?);
+                continue;
+            }
+            // It may be a pipe, so it is read once.
+            let (source, path) = (Source::read(path)?, path.clone());
+            if stored::claims_to_be::<ProviderBackup>(&source) {
+                let backup = stored::parse(&source)?;
+                providers.push(ProviderCase { path, backup });
+            } else {
+                choices.push(vec![(path, stored::parse(&source)?)]);
+            }
+        }
         providers.sort_by_key(|case| {
             (
                 case.backup.provider.arn.clone(),
@@ -60,10 +67,6 @@ impl Settings {
             )
         });
         providers.dedup_by_key(|case| case.backup.provider.arn.clone());
-        let choices = roles
-            .into_iter()
-            .map(|argument| choices(&store, argument))
-            .collect::<Result<_>>()?;
         Ok(Self {
             store,
             vouched_id: args.finish.clone(),
@@ -138,14 +141,15 @@ fn other_account(arn: &impl std::fmt::Display, account: &Account) -> Error {
 }
 
 /// A file comes before a role of the same name.
-fn choices(store: &Store, argument: &Path) -> Result<Vec<(PathBuf, Backup)>> {
+fn is_role(argument: &Path) -> bool {
     let text = argument.to_string_lossy();
-    let arn = RoleArn::parse(&text);
-    let is_role_name = text.chars().all(|c| c.is_ascii_alphanumeric() || "+=,.@_-".contains(c));
-    if text == "-" || argument.is_file() || !(is_role_name || arn.is_some()) {
-        return Ok(vec![(argument.to_owned(), stored::load(argument)?)]);
-    }
-    let mut backups = Backup::all_named(store, arn.as_ref().map_or(&text, |arn| arn.name()));
+    let is_name = text.chars().all(|c| c.is_ascii_alphanumeric() || "+=,.@_-".contains(c));
+    text != "-" && !argument.is_file() && (is_name || RoleArn::parse(&text).is_some())
+}
+
+fn backups_of_role(store: &Store, text: &str) -> Result<Vec<(PathBuf, Backup)>> {
+    let arn = RoleArn::parse(text);
+    let mut backups = Backup::all_named(store, arn.as_ref().map_or(text, RoleArn::name));
     backups.retain(|(_, backup)| arn.as_ref().is_none_or(|arn| arn.same_role(&backup.role.arn)));
     if backups.is_empty() {
         let place = store
