@@ -184,7 +184,9 @@ pub(super) fn about_leftovers(rows: &[LeftoverRow<'_>]) -> Option<Note> {
 fn why_kept(kept: &Kept) -> String {
     let why = match kept {
         Kept::Excluded => "--exclude spares it",
-        Kept::Trusted => "a role that stays still trusts it; kubectl irsa retrust --drop takes it out",
+        Kept::Trusted => {
+            "a role that stays still trusts it; delete that role, or, if it trusts something else too, run kubectl irsa retrust --drop"
+        }
         Kept::PolicyNotUnderstood(role) => &format!("the trust policy of {role} is not understood, and could name it"),
         Kept::Incomplete => "a read that bears on it failed, or gave another answer the second time",
         Kept::KeepTag => &format!("it is tagged {KEEP_TAG}"),
