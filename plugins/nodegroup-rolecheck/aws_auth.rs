@@ -39,13 +39,14 @@ impl AwsAuth {
         // The authenticator looks for a role under `mapUsers` only if `mapRoles` does not have it.
         if let Err(why) = parsed.add(data, "mapUsers", "userarn") {
             parsed.bad_rows.push(format!("mapUsers {why}"));
+            parsed.stops_eksctl = true;
         }
         parsed.invalid = parsed.add(data, "mapRoles", "rolearn").err();
         let has_quotes_for_empty = ["mapRoles", "mapUsers"]
             .iter()
             .filter_map(|list| data.get(*list))
             .any(|text| is_quotes_for_empty(text));
-        parsed.stops_eksctl = has_quotes_for_empty || parsed.bad_rows.iter().any(|why| !why.ends_with(NO_IDENTITY));
+        parsed.stops_eksctl |= has_quotes_for_empty;
         parsed
     }
 
@@ -53,14 +54,28 @@ impl AwsAuth {
         for item in items(data.get(list).map_or("", String::as_str))? {
             match row(&item, arn_key) {
                 Ok(row) => self.rows.extend(row),
-                Err(why) => self.bad_rows.push(format!("{list} {why}")),
+                Err(BadRow::NoIdentity(why)) => self.bad_rows.push(format!("{list} {why}")),
+                Err(BadRow::Misshapen(why)) => {
+                    self.bad_rows.push(format!("{list} {why}"));
+                    self.stops_eksctl = true;
+                }
             }
         }
         Ok(())
     }
 }
 
-const NO_IDENTITY: &str = "is not the ARN of a role or a user";
+enum BadRow {
+    Misshapen(String),
+    /// It is well formed, but its ARN is neither a role's nor a user's.
+    NoIdentity(String),
+}
+
+impl From<String> for BadRow {
+    fn from(why: String) -> Self {
+        Self::Misshapen(why)
+    }
+}
 
 fn is_quotes_for_empty(text: &str) -> bool {
     ["\"\"", "''", "``"].contains(&text.trim())
@@ -97,7 +112,7 @@ fn items(text: &str) -> Result<Vec<Node>, String> {
 }
 
 /// `None` for a good row that names no role. Nothing is trimmed, since the authenticator compares whole strings.
-fn row(item: &Node, arn_key: &str) -> Result<Option<Row>, String> {
+fn row(item: &Node, arn_key: &str) -> Result<Option<Row>, BadRow> {
     item.map().ok_or_else(|| not_a(item, "a row", "map"))?;
     let field = |key| item.get_ignoring_case(key).filter(|node| !node.is_null());
     let text = |node: &Node, what: &str| {
@@ -117,12 +132,15 @@ fn row(item: &Node, arn_key: &str) -> Result<Option<Row>, String> {
     let arn = match field(arn_key) {
         Some(node) => text(node, arn_key)?,
         None if field("sso").is_some() => return Ok(None),
-        None => return Err(format!("line {}: a row has no {arn_key}", item.line)),
+        None => return Err(format!("line {}: a row has no {arn_key}", item.line).into()),
     };
     match RoleArn::parse(&arn) {
         Some(arn) => Ok(Some(Row { arn, username, groups })),
         None if is_user(&arn) => Ok(None),
-        None => Err(format!("line {}: {arn:?} {NO_IDENTITY}", item.line)),
+        None => Err(BadRow::NoIdentity(format!(
+            "line {}: {arn:?} is not the ARN of a role or a user",
+            item.line
+        ))),
     }
 }
 

@@ -96,9 +96,13 @@ pub async fn delete(aws: &AccountReader, store: &Store, roles: Vec<Deletable>) -
 }
 
 pub fn fate(written: &Written<Deletion>) -> Fate {
+    fate_of(written, |skip| matches!(skip, Skip::AlreadyGone))
+}
+
+fn fate_of<W: GuardedWrite>(written: &Written<W>, is_already_gone: fn(&W::Skip) -> bool) -> Fate {
     match &written.ending {
         Ending::Done => Fate::Deleted,
-        Ending::Skipped(Skip::AlreadyGone) => Fate::AlreadyGone,
+        Ending::Skipped(skip) if is_already_gone(skip) => Fate::AlreadyGone,
         Ending::Skipped(_) | Ending::Interrupted => Fate::Skipped,
         Ending::Unreadable(_) | Ending::NoBackup(_) | Ending::Failed(..) => Fate::Failed,
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use common::observed::{Failure, Read};
 use common::read::AccountReader;
-use common::write::{self, AccountWriter, Ending, Found, GuardedWrite, Stop, Store, Written};
+use common::write::{self, AccountWriter, Found, GuardedWrite, Stop, Store, Written};
 use jiff::Timestamp;
 
 use crate::backup::ProviderBackup;
@@ -37,12 +37,7 @@ pub async fn delete(
 }
 
 pub fn fate(written: &Written<ProviderDeletion>) -> Fate {
-    match &written.ending {
-        Ending::Done => Fate::Deleted,
-        Ending::Skipped(ProviderSkip::AlreadyGone) => Fate::AlreadyGone,
-        Ending::Skipped(ProviderSkip::Changed) | Ending::Interrupted => Fate::Skipped,
-        Ending::Unreadable(_) | Ending::NoBackup(_) | Ending::Failed(..) => Fate::Failed,
-    }
+    super::fate_of(written, |skip| matches!(skip, ProviderSkip::AlreadyGone))
 }
 
 impl GuardedWrite for ProviderDeletion {
