@@ -186,6 +186,34 @@ fn a_token_that_expires_is_fetched_again() {
 }
 
 #[test]
+fn a_token_file_is_read_again_when_its_token_is_refused() {
+    let mut w = healthy();
+    w.file("token", "stale");
+    w.file("renewed", ADMIN);
+    w.kubeconfig["users"][0]["user"] = json!({"tokenFile": "token"});
+    let folder = w.folder().to_owned();
+    w.prod.tap.before(move |_| {
+        std::fs::rename(folder.join("renewed"), folder.join("token")).ok();
+        None
+    });
+    assert_works(&w, "kubectl irsa restore");
+}
+
+#[test]
+fn a_reply_that_is_large_enough_to_be_compressed_is_read_whole() {
+    let mut w = world();
+    let data = json!({"a": "filler ".repeat(40_000), "z": w.stack("gone/web")});
+    w.prod.create("configmaps", "app/settings", json!({"data": data}));
+    w.bypass_tap();
+    let report = run(&w, "kubectl irsa orphans -o json");
+    assert_eq!(
+        (report.status, report.items(&["hold"])),
+        (0, vec!["mentioned".to_owned()]),
+        "{report}"
+    );
+}
+
+#[test]
 fn is_at_home_in_a_pipe() {
     let w = healthy();
     let closed = run(&w, "kubectl irsa restore -o json | true");

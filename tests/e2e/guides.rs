@@ -167,3 +167,17 @@ fn the_nightly_check_is_silent_only_while_all_is_well() {
         assert!(alarm.stdout.contains(words), "{alarm}");
     }
 }
+
+#[test]
+fn the_loop_over_a_fleet_gives_one_report_for_each_context() {
+    let page = fs::read_to_string(format!("{ROOT}/docs/connecting.md")).unwrap();
+    let [each_context] = blocks_of(&page).try_into().unwrap();
+    let mut w = world();
+    w.kubeconfig["contexts"] =
+        json!(["one", "two"].map(|name| { json!({"name": name, "context": w.kubeconfig["contexts"][0]["context"]}) }));
+    step(&w, &each_context, 0);
+    let fleet = fs::read(w.folder().join("fleet.json")).unwrap();
+    let reports = serde_json::Deserializer::from_slice(&fleet).into_iter::<serde_json::Value>();
+    let contexts: Vec<_> = reports.map(|it| it.unwrap()["clusters"][0]["context"].take()).collect();
+    assert_eq!(contexts, ["one", "two"]);
+}

@@ -170,6 +170,19 @@ fn a_failed_stack_is_cleared_away() {
     w.aws.overlay(|it| {
         _ = it
             .status
+            .insert("eksctl-prod-nodegroup-pool".to_owned(), "ROLLBACK_FAILED")
+    });
+    // This one may still hold nodes, so pasting its remedy must do nothing.
+    let report = run(&w, "kubectl nodegroup rolecheck -o json");
+    let offer = report.findings()[0]["remedy"].as_str().unwrap().to_owned();
+    assert!(
+        offer.contains("delete-stack") && w.run(&offer).aws_calls.is_empty(),
+        "{report}"
+    );
+
+    w.aws.overlay(|it| {
+        _ = it
+            .status
             .insert("eksctl-prod-nodegroup-pool".to_owned(), "ROLLBACK_COMPLETE")
     });
     cure(&mut w, &["stack-unusable"]);
@@ -202,4 +215,15 @@ fn a_group_that_lost_its_path_is_replaced_and_its_nodes_are_drained() {
             |name| w.prod.must("GET", &format!("/api/v1/nodes/{name}"), &Value::Null)["spec"]["unschedulable"] == true;
         assert!(is_drained("old") && !is_drained("new") && member(&w, "node-groups", "web").is_null());
     }
+}
+
+#[test]
+fn a_group_with_another_path_than_its_role_is_replaced() {
+    let (mut w, role) = with_role("API");
+    w.access_entry(&role, "EC2_LINUX");
+    w.node_group("web", &role_arn("other/node"), json!({}));
+    node(&w, "old", "web", "linux");
+    node(&w, "new", "web-2", "linux");
+    cure(&mut w, &["path-mismatch"]);
+    assert_eq!(member(&w, "node-groups", "web-2")["nodeRole"], role);
 }

@@ -309,3 +309,11 @@ fn a_listing_that_fails_writes_nothing_and_throttling_is_waited_out() {
     assert_eq!(run(&w, &format!("{CARRY} {}", role_arn("web"))).status, 0);
     assert!(admits(&w.trust("web"), PROD, "app/web"));
 }
+
+#[test]
+fn a_terminal_shows_how_many_roles_are_done() {
+    let w = rebuilt(world());
+    ["one", "two"].iter().for_each(|name| wanted(&w, name, &[]));
+    let screen = w.run_on_terminal(&format!("TERM=xterm {CARRY}"), 80);
+    assert!(screen.contains("1 of 2 done"), "{screen:?}");
+}

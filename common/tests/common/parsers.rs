@@ -166,3 +166,15 @@ fn a_letter_may_lie_across_two_reads_of_the_yaml_parser() {
         Some(&*long)
     );
 }
+
+#[test]
+fn issuers_of_other_partitions_are_known_as_those_of_eks() {
+    for (region, domain) in [
+        ("cn-north-1", "amazonaws.com.cn"),
+        ("us-iso-east-1", "c2s.ic.gov"),
+        ("us-isob-east-1", "sc2s.sgov.gov"),
+    ] {
+        let issuer = Issuer::parse(&format!("https://oidc.eks.{region}.{domain}/id/ABC")).unwrap();
+        assert_eq!(issuer.eks_region(), Some(region));
+    }
+}
