@@ -3,11 +3,13 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use clap::parser::ValueSource;
+use tokio::task::{JoinError, JoinSet};
+
 use crate::error::{Error, Result};
 use crate::flags::Flags;
 use crate::output::terminal;
 use crate::{complete, login};
-use clap::parser::ValueSource;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Outcome {
@@ -140,13 +142,24 @@ pub fn leave_to_the_exit<T>(value: T) {
 /// Starts `work` now, on another thread, so that parsing one listing never delays the next page of another.
 pub fn background<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> impl Future<Output = T> {
     let task = tokio::spawn(work);
-    async move {
-        match task.await.map_err(tokio::task::JoinError::try_into_panic) {
-            Ok(value) => value,
-            Err(Ok(panic)) => std::panic::resume_unwind(panic),
-            // Cancelled: the process is ending.
-            Err(Err(_)) => std::future::pending().await,
-        }
+    async move { value_of(Some(task.await)).await }
+}
+
+/// The same, for a read that may turn out not to be needed. Dropping it stops it.
+pub(crate) fn while_wanted<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> impl Future<Output = T> {
+    let mut task = JoinSet::new();
+    task.spawn(work);
+    async move { value_of(task.join_next().await).await }
+}
+
+async fn value_of<T>(ended: Option<std::result::Result<T, JoinError>>) -> T {
+    match ended {
+        Some(Ok(value)) => value,
+        Some(Err(error)) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        // Cancelled: the process is ending.
+        _ => std::future::pending().await,
     }
 }
 

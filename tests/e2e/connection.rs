@@ -204,6 +204,10 @@ fn a_reply_that_is_large_enough_to_be_compressed_is_read_whole() {
     let mut w = world();
     let data = json!({"a": "filler ".repeat(40_000), "z": w.stack("gone/web")});
     w.prod.create("configmaps", "app/settings", json!({"data": data}));
+    w.prod
+        .tap
+        .before(|call| (call.parameters["accept-encoding"] != "gzip").then_some(lab::faults::Fault::Deny));
+    assert_eq!(run(&w, "kubectl irsa orphans").status, 0);
     w.bypass_tap();
     let report = run(&w, "kubectl irsa orphans -o json");
     assert_eq!(

@@ -143,6 +143,31 @@ fn short_and_empty_pages_are_followed() {
 }
 
 #[test]
+fn the_next_page_is_asked_for_before_this_one_is_checked() {
+    let w = with_orphans(3);
+    w.aws.overlay(|it| it.roles_a_page = Some(1));
+    let is_first_page = |call: &lab::faults::Call| !call.parameters.contains_key("Marker");
+    let cut = || Fault::Edit(Box::new(|body| body[..body.rfind('<').unwrap()].to_owned()));
+    let (seen, pages) = std::sync::mpsc::channel();
+    w.aws.tap().before(move |call| {
+        let is_listing = call.action == "iam:ListRoles" && seen.send(is_first_page(call)).is_ok();
+        (is_listing && is_first_page(call)).then(cut)
+    });
+    // The first page never comes whole, so the second counts for nothing.
+    assert_eq!(orphans(&w, ""), (2, 0));
+    assert_eq!(pages.try_iter().filter(|is_first| !is_first).count(), 1);
+
+    w.aws
+        .tap()
+        .before(move |call| (call.action == "iam:ListRoles" && call.earlier_alike == 0).then(cut));
+    assert_eq!(orphans(&w, ""), (1, 3));
+    w.aws
+        .tap()
+        .before(move |call| (call.action == "iam:ListRoles" && !is_first_page(call)).then_some(Fault::Deny));
+    assert_eq!(orphans(&w, ""), (2, 0));
+}
+
+#[test]
 fn an_expired_continue_token_starts_the_listing_again() {
     let w = with_orphans(1);
     w.prod.namespace("many");

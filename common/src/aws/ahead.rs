@@ -17,7 +17,7 @@ use tokio::sync::mpsc;
 
 use super::{Action, pages};
 use crate::observed::Read;
-use crate::run::background;
+use crate::run::while_wanted;
 
 /// Goes with the request for one page, and tells the token that it sees in the reply.
 #[derive(Clone, Debug)]
@@ -38,15 +38,17 @@ where
 {
     let ask = &|token| {
         let (seen, guesses) = mpsc::unbounded_channel();
-        (background(page(token, Lookout { element, seen })), guesses)
+        (Box::pin(while_wanted(page(token, Lookout { element, seen }))), guesses)
     };
     let asked_early = Mutex::new(None);
     let asked_early = &|| asked_early.lock().unwrap_or_else(PoisonError::into_inner);
     pages(action.as_str(), |token| async move {
-        let early = asked_early().take_if(|(guess, _)| *guess == token);
-        let (reply, mut guesses) = early.map_or_else(|| ask(token), |(_, asked)| asked);
-        if let guess @ Some(_) = guesses.recv().await {
-            *asked_early() = Some((guess.clone(), ask(guess)));
+        let early = asked_early().take().filter(|(guess, _)| *guess == token);
+        let (mut reply, mut guesses) = early.map_or_else(|| ask(token), |(_, asked)| asked);
+        tokio::select! {
+            biased;
+            Some(guess) = guesses.recv() => *asked_early() = Some((Some(guess.clone()), ask(Some(guess)))),
+            page = &mut reply => return page,
         }
         reply.await
     })

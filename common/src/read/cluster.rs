@@ -16,7 +16,7 @@ use crate::kubernetes::kubeconfig::Context;
 use crate::kubernetes::list::Query;
 use crate::kubernetes::{Kube, workloads};
 use crate::observed::{Observed, Read};
-use crate::run::background;
+use crate::run::{background, while_wanted};
 use crate::service_account::ServiceAccountName;
 
 /// Reads the cluster behind one context. Where a namespace is given, only that one is read.
@@ -173,7 +173,7 @@ impl ClusterReader {
         Convert: Fn(Raw, Box<[Mention]>) -> T + Send + Sync + 'static,
     {
         let Self { kube, finds_mentions } = self.clone();
-        background(async move {
+        while_wanted(async move {
             let listed = if finds_mentions {
                 let keep = |json: Box<RawValue>| {
                     Ok(Some(convert(

@@ -31,7 +31,10 @@ fn may_be_short_of_pods() -> impl Iterator<Item = Collection> {
 impl Rules<'_> {
     /// The kinds that a missing ServiceAccount nearly always calls for. That is known before anything is judged.
     pub fn likely_controllers(&self, wanted: &[Wanted]) -> impl Iterator<Item = Collection> {
-        let is_any_missing = wanted.iter().any(|it| self.live(&it.name).is_none());
+        let has_namespace = |it: &Wanted| !self.observation.cluster.namespaces.get(&it.name.namespace).is_absent();
+        let is_any_missing = wanted
+            .iter()
+            .any(|it| self.live(&it.name).is_none() && has_namespace(it));
         may_be_short_of_pods().filter(move |_| is_any_missing)
     }
     pub fn further_reads(&self, wanted: &[Wanted]) -> FurtherReads {

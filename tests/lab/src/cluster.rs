@@ -124,7 +124,9 @@ impl Cluster {
                 };
                 let mut parameters = request.query();
                 parameters.insert("path".to_owned(), request.path().to_owned());
-                parameters.insert("authorization".to_owned(), request.header("authorization").to_owned());
+                for name in ["authorization", "accept-encoding"] {
+                    parameters.insert(name.to_owned(), request.header(name).to_owned());
+                }
                 tap.pass(&action(request), &parameters, forward, refuse)
             })
         })
