@@ -286,3 +286,19 @@ fn a_stack_that_the_first_release_submitted_loses_what_the_role_had_lost() {
     );
     assert_eq!((undo.status, state(&w)), (0, wanted), "{undo}");
 }
+
+#[test]
+fn a_name_never_falls_back_from_a_backup_that_does_not_open() {
+    let w = world();
+    by_hand(&w);
+    run(&w, DELETE);
+    w.run("for file in backups/*.json; do head -c 50 $file > ${file%.json}.2.json; done");
+    let refused = run(
+        &w,
+        "kubectl irsa orphans --undo gone-web --approve --backup-dir backups",
+    );
+    assert!(
+        refused.status == 2 && refused.stderr.contains(".2.json is damaged") && refused.aws_writes().is_empty(),
+        "{refused}"
+    );
+}

@@ -6,6 +6,8 @@ mod provider;
 mod tests;
 mod undo_note;
 
+use std::path::PathBuf;
+
 use common::inventory::{RoleDefinition, StackDefinition};
 use common::template::{Placement, Template};
 use common::write::stored::{self, Stored};
@@ -83,16 +85,21 @@ impl write::Backup for Backup {
 }
 
 impl Backup {
+    /// The files that are named as backups of a role of this name.
+    pub fn files_named(store: &Store, name: &str) -> impl Iterator<Item = PathBuf> {
+        let is_named = |stem: &str| {
+            stem.rsplit_once('.')
+                .is_some_and(|(role, _id)| role.eq_ignore_ascii_case(name))
+        };
+        let files = store.files(EXTENSION).into_iter();
+        files.filter(move |file| is_named(&file.stem)).map(|file| file.path)
+    }
+
     /// Every backup of a role of this name that opens, in any account, the newest first.
-    pub fn all_named(store: &Store, name: &str) -> Vec<(std::path::PathBuf, Self)> {
-        let is_named = |other: &str| other.eq_ignore_ascii_case(name);
-        let mut files = store.files(EXTENSION);
-        files.retain(|file| file.stem.rsplit_once('.').is_some_and(|(role, _id)| is_named(role)));
-        let opened = files
-            .into_iter()
-            .filter_map(|file| Some((file.path.clone(), stored::load(&file.path).ok()?)));
+    pub fn all_named(store: &Store, name: &str) -> Vec<(PathBuf, Self)> {
+        let opened = Self::files_named(store, name).filter_map(|path| Some((path.clone(), stored::load(&path).ok()?)));
         let mut backups: Vec<(_, Self)> = opened.collect();
-        backups.retain(|(_, backup)| is_named(backup.role.arn.name()));
+        backups.retain(|(_, backup)| backup.role.arn.name().eq_ignore_ascii_case(name));
         backups.sort_by_key(|(_, backup)| std::cmp::Reverse(backup.saved_at));
         backups
     }

@@ -184,7 +184,7 @@ fn row<'a>(destination: &Destination, case: &'a Case, fate: &Fate) -> Row<'a> {
     );
     if let Some(stack) = backup.stack.as_ref().filter(|_| is_without_stack) {
         message += &format!(
-            ". Another stack has the name {}. It is left alone, and the role gets no stack",
+            ". A stack named {} is there already. It is left alone, and the role gets no stack",
             stack.name
         );
     }

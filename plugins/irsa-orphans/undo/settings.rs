@@ -149,7 +149,14 @@ fn is_role(argument: &Path) -> bool {
 
 fn backups_of_role(store: &Store, text: &str) -> Result<Vec<(PathBuf, Backup)>> {
     let arn = RoleArn::parse(text);
-    let mut backups = Backup::all_named(store, arn.as_ref().map_or(text, RoleArn::name));
+    let name = arn.as_ref().map_or(text, RoleArn::name);
+    // One that does not open may be the newest, and an older one could bring back what was revoked since.
+    for path in Backup::files_named(store, name) {
+        stored::load::<Backup>(&path).map_err(|error| {
+            error.hint("it may be the role's newest backup; to use another one, give its path in place of the name")
+        })?;
+    }
+    let mut backups = Backup::all_named(store, name);
     backups.retain(|(_, backup)| arn.as_ref().is_none_or(|arn| arn.same_role(&backup.role.arn)));
     if backups.is_empty() {
         let place = store
