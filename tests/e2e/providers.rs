@@ -71,6 +71,11 @@ fn a_provider_comes_back_from_a_pipe() {
 fn a_provider_is_kept_on_any_doubt() {
     let w = world();
     w.provider(DEAD, &BLUE);
+    let spared = run(&w, &format!("{DELETE} --exclude https://{DEAD}"));
+    assert!(
+        spared.aws_writes().is_empty() && !spared.stderr.contains("spares nothing"),
+        "{spared}"
+    );
     for limit in ["--unused-for 30d", "--max-deletions 0"] {
         assert_eq!(run(&w, &format!("{DELETE} {limit}")).aws_writes(), [""; 0], "{limit}");
     }

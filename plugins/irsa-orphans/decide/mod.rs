@@ -233,10 +233,15 @@ fn idle_exclusions(scope: &Scope<'_>, dangling: &[Dangling]) -> Vec<String> {
         return Vec::new();
     }
     let of_roles = scope.all().flat_map(|role| scope.names_of(role));
+    let providers = scope.observation.home().providers.seen();
+    let of_providers = providers
+        .filter(|_| scope.request.deletes_providers)
+        .flat_map(providers::names_of);
+    let of_dangling = dangling.iter().flat_map(Dangling::names);
     scope
         .request
         .excluded
-        .unused(of_roles.chain(dangling.iter().flat_map(Dangling::names)))
+        .unused(of_roles.chain(of_providers).chain(of_dangling))
 }
 
 fn deleted_before(scope: &Scope<'_>) -> BTreeSet<String> {

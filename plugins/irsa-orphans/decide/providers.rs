@@ -94,10 +94,7 @@ pub fn judge_all(
 
         let decision = (request.deletes_providers && standing == Life::Gone).then(|| {
             let unparsed = roles.iter().find(|role| role.trust.is_malformed() && !is_going(role));
-            if request
-                .excluded
-                .spare(&[provider.arn.clone(), issuer.to_string(), format!("https://{issuer}")])
-            {
+            if request.excluded.spare(&names_of(provider)) {
                 Err(Kept::Excluded)
             } else if !trusting.iter().all(|role| is_going(role)) {
                 Err(Kept::Trusted)
@@ -118,6 +115,11 @@ pub fn judge_all(
     }
     items.sort_by(|a, b| a.provider.arn.cmp(&b.provider.arn));
     items
+}
+
+/// Those by which `--exclude` can spare it.
+pub(super) fn names_of(Provider { arn, issuer }: &Provider) -> [String; 3] {
+    [arn.clone(), issuer.to_string(), format!("https://{issuer}")]
 }
 
 fn permit(
