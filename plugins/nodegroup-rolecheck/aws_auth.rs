@@ -46,7 +46,7 @@ impl AwsAuth {
             .iter()
             .filter_map(|list| data.get(*list))
             .any(|text| is_quotes_for_empty(text));
-        parsed.stops_eksctl |= has_quotes_for_empty;
+        parsed.stops_eksctl |= has_quotes_for_empty || parsed.invalid.is_some();
         parsed
     }
 

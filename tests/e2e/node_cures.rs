@@ -176,7 +176,7 @@ fn a_failed_stack_is_cleared_away() {
     let report = run(&w, "kubectl nodegroup rolecheck -o json");
     let offer = report.findings()[0]["remedy"].as_str().unwrap().to_owned();
     assert!(
-        offer.contains("delete-stack") && w.run(&offer).aws_calls.is_empty(),
+        offer.contains("delete-stack") && offer.lines().all(|line| line.starts_with('#')),
         "{report}"
     );
 
@@ -226,4 +226,28 @@ fn a_group_with_another_path_than_its_role_is_replaced() {
     node(&w, "new", "web-2", "linux");
     cure(&mut w, &["path-mismatch"]);
     assert_eq!(member(&w, "node-groups", "web-2")["nodeRole"], role);
+}
+
+#[test]
+fn no_group_is_retired_while_eksctl_could_not_put_its_row_back() {
+    let (w, _) = with_role("CONFIG_MAP");
+    w.prod.aws_auth(&format!("{}\n- no row", row(&role_arn("node"))));
+    w.node_group("web", &role_arn("node"), json!({}));
+    let report = run(&w, "kubectl nodegroup rolecheck web -o json");
+    let findings = report.findings();
+    let stripped = findings.iter().find(|it| it["code"] == "path-stripped").unwrap();
+    let (offers, steps): (Vec<_>, Vec<_>) = stripped["remedy"]
+        .as_str()
+        .unwrap()
+        .lines()
+        .partition(|line| line.starts_with('#'));
+    let has = |lines: &[&str], word| lines.iter().any(|line| line.contains(word));
+    assert!(
+        has(&offers, "kubectl drain") && has(&steps, "create-nodegroup"),
+        "{report}"
+    );
+    assert!(
+        !has(&steps, "drain") && !has(&steps, "delete") && !steps.last().unwrap().ends_with("&&"),
+        "{report}"
+    );
 }

@@ -151,6 +151,7 @@ impl Adviser<'_> {
                 .comment("EKS can take the row of the role out of aws-auth as it deletes the group. After that, put the row without the path back:")
                 .then(of_group("eks wait nodegroup-deleted", name))
                 .then(self.item.row.as_ref().map_or_else(|| self.add_node_row(iam), |row| self.add_row(row)));
+            remedy = self.if_eksctl_can_read(remedy);
         }
         remedy
     }

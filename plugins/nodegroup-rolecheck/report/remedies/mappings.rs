@@ -105,15 +105,20 @@ impl Adviser<'_> {
     }
 
     fn run_eksctl(&self, command: Command) -> Remedy {
+        self.if_eksctl_can_read(Remedy::new().run(command))
+    }
+
+    /// For steps of which one has eksctl add a row. If that would fail, none of them is to run.
+    pub(super) fn if_eksctl_can_read(&self, steps: Remedy) -> Remedy {
         if self
             .observation
             .aws_auth
             .whole()
             .is_some_and(|parsed| parsed.stops_eksctl)
         {
-            Remedy::saying("eksctl cannot read aws-auth as it is. First correct its bad rows, and write an empty list as []. Then:").offer(command)
+            Remedy::saying("eksctl cannot read aws-auth as it is. First correct its bad rows, and write an empty list as []. Then:").and(steps.offered())
         } else {
-            Remedy::new().run(command)
+            steps
         }
     }
 
