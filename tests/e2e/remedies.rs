@@ -304,6 +304,32 @@ fn pod_identity_gets_its_service_account_its_association_and_its_trust_back() {
 }
 
 #[test]
+fn no_policy_is_offered_whose_tags_the_association_never_sends() {
+    let w = world();
+    let role = pod_identity_stack(&w, trusts_ec2());
+    w.prod.service_account("shop/web", None);
+    let association =
+        json!({"namespace": "shop", "serviceAccount": "web", "roleArn": role, "disableSessionTags": true});
+    w.member("pod-identity-associations", "a-1", association);
+    let report = run(&w, LOOK);
+    assert_eq!(report.items(&["status", "reason"]), ["blocked untrusted"]);
+    assert!(!report.stdout.contains("aws:RequestTag"), "{report}");
+}
+
+#[test]
+fn a_manifest_does_not_swap_a_role_for_one_that_a_trust_policy_suggests() {
+    let w = world();
+    let forgotten = w.role("forgotten", &[trusts("shop/web", PROD)], &[]);
+    w.prod
+        .service_account("shop/web", Some(&w.role("in-use", &[trusts_ec2()], &[])));
+    let has_it = |selection: &str| {
+        let command = format!("kubectl irsa restore --from-trust-policies -o manifest {selection}");
+        run(&w, &command).stdout.contains(&forgotten)
+    };
+    assert!(!has_it("") && has_it("shop/web"));
+}
+
+#[test]
 fn a_migrated_role_that_has_lost_its_trust_in_eks_is_not_called_ok() {
     let w = world();
     let role = w.stack("shop/web");

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use common::arn::RoleKey;
 use common::connect::Connection;
 use common::error::Result;
-use common::inventory::{Listing, Role, Stack};
-use common::observed::Observed;
+use common::inventory::{Association, Listing, Role, Stack};
+use common::observed::{Observed, Read};
 use common::read::AccountReader;
 use futures::future::join_all;
 use futures::join;
@@ -35,16 +35,8 @@ pub async fn read(
         async move { (kind, listing.await) }
     };
     let associations = connection.eks.iter().flat_map(|eks| {
-        wants.associations.iter().map(move |listed| async move {
-            let roles = aws
-                .association(eks, listed)
-                .await
-                .map(|it| it.map_or(Listing::NotRead, |it| it.roles));
-            (
-                listed.service_account.clone(),
-                roles.unwrap_or_else(Listing::Unreadable),
-            )
-        })
+        let describe = move |listed| async move { (listed, aws.association(eks, listed).await) };
+        wants.associations.iter().map(describe)
     });
     let template = async |stack: &Stack| aws.template(&stack.region, &stack.id).await;
     let policy_checks = wants.policy_checks.iter().map(|(stack, role)| async {
@@ -71,7 +63,9 @@ pub async fn read(
     );
     observation.cluster.workloads.extend(controllers);
     observation.more_controllers.0.extend(more_controllers);
-    observation.association_roles.0.extend(associations);
+    for (listed, described) in associations {
+        add_association(observation, listed, described);
+    }
     observation.templates.0.extend(templates);
     observation.failed_stacks.0.extend(failed_stacks);
     observation.policy_checks.extend(policy_checks);
@@ -88,6 +82,20 @@ pub async fn read(
         }
     }
     Ok(())
+}
+
+/// Its roles are kept apart, since a failure to read them is no gap.
+fn add_association(observation: &mut Observation, listed: &Association, described: Read<Option<Association>>) {
+    if let (Ok(Some(described)), Listing::Whole(all)) = (&described, &mut observation.cluster.associations)
+        && let Some(known) = all.iter_mut().find(|it| it.id == listed.id)
+    {
+        known.has_session_tags = described.has_session_tags;
+    }
+    let roles = described.map_or_else(Listing::Unreadable, |it| it.map_or(Listing::NotRead, |it| it.roles));
+    observation
+        .association_roles
+        .0
+        .insert(listed.service_account.clone(), roles);
 }
 
 async fn failed_stack(aws: &AccountReader, Stack { name, region, id, .. }: &Stack) -> (String, FailedStack) {

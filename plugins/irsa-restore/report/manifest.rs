@@ -14,6 +14,7 @@ pub(super) fn documents(request: &Request, items: &[Item]) -> Result<String> {
     let is_confirmed = |item: &Item| item.wanted.source != Source::TrustPolicy || request.has_selection();
     let is_included = |item: &&Item| match item.judgement.status {
         Status::Blocked => lacks_namespace(item) && is_confirmed(item),
+        Status::Conflict => is_confirmed(item),
         status => status != Status::Skipped,
     };
     let items: Vec<_> = items.iter().filter(is_included).collect();
