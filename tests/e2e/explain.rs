@@ -358,3 +358,12 @@ fn outside_text_stays_text() {
     }
     assert!(!w.folder().join("pwned").exists());
 }
+
+#[test]
+fn a_service_account_that_is_gone_is_never_marked_ok() {
+    let w = world();
+    w.prod.deployment("web", "app/web", None);
+    let report = run(&w, "kubectl irsa explain deploy/web -n app");
+    let line = report.stdout.lines().find(|line| line.contains("does not exist"));
+    assert!(line.is_some_and(|line| line.trim_start().starts_with('?')), "{report}");
+}

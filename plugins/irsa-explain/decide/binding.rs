@@ -62,7 +62,7 @@ impl Case<'_, '_> {
                 .collect(),
         };
         if used.is_empty() && candidates.is_empty() {
-            return self.holds(Link::ServiceAccount, Fact::Absent);
+            return self.doubt(Link::ServiceAccount, Doubt::Absent);
         }
         let pull_secrets = self.rules.workloads.inherited_pull_secrets(self.name);
         let problem = Problem::ServiceAccountMissing {

@@ -79,8 +79,7 @@ pub enum Check {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fact {
     Exists,
-    /// Nothing is known to need it.
-    Absent,
+
     Bound,
     /// `None` where its last use was not read.
     RoleExists {
@@ -105,6 +104,8 @@ pub enum Fact {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Doubt {
     Unreadable,
+    /// The ServiceAccount is gone, but no role is known to be its own. That is no finding, and never an "ok".
+    Absent,
     OtherAccount(String),
     /// An earlier link left nothing to check.
     NotReached,

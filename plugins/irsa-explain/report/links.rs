@@ -82,7 +82,7 @@ impl Wording<'_> {
                 .owner
                 .as_ref()
                 .map_or("exists".to_owned(), |owner| format!("exists; {owner} manages it")),
-            Fact::Absent => "does not exist, so new pods are refused".to_owned(),
+
             Fact::Bound => {
                 let texts = item.routes.iter().map(|route| match &route.via {
                     Via::Association {
@@ -155,6 +155,7 @@ fn why_unverified(doubt: &Doubt) -> String {
     match doubt {
         Doubt::Unreadable => "could not be read".to_owned(),
         Doubt::OtherAccount(account) => format!("not read: it is in account {account}"),
+        Doubt::Absent => "does not exist, so new pods are refused".to_owned(),
         Doubt::NotReached => "not checked, because of the fault above".to_owned(),
         Doubt::Condition => "rests on a condition that only AWS can judge".to_owned(),
         Doubt::MayHaveAssociation => "has a role, but an association would win, and those could not be read".to_owned(),
