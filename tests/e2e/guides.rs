@@ -155,6 +155,9 @@ fn the_nightly_check_is_silent_only_while_all_is_well() {
     let calm = run(&w, &nightly);
     assert_eq!((calm.status, &*calm.stdout, &*calm.stderr), (0, "", ""));
 
+    let blind = run(&w, &format!("export KUBECONFIG=nowhere\n{nightly}"));
+    assert_eq!((blind.status, &*blind.stdout), (1, "found no context to check\n"));
+
     w.prod.deployment("checkout", "shop/checkout", None);
     w.context("unreachable", "elsewhere", "http://127.0.0.1:1");
     let alarm = run(&w, &nightly);
