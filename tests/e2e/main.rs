@@ -16,6 +16,7 @@ mod node_cures;
 mod orphans;
 mod output;
 mod partial_replies;
+mod pod_identity;
 mod providers;
 mod remedies;
 mod restarts;

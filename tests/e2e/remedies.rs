@@ -1,18 +1,18 @@
 //! Each remedy of `restore` that holds a command is run as printed, and the fault is then gone.
 
 use lab::{
-    ACCOUNT, DEAD, POLICY, PROD, REGION, World, assert_snapshot, irsa_template, irsa_template_with_functions, policy,
-    role_arn, stack_name, trusts, trusts_ec2,
+    ACCOUNT, DEAD, POLICY, PROD, World, assert_snapshot, irsa_template, irsa_template_with_functions, policy, role_arn,
+    stack_name, trusts, trusts_ec2, trusts_pod_identity,
 };
 use serde_json::{Value, json};
 
 use crate::{live_world, paste, run, transcript, world};
 
-const LOOK: &str = "kubectl irsa restore -o json";
+pub const LOOK: &str = "kubectl irsa restore -o json";
 
 /// Sees the fault, pastes its remedy, and gives the status and reason that follow.
 #[track_caller]
-fn cure(w: &World, command: &str, reason: &str) -> String {
+pub fn cure(w: &World, command: &str, reason: &str) -> String {
     let report = run(w, command);
     assert_eq!(
         (report.status, report.items(&["reason"]).first().map(String::as_str)),
@@ -62,21 +62,6 @@ fn essentials(w: &World) -> [Value; 5] {
         &role["attached"],
     ]
     .map(Value::clone)
-}
-
-fn trusts_pod_identity() -> Value {
-    json!({"Effect": "Allow", "Principal": {"Service": "pods.eks.amazonaws.com"}, "Action": ["sts:AssumeRole", "sts:TagSession"]})
-}
-
-fn pod_identity_stack(w: &World, statement: Value) -> String {
-    let mut template = irsa_template("shop/web", PROD);
-    template["Resources"]["Role1"]["Properties"]["AssumeRolePolicyDocument"] = policy(&[statement]);
-    let tags = [
-        ("alpha.eksctl.io/cluster-name", "prod"),
-        ("alpha.eksctl.io/podidentityassociation-name", "shop/web"),
-    ];
-    w.any_stack(REGION, "eksctl-prod-podidentityrole-shop-web", &template, &tags);
-    role_arn("shop-web")
 }
 
 #[test]
@@ -283,40 +268,6 @@ fn a_role_only_entry_is_blocked_while_its_pods_get_no_role() {
 }
 
 #[test]
-fn pod_identity_gets_its_service_account_its_association_and_its_trust_back() {
-    let w = live_world();
-    let role = pod_identity_stack(&w, trusts_pod_identity());
-    w.association("shop/web", &role);
-    assert_eq!(run(&w, LOOK).items(&["status", "reason"]), ["skipped pod-identity"]);
-    w.prod.workload("deployments", "web", "shop/web", json!({}));
-    assert_eq!(cure(&w, LOOK, "unconfirmed"), "skipped pod-identity");
-    assert!(w.prod.get("serviceaccounts", "shop/web")["metadata"]["annotations"].is_null());
-    w.prod.await_pod_roles("shop/web", &["", ""]);
-
-    w.aws
-        .eks()
-        .clusters
-        .values_mut()
-        .for_each(|cluster| cluster.members.clear());
-    assert_eq!(cure(&w, LOOK, "association-missing"), "skipped pod-identity");
-    w.set_trust("shop-web", &[trusts_ec2()]);
-    assert_eq!(cure(&w, LOOK, "untrusted"), "skipped pod-identity");
-}
-
-#[test]
-fn no_policy_is_offered_whose_tags_the_association_never_sends() {
-    let w = world();
-    let role = pod_identity_stack(&w, trusts_ec2());
-    w.prod.service_account("shop/web", None);
-    let association =
-        json!({"namespace": "shop", "serviceAccount": "web", "roleArn": role, "disableSessionTags": true});
-    w.member("pod-identity-associations", "a-1", association);
-    let report = run(&w, LOOK);
-    assert_eq!(report.items(&["status", "reason"]), ["blocked untrusted"]);
-    assert!(!report.stdout.contains("aws:RequestTag"), "{report}");
-}
-
-#[test]
 fn a_manifest_does_not_swap_a_role_for_one_that_a_trust_policy_suggests() {
     let w = world();
     let forgotten = w.role("forgotten", &[trusts("shop/web", PROD)], &[]);
@@ -327,18 +278,6 @@ fn a_manifest_does_not_swap_a_role_for_one_that_a_trust_policy_suggests() {
         run(&w, &command).stdout.contains(&forgotten)
     };
     assert!(!has_it("") && has_it("shop/web"));
-}
-
-#[test]
-fn a_migrated_role_that_has_lost_its_trust_in_eks_is_not_called_ok() {
-    let w = world();
-    let role = w.stack("shop/web");
-    w.prod.service_account("shop/web", Some(&role));
-    w.association("shop/web", &role);
-    let report = run(&w, LOOK);
-    assert!(report.stderr.ends_with("\n1 association does not work.\n"), "{report}");
-    paste(&w, &report);
-    assert!(run(&w, LOOK).stderr.ends_with("\n1 ok.\n"));
 }
 
 #[test]
