@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_iam::Client;
 use futures::future::try_join_all;
-use futures::try_join;
+use futures::join;
 
 use super::AccountReader;
 use crate::aws::iam::next_marker;
@@ -25,7 +25,9 @@ impl AccountReader {
 
     /// Which policies a role has, without their text.
     pub async fn role_policies(&self, role: &str) -> Observed<BTreeSet<PolicyId>> {
-        let listings = try_join!(self.inline_policy_names(role), self.attached_policies(role));
+        // Both are waited for, so that the failure that is shown does not depend on which reply came first.
+        let (names, arns) = join!(self.inline_policy_names(role), self.attached_policies(role));
+        let listings = names.and_then(|names| Ok((names, arns?)));
         Observed::from(listings).map(|(names, arns)| {
             let inline = names.into_iter().map(PolicyId::Inline);
             inline.chain(arns.into_iter().map(PolicyId::Attached)).collect()
@@ -55,7 +57,7 @@ impl AccountReader {
     async fn define(&self, described: aws_sdk_iam::types::Role) -> Read<RoleDefinition> {
         let role = Role::from_sdk(Action::GetRole.as_str(), &described)?;
         let name = role.arn.name();
-        let (inline_policies, attached) = try_join!(self.inline_policies(name), self.attached_policies(name))?;
+        let (inline_policies, attached) = join!(self.inline_policies(name), self.attached_policies(name));
         let tags = described.tags.into_iter().flatten();
         Ok(RoleDefinition {
             trust_policy: role.trust.document().to_owned(),
@@ -73,8 +75,8 @@ impl AccountReader {
                     value: tag.value,
                 })
                 .collect(),
-            inline_policies,
-            attached_policies: attached.into_iter().collect(),
+            inline_policies: inline_policies?,
+            attached_policies: attached?.into_iter().collect(),
         })
     }
 

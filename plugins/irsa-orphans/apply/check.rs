@@ -3,7 +3,7 @@
 use common::inventory::{Stack, StackDefinition, StackStatus};
 use common::read::AccountReader;
 use common::write::{Backup as _, Stop, Store};
-use futures::try_join;
+use futures::join;
 use jiff::Timestamp;
 
 use super::Before;
@@ -66,10 +66,8 @@ async fn read_stack(
 ) -> Result<(StackDefinition, StackStatus), Stop<Skip>> {
     let Stack { region, id, .. } = stack;
     let state = aws.stack_state(region, id).await.read()?.ok_or(STACK_GONE)?;
-    let (template, resources) = try_join!(async { aws.template(region, id).await.read() }, async {
-        aws.stack_resources(region, id).await.read()
-    })?;
-    let (template, resources) = template.zip(resources).ok_or(STACK_GONE)?;
+    let (template, resources) = join!(aws.template(region, id), aws.stack_resources(region, id));
+    let (template, resources) = template.read()?.zip(resources.read()?).ok_or(STACK_GONE)?;
     match stack_obstacle(&state.status, &template, &resources, role) {
         Some(obstacle) => Err(Stop::Skip(obstacle)),
         None => Ok((state.with_template(template), state.status)),
