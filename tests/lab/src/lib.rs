@@ -28,6 +28,8 @@ pub fn seeded(cases: u32) -> proptest::test_runner::Config {
     proptest::test_runner::Config {
         cases,
         rng_seed,
+        // In a debug build, the default generator takes longer than the code under test.
+        rng_algorithm: proptest::test_runner::RngAlgorithm::XorShift,
         failure_persistence: None,
         ..Default::default()
     }
