@@ -41,7 +41,7 @@ fn main() {
 fn world(plugins: &Path, title: &str, arrange: impl FnOnce(&World)) -> World {
     measure::heading(title);
     let mut world = World::new(plugins);
-    world.use_system_certificates();
+    world.drop_shortcuts();
     arrange(&world);
     world.aws.behaviour().cache_reads = true;
     world.aws.behaviour().latency = LATENCY;

@@ -9,6 +9,7 @@ use crate::faults::Tap;
 use crate::{Run, Running, tools};
 
 const CERTIFICATES: &str = "SSL_CERT_FILE";
+const GO_COLLECTOR: &str = "GOGC";
 
 pub struct Sandbox {
     /// The whole environment of each command. A test may change it at will.
@@ -33,6 +34,8 @@ impl Sandbox {
                 CERTIFICATES,
                 format!("{}/src/unused-authority.pem", env!("CARGO_MANIFEST_DIR")),
             ),
+            // kubectl starts many hundreds of times, and a quarter of each start would go to collecting garbage.
+            (GO_COLLECTOR, "off".to_owned()),
             ("HOME", home),
             ("AWS_EC2_METADATA_DISABLED", "true".to_owned()),
         ];
@@ -45,9 +48,10 @@ impl Sandbox {
         sandbox
     }
 
-    /// For a benchmark, since reading them is part of every real run.
-    pub fn use_system_certificates(&mut self) {
+    /// For a benchmark: commands then pay all that a real run pays to start.
+    pub fn drop_shortcuts(&mut self) {
         self.env.remove(CERTIFICATES);
+        self.env.remove(GO_COLLECTOR);
     }
 
     /// The home and working directory of commands.
