@@ -4,6 +4,9 @@
 //! [`pods`], [`standing`],
 //! [`write`](mod@write) and [`report`]. The other modules are the lower layer: clients, parsers and terminal output.
 
+// Without the feature, what only its items call is unused.
+#![cfg_attr(not(feature = "unstable"), allow(dead_code))]
+
 pub mod arn;
 pub mod aws;
 pub mod chain;

@@ -89,6 +89,27 @@ impl Stack {
     }
 }
 
+#[cfg(feature = "unstable")]
+impl Stack {
+    /// CloudFormation makes a role within minutes of its stack's creation or update.
+    const MAKES_ITS_ROLE_WITHIN: jiff::SignedDuration = jiff::SignedDuration::from_hours(24);
+
+    /// A stack knows its role by name alone, so it also claims a later role of that name that someone else made.
+    pub fn fits_age_of(&self, role: &super::Role) -> bool {
+        role.created.duration_since(self.changed) <= Self::MAKES_ITS_ROLE_WITHIN
+    }
+
+    /// Whether the stack speaks for this role. One that was made again later still counts if it has the stack's tags.
+    pub fn may_have_made(&self, role: &super::Role, role_tags: Option<&BTreeMap<String, String>>) -> bool {
+        let says_whose_it_is = |tag: &&Pair| tag.key.contains("eksctl") && tag.key.ends_with("-name");
+        let marks: Vec<_> = self.tags.iter().filter(says_whose_it_is).collect();
+        let has_marks = |tags: &BTreeMap<String, String>| {
+            !marks.is_empty() && marks.iter().all(|mark| tags.get(&mark.key) == Some(&mark.value))
+        };
+        self.fits_age_of(role) || role_tags.is_some_and(has_marks)
+    }
+}
+
 /// As CloudFormation spells it. The rules go by its [`Phase`].
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StackStatus(String);
