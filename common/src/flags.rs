@@ -98,5 +98,10 @@ pub fn issuer(text: &str) -> std::result::Result<Issuer, &'static str> {
     let issuer = Issuer::from_provider_arn(text)
         .or_else(|| Issuer::parse(text))
         .filter(|it| it.as_str().contains('.'));
+    // EKS's issuers never end in a slash, so there it is a slip of the hand.
+    let issuer = issuer.and_then(|it| match it.eks_region() {
+        Some(_) => Issuer::parse(it.without_final_slash()),
+        None => Some(it),
+    });
     issuer.ok_or("expected an issuer's URL, as in https://oidc.eks.REGION.amazonaws.com/id/ID")
 }

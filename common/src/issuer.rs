@@ -3,13 +3,15 @@
 use std::fmt;
 
 /// A host and path, without the scheme, as IAM writes it in provider ARNs and condition keys.
+///
+/// A `/` at the end is part of the name. The issuers of AKS and Entra ID have one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Issuer(String);
 
 impl Issuer {
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
-        let text = text.strip_prefix("https://").unwrap_or(text).trim_end_matches('/');
+        let text = text.strip_prefix("https://").unwrap_or(text);
         let (host, path) = text.split_at(text.find('/').unwrap_or(text.len()));
         let host = host.to_ascii_lowercase();
         let (name, port) = host.split_once(':').unwrap_or((&host, "443"));
@@ -34,9 +36,18 @@ impl Issuer {
         &self.0
     }
 
+    pub(crate) fn without_final_slash(&self) -> &str {
+        self.0.trim_end_matches('/')
+    }
+
+    /// The last part of its path, which for EKS is the cluster's ID.
+    pub(crate) fn last_part(&self) -> &str {
+        self.without_final_slash().rsplit('/').next().unwrap_or_default()
+    }
+
     /// The region and ID of an EKS issuer, under its classic or its dual-stack host.
     fn eks(&self) -> Option<(&str, &str)> {
-        let (host, id) = self.0.split_once("/id/")?;
+        let (host, id) = self.without_final_slash().split_once("/id/")?;
         let (region, domain) = host
             .strip_prefix("oidc.eks.")
             .or(host.strip_prefix("oidc-eks."))?
@@ -69,7 +80,9 @@ impl Issuer {
     pub fn same_cluster(&self, other: &Self) -> bool {
         match (self.eks(), other.eks()) {
             (Some(ours), Some(theirs)) => ours.0 == theirs.0 && ours.1.eq_ignore_ascii_case(theirs.1),
-            _ => self.0.eq_ignore_ascii_case(&other.0),
+            _ => self
+                .without_final_slash()
+                .eq_ignore_ascii_case(other.without_final_slash()),
         }
     }
 }

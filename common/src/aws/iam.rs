@@ -15,6 +15,7 @@ use crate::trust::{TrustPolicy, decode_document};
 
 /// Up to this many `GetRole` calls take one round trip, where listing a large account takes five.
 pub const FEW_ROLES: usize = 16;
+const LONGEST_ROLE_NAME: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Role {
@@ -82,6 +83,10 @@ impl Aws {
         let reply = self
             .call_iam(Action::GetRole, |iam| iam.get_role().role_name(name).send())
             .await;
+        // IAM calls such a name invalid, where it calls others missing. No role can have it.
+        if name.len() > LONGEST_ROLE_NAME && reply.as_ref().is_err_and(|failure| failure.kind == Kind::Other) {
+            return Observed::Absent;
+        }
         let is_that_role = |role: &aws_sdk_iam::types::Role| role.role_name().eq_ignore_ascii_case(name);
         Observed::from(reply).and_then(|reply| {
             reply

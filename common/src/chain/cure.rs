@@ -17,7 +17,8 @@ pub enum TrustCure {
     Retrust { source: Source, fixed: Value },
     Write {
         fixed: Value,
-        /// A stack, an association or the policy itself ties the role to this ServiceAccount. An annotation does not.
+        /// A stack or an association ties the role to this ServiceAccount, or the policy has its namespace.
+        /// A tenant chooses the annotation and the name, so those prove nothing.
         is_vouched_for: bool,
     },
     /// Each command writes the whole policy, so a second for the same role would undo the first.
@@ -134,7 +135,11 @@ impl TrustCures {
         // It takes the right to pass a role to make an association for it.
         let is_vouched_for = has_stack
             || binding.mechanism == Mechanism::PodIdentity
-            || role.trust.names_part_of(question.service_account);
+            || cluster
+                .identity
+                .issuer
+                .as_ref()
+                .is_some_and(|here| role.trust.names_namespace(here, &question.service_account.namespace));
         if is_vouched_for {
             self.rewritten.insert(role.arn.key());
         }

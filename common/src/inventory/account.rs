@@ -78,6 +78,27 @@ pub struct RoleDetails {
     pub role: Role,
     pub tags: BTreeMap<String, String>,
     pub last_used: Option<Timestamp>,
+    /// False where the reply had no record of use at all, not even an empty one.
+    pub(crate) is_use_known: bool,
+}
+
+#[cfg(feature = "unstable")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LastUse {
+    NotRead,
+    /// In the 400 days that IAM remembers.
+    Never,
+    At(Timestamp),
+}
+
+#[cfg(feature = "unstable")]
+impl LastUse {
+    pub fn of(details: Lookup<'_, RoleDetails>) -> Self {
+        match details.present().filter(|it| it.is_use_known) {
+            Some(details) => details.last_used.map_or(Self::Never, Self::At),
+            None => Self::NotRead,
+        }
+    }
 }
 
 impl RoleDetails {
@@ -86,6 +107,7 @@ impl RoleDetails {
             role,
             tags: BTreeMap::new(),
             last_used: None,
+            is_use_known: true,
         }
     }
 }

@@ -13,6 +13,8 @@ mod stack;
 mod wiring;
 mod workload;
 
+#[cfg(feature = "unstable")]
+pub use self::account::LastUse;
 pub use self::account::{AwsAccount, RoleDetails, StackResource};
 pub use self::cluster::{Addon, AddonNeed, Association, Cluster, ClusterIdentity, EksName, Namespace, ServiceAccount};
 pub use self::definition::{

@@ -42,14 +42,32 @@ impl AccountReader {
         self.0.roles_named(arns, listed.as_ref()).await.into_iter().collect()
     }
 
+    /// For a deletion, which rests on the record of the role's use. A reply without one is a failed read.
     pub async fn role_details(&self, name: &str) -> Observed<RoleDetails> {
+        self.describe_role(name).await.and_then(|details| {
+            if details.is_use_known {
+                Ok(details)
+            } else {
+                Err(Action::GetRole.incomplete())
+            }
+        })
+    }
+
+    /// The same for whoever can do without that record.
+    #[cfg(feature = "unstable")]
+    pub async fn role_with_tags(&self, name: &str) -> Observed<RoleDetails> {
+        self.describe_role(name).await
+    }
+
+    async fn describe_role(&self, name: &str) -> Observed<RoleDetails> {
         self.0.describe_role(name).await.and_then(|role| {
-            // It is empty for a role that was never used. Without it, nothing is known about use.
-            let used = role.role_last_used().ok_or_else(|| Action::GetRole.incomplete())?;
+            // It is there, and empty, for a role that was never used.
+            let record = role.role_last_used();
             Ok(RoleDetails {
                 role: Role::from_sdk(Action::GetRole.as_str(), &role)?,
                 tags: tags(role.tags()),
-                last_used: used.last_used_date().map(timestamp),
+                last_used: record.and_then(|it| it.last_used_date()).map(timestamp),
+                is_use_known: record.is_some(),
             })
         })
     }

@@ -9,6 +9,7 @@ use crate::inventory::{EksName, Owner, Pair, PolicyId, RoleDefinition, StackStat
 use crate::issuer::Issuer;
 use crate::pods::Replacement;
 use crate::service_account::{AUDIENCE_ANNOTATION, ROLE_ANNOTATION, ServiceAccountName};
+use crate::trust::is_over_usual_quota;
 
 pub fn create_provider(destination: &Destination, eks: Option<&EksName>, issuer: &Issuer) -> Remedy {
     if eks.is_none() && issuer.eks_region().is_none() {
@@ -52,11 +53,18 @@ pub fn show_trust(destination: &Destination, role: &RoleArn) -> Command {
 pub fn mend_trust(destination: &Destination, role: &RoleArn, cure: &TrustCure, lead: Remedy, doubt: &str) -> Remedy {
     match cure {
         TrustCure::Retrust { source, .. } => retrust(destination, source),
-        TrustCure::Write {
-            fixed,
-            is_vouched_for: true,
-        } => lead.run(set_trust_policy(destination, role, fixed)),
-        TrustCure::Write { fixed, .. } => Remedy::saying(doubt).offer(set_trust_policy(destination, role, fixed)),
+        TrustCure::Write { fixed, is_vouched_for } => {
+            let write = set_trust_policy(destination, role, fixed);
+            let remedy = if *is_vouched_for {
+                lead.run(write)
+            } else {
+                Remedy::saying(doubt).offer(write)
+            };
+            if !is_over_usual_quota(fixed) {
+                return remedy;
+            }
+            Remedy::saying("The new policy is over the usual quota of 2048 characters. Unless the account has more, raise Role trust policy length in Service Quotas first.").and(remedy)
+        }
         TrustCure::Later { .. } => Remedy::saying(
             "The remedy of another ServiceAccount writes the same trust policy. Apply that, and run this again.",
         ),

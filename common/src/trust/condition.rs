@@ -22,7 +22,8 @@ pub(super) struct Condition {
 pub(super) struct Operator {
     pub test: Test,
     negated: bool,
-    passes_when_absent: bool,
+    /// Whether a request passes that does not have the key.
+    when_absent: Answer,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,23 +53,25 @@ impl Operator {
             _ => return None,
         };
         let if_exists = base != rest;
-        let passes_when_absent = match set {
-            "" => negated || if_exists,
-            "ForAnyValue" => if_exists,
-            "ForAllValues" => true,
+        let when_absent = match set {
+            "" => Answer::of(negated || if_exists),
+            // AWS has one rule for the prefix and one for the suffix, and they conflict.
+            "ForAnyValue" if if_exists => Answer::CannotTell,
+            "ForAnyValue" => Answer::Deny,
+            "ForAllValues" => Answer::Allow,
             _ => return None,
         };
         Some(Self {
             test,
             negated,
-            passes_when_absent,
+            when_absent,
         })
     }
 }
 
 impl Operator {
     pub fn needs_the_key(self) -> bool {
-        !self.passes_when_absent && self.test != Test::Null
+        self.when_absent == Answer::Deny && self.test != Test::Null
     }
 
     /// For a key that the request has.
@@ -88,6 +91,22 @@ impl Condition {
         self.key
             .rsplit_once(':')
             .is_some_and(|key| key.1 == claim && key.0.eq_ignore_ascii_case(issuer.as_str()))
+    }
+
+    /// Rightly spelt or not.
+    pub fn key_mentions(&self, issuer: &Issuer) -> bool {
+        let issuer = issuer.without_final_slash().to_ascii_lowercase();
+        let rest = self
+            .key
+            .split_once(&issuer)
+            .map(|(_, rest)| rest.trim_start_matches('/'));
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
+    }
+
+    /// The mistake of leaving out the claim. No request has such a key.
+    pub fn is_bare_issuer(key: &str, issuer: &Issuer) -> bool {
+        let issuer = issuer.without_final_slash().to_ascii_lowercase();
+        key.trim_end_matches(['/', ':']).ends_with(&issuer)
     }
 
     pub fn is_understood(&self) -> bool {
@@ -140,7 +159,7 @@ impl Condition {
                 return Answer::of(in_allow && !self.has_subject_for_audience());
             }
             token.audience.or(Some(""))
-        } else if self.claim().is_some() {
+        } else if self.claim().is_some() || Self::is_bare_issuer(&self.key, token.issuer) {
             None
         } else {
             return Answer::CannotTell;
@@ -154,7 +173,7 @@ impl Condition {
             return Answer::CannotTell;
         };
         if actual.is_none() && operator.test != Test::Null {
-            return Answer::of(operator.passes_when_absent);
+            return operator.when_absent;
         }
         let answers = self
             .values
@@ -166,9 +185,7 @@ impl Condition {
 
     /// Whether it lets no caller pass but this role.
     pub fn admits_only(&self, role: &RoleArn) -> bool {
-        let is_strict = self
-            .operator
-            .is_some_and(|it| !it.negated && !it.passes_when_absent && it.test != Test::Null);
+        let is_strict = self.operator.is_some_and(|it| !it.negated && it.needs_the_key());
         let is_the_role = |value: &String| RoleArn::parse(value).is_some_and(|arn| arn.same_role(role));
         is_strict && self.key == "aws:principalarn" && self.values.iter().all(is_the_role)
     }
@@ -189,7 +206,8 @@ impl Condition {
         match test {
             Test::Equals => Answer::of(value == text),
             Test::EqualsIgnoreCase => Answer::of(value.eq_ignore_ascii_case(text)),
-            Test::Like | Test::Arn => Answer::of(glob(value, text)),
+            Test::Like => Answer::of(glob(value, text)),
+            Test::Arn => arn_like(value, text),
             Test::Null => value.parse().map_or(Answer::CannotTell, |absent: bool| {
                 Answer::of(absent == actual.is_none())
             }),
@@ -198,6 +216,18 @@ impl Condition {
 
     fn is_variable(&self, value: &str) -> bool {
         self.variables && value.contains("${")
+    }
+}
+
+/// Each of an ARN's six parts is compared alone, so a `*` does not cross the colons between them.
+fn arn_like(pattern: &str, arn: &str) -> Answer {
+    let [patterns, parts] = [pattern, arn].map(|text| text.splitn(6, ':').collect::<Vec<_>>());
+    let all_match = patterns.iter().zip(&parts).all(|(pattern, part)| glob(pattern, part));
+    match (patterns.len(), parts.len()) {
+        (6, 6) => Answer::of(all_match),
+        // AWS does not say whether a last `*` stands for the parts that are left out.
+        _ if all_match && pattern.ends_with('*') => Answer::CannotTell,
+        _ => Answer::Deny,
     }
 }
 

@@ -102,7 +102,7 @@ impl TrustPolicy {
 }
 
 impl Statement {
-    fn misspelt_principal(&self, issuer: &Issuer) -> Option<&str> {
+    pub(super) fn misspelt_principal(&self, issuer: &Issuer) -> Option<&str> {
         let issuer = issuer.as_str().to_ascii_lowercase();
         self.other_principals()
             .find(|name| name.to_ascii_lowercase().contains(&issuer))
@@ -123,6 +123,9 @@ impl Statement {
         }
         let actual = actual.clone();
         if let Some(twin) = self.issuers().find(|issuer| issuer.same_cluster(&actual)) {
+            if twin.without_final_slash() == actual.without_final_slash() {
+                return Refusal::BadPrincipal(format!("oidc-provider/{twin}"));
+            }
             return Refusal::DualStack {
                 trusted: twin.clone(),
                 actual,
@@ -173,7 +176,7 @@ impl Condition {
                     actual: token.audience.map(str::to_owned),
                 }
             }
-        } else if self.key.contains(&token.issuer.as_str().to_ascii_lowercase()) {
+        } else if self.key_mentions(token.issuer) {
             Refusal::BadKey(self.key.clone())
         } else if statement
             .conditions
@@ -286,7 +289,7 @@ impl fmt::Display for Refusal {
             ),
             Self::BadKey(key) => write!(
                 f,
-                "a condition key of the role ({key}) must be only the issuer and the claim, without https:// or an ARN"
+                "a condition key of the role ({key}) must be exactly the issuer, then :sub or :aud"
             ),
             Self::NotForPodIdentity(SessionRefusal::Denied) => Self::Denied.fmt(f),
             Self::NotForPodIdentity(SessionRefusal::NoPrincipal) => {

@@ -6,11 +6,29 @@ use super::condition::{Condition, Test};
 use super::pod_identity::{SERVICE, SUBJECT_KEYS, Session};
 use super::{Answer, Principal, Statement, Token, TrustPolicy};
 use crate::arn::Account;
+use crate::issuer::Issuer;
+use crate::service_account::ServiceAccountName;
+
+/// The most characters that IAM takes in a trust policy, unless the account has asked for more.
+pub const USUAL_QUOTA: usize = 2048;
+
+/// As IAM counts it.
+pub fn size_for_quota(policy: &Value) -> usize {
+    policy.to_string().chars().filter(|c| !c.is_whitespace()).count()
+}
+
+pub(crate) fn is_over_usual_quota(policy: &Value) -> bool {
+    size_for_quota(policy) > USUAL_QUOTA
+}
 
 impl TrustPolicy {
-    /// `None` where a `Deny` may decide, or where the policy or the token's audience is not understood.
+    /// `None` where a `Deny` or an exclusion may decide, or where the policy or the token's audience is not understood.
     pub(crate) fn fixed_for_token(&self, account: &Account, token: Token<'_>) -> Option<Value> {
-        if self.malformed || self.may_deny(|statement| statement.matches(token)) {
+        let excludes_audience =
+            |it: &Condition| it.is_negated() && it.is_on(token.issuer, "aud") && it.holds(token, true) == Answer::Deny;
+        let is_ruled_out =
+            self.rules_out(token.account) || self.allowing().flat_map(|it| &it.conditions).any(excludes_audience);
+        if self.malformed || is_ruled_out || self.may_deny(|statement| statement.matches(token)) {
             return None;
         }
         let subject = token.account.subject();
@@ -19,16 +37,12 @@ impl TrustPolicy {
         // Another claim of another cluster's token cannot be carried over, and dropping it would widen access.
         let is_of_other_issuer = |it: &Condition| {
             let issuer = it.key.rsplit_once(':').map_or("", |(issuer, _)| issuer);
-            it.claim().is_none() && issuer.contains('.') && !issuer.eq_ignore_ascii_case(token.issuer.as_str())
+            it.claim().is_none()
+                && !Condition::is_bare_issuer(&it.key, token.issuer)
+                && issuer.contains('.')
+                && !issuer.eq_ignore_ascii_case(token.issuer.as_str())
         };
-        // Whoever ruled this ServiceAccount out meant to.
-        let rules_it_out =
-            |it: &Condition| it.is_negated() && it.is_on(token.issuer, "sub") && it.holds(token, true) == Answer::Deny;
-        if statement.is_some_and(|it| {
-            it.conditions
-                .iter()
-                .any(|it| is_of_other_issuer(it) || rules_it_out(it))
-        }) {
+        if statement.is_some_and(|it| it.conditions.iter().any(is_of_other_issuer)) {
             return None;
         }
         let audience = token.audience.or_else(|| statement?.only_audience());
@@ -42,12 +56,13 @@ impl TrustPolicy {
                 (format!("{issuer}:aud"), audience.to_owned()),
             ],
         };
-        let is_replaced = |key: &str| key.ends_with(":sub") || key.ends_with(":aud");
+        let is_replaced =
+            |key: &str| key.ends_with(":sub") || key.ends_with(":aud") || Condition::is_bare_issuer(key, issuer);
         self.with(
             addition,
             nearest,
             is_replaced,
-            statement.is_some_and(Statement::admits_nobody),
+            statement.is_some_and(|it| it.admits_nobody_of(issuer)),
         )
     }
 
@@ -64,10 +79,17 @@ impl TrustPolicy {
         let names = session.service_account;
         let nearest = self.nearest_for_session(session);
         // A limit to another account or cluster, or an exclusion, is no slip that one more statement should undo.
-        let is_meant = |it: &Condition| {
-            session.meets(it) == Answer::Deny && (it.is_negated() || !SUBJECT_KEYS.contains(&it.key.as_str()))
-        };
-        if nearest.is_some_and(|index| self.statements[index].conditions.iter().any(is_meant)) {
+        let fails = |it: &&Condition| session.meets(it) == Answer::Deny;
+        let is_excluded = self
+            .allowing()
+            .flat_map(|it| &it.conditions)
+            .filter(fails)
+            .any(Condition::is_negated);
+        let limits = nearest.into_iter().flat_map(|index| &self.statements[index].conditions);
+        if self.rules_out(names)
+            || is_excluded
+            || limits.filter(fails).any(|it| !SUBJECT_KEYS.contains(&it.key.as_str()))
+        {
             return None;
         }
         let tags = [
@@ -88,6 +110,39 @@ impl TrustPolicy {
             |key| SUBJECT_KEYS.contains(&key) || key == "aws:requesttag/eks-cluster-arn",
             false,
         )
+    }
+
+    /// Whether any statement leaves this ServiceAccount out by name, for whichever cluster or mechanism.
+    /// Whoever wrote that meant it.
+    fn rules_out(&self, name: &ServiceAccountName) -> bool {
+        let subject = name.subject();
+        let [namespace_key, name_key] = SUBJECT_KEYS;
+        let answer = |condition: &Condition| {
+            let key = condition.key.as_str();
+            let is_about_pods = condition
+                .values
+                .iter()
+                .any(|it| it.starts_with(super::SUBJECT_PREFIX) || it.starts_with('*'));
+            let actual = match key {
+                _ if key.ends_with(":sub") && is_about_pods => &subject,
+                _ if key == namespace_key => &name.namespace,
+                _ if key == name_key => &name.name,
+                _ => return None,
+            };
+            Some(condition.holds_for(Some(actual)))
+        };
+        self.statements.iter().any(|statement| {
+            let conditions = statement.conditions.iter();
+            if statement.allows {
+                let mut exclusions = conditions.filter(|it| it.is_negated()).filter_map(answer);
+                exclusions.any(|passes| passes != Answer::Allow)
+            } else {
+                conditions
+                    .filter_map(answer)
+                    .min()
+                    .is_some_and(|applies| applies != Answer::Deny)
+            }
+        })
     }
 
     pub(super) fn may_deny(&self, matches: impl Fn(&Statement) -> Answer) -> bool {
@@ -166,17 +221,18 @@ impl Statement {
         }
     }
 
-    /// True only where that is certain, since such a statement is removed.
-    fn admits_nobody(&self) -> bool {
-        let [Principal::Provider { issuer, .. }] = self.principals.as_slice() else {
+    /// True only where that is certain, and the statement is for this issuer alone, since it is then removed.
+    fn admits_nobody_of(&self, issuer: &Issuer) -> bool {
+        if !matches!(self.principals.as_slice(), [Principal::Provider { issuer: own, .. }] if own == issuer) {
             return false;
-        };
+        }
         let is_literal_pattern = |value: &String| {
             value.starts_with(super::SUBJECT_PREFIX) && value.contains(['*', '?']) && !value.contains("${")
         };
         let never_holds = |condition: &Condition| match condition.claim() {
             Some((of, _)) if !of.eq_ignore_ascii_case(issuer.as_str()) => condition.holds_for(None) == Answer::Deny,
             Some((_, "sub")) => condition.requires(Test::Equals) && condition.values.iter().all(is_literal_pattern),
+            None if Condition::is_bare_issuer(&condition.key, issuer) => condition.holds_for(None) == Answer::Deny,
             _ => false,
         };
         // Tags may be allowed in a statement of their own.

@@ -19,6 +19,9 @@ use crate::issuer::Issuer;
 use crate::service_account::{SUBJECT_PREFIX, ServiceAccountName};
 
 pub use self::explain::{Refusal, SessionRefusal};
+pub(crate) use self::fix::is_over_usual_quota;
+#[cfg(feature = "unstable")]
+pub use self::fix::{USUAL_QUOTA, size_for_quota};
 pub use self::meaning::is_same_policy;
 pub use self::parse::decode_document;
 pub(crate) use self::pod_identity::Session;
@@ -113,6 +116,8 @@ impl Actions {
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Principal {
     Anyone,
+    /// `"AWS": "*"`.
+    AnyOfAKind,
     Provider {
         issuer: Issuer,
         account: String,
@@ -211,7 +216,18 @@ impl TrustPolicy {
         of_issuer.any(|statement| statement.conditions.iter().any(is_pattern))
     }
 
+    /// Whether an `Allow` that is meant for this issuer has a subject in this namespace. It may have a mistake.
+    pub(crate) fn names_namespace(&self, issuer: &Issuer, namespace: &str) -> bool {
+        let start = format!("{SUBJECT_PREFIX}{namespace}:");
+        self.allowing().any(|statement| {
+            let mut conditions = statement.conditions.iter().filter(|it| !it.is_negated());
+            conditions
+                .any(|it| statement.is_meant_for(issuer, it) && it.values.iter().any(|value| value.starts_with(&start)))
+        })
+    }
+
     /// Whether a subject in it has this ServiceAccount's namespace or its name, on any issuer.
+    #[deprecated(note = "a tenant chooses a ServiceAccount's name, so this proves no right to a role")]
     pub fn names_part_of(&self, service_account: &ServiceAccountName) -> bool {
         let values = self.allowing().flat_map(Statement::subjects);
         let mut subjects = values.filter_map(|value| value.strip_prefix(SUBJECT_PREFIX)?.split_once(':'));
@@ -293,6 +309,13 @@ impl Statement {
         })
     }
 
+    /// Whether one of its conditions is for this issuer: by its key, or else since the statement is for no other.
+    fn is_meant_for(&self, issuer: &Issuer, condition: &Condition) -> bool {
+        let (ours, others): (Vec<_>, Vec<_>) = self.providers().partition(|it| it.same_cluster(issuer));
+        let is_addressed = !ours.is_empty() || self.misspelt_principal(issuer).is_some();
+        condition.key_mentions(issuer) || (is_addressed && others.is_empty())
+    }
+
     /// The subjects and patterns that it asks for, under any key. Those that it rules out are not among them.
     fn subjects(&self) -> impl Iterator<Item = &str> {
         let values = self
@@ -307,7 +330,7 @@ impl Statement {
 
     fn other_principals(&self) -> impl Iterator<Item = &str> {
         self.principals.iter().filter_map(|principal| match principal {
-            Principal::Anyone => Some("*"),
+            Principal::Anyone | Principal::AnyOfAKind => Some("*"),
             Principal::Other(name) => Some(name.as_str()),
             Principal::Provider { .. } | Principal::UnusableProvider { .. } => None,
         })
@@ -316,6 +339,9 @@ impl Statement {
     fn matches(&self, token: Token<'_>) -> Answer {
         let principal = self.principals.iter().map(|principal| match principal {
             Principal::Anyone => Answer::Allow,
+            // STS is reported to refuse a token under such an `Allow`. AWS does not say.
+            Principal::AnyOfAKind if self.allows => Answer::CannotTell,
+            Principal::AnyOfAKind => Answer::Allow,
             Principal::Provider { issuer, .. } if issuer == token.issuer => Answer::Allow,
             // AWS does not say whether case matters in a provider's ARN.
             Principal::Provider { issuer, .. } if issuer.as_str().eq_ignore_ascii_case(token.issuer.as_str()) => {

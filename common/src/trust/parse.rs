@@ -73,7 +73,7 @@ fn principals(value: &Value) -> Option<Vec<Principal>> {
                         issuer,
                         account: name.split(':').nth(4).unwrap_or_default().to_owned(),
                     },
-                    _ if name == "*" => Principal::Anyone,
+                    _ if name == "*" => Principal::AnyOfAKind,
                     _ => Principal::Other(name),
                 }),
         );

@@ -100,7 +100,7 @@ impl Statement {
     /// `names` are the ways in which a principal can name the caller.
     fn matches_caller(&self, names: &[String], action: &str, session: &Session<'_>) -> Answer {
         let is_addressed = self.principals.iter().any(|principal| match principal {
-            Principal::Anyone => true,
+            Principal::Anyone | Principal::AnyOfAKind => true,
             Principal::Other(name) => names.contains(name),
             _ => false,
         });

@@ -47,7 +47,7 @@ impl ServiceCall {
 
     fn matches(&self, statement: &Statement) -> Answer {
         let is_addressed = statement.principals.iter().any(|principal| match principal {
-            Principal::Anyone => true,
+            Principal::Anyone | Principal::AnyOfAKind => true,
             Principal::Other(name) => self.services.iter().any(|service| name.eq_ignore_ascii_case(service)),
             Principal::Provider { .. } | Principal::UnusableProvider { .. } => false,
         });

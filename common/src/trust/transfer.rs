@@ -80,12 +80,7 @@ impl TrustPolicy {
 
     fn has_statement_about(&self, issuer: &Issuer, counts: impl Fn(&Written<'_>) -> bool) -> bool {
         // Parsing thousands of policies again takes long, and most do not have the text at all.
-        let id = issuer
-            .as_str()
-            .rsplit('/')
-            .next()
-            .unwrap_or_default()
-            .to_ascii_lowercase();
+        let id = issuer.last_part().to_ascii_lowercase();
         self.document.to_ascii_lowercase().contains(&id)
             && self.statements_as_written().is_ok_and(|(_, all)| {
                 all.iter()
@@ -95,6 +90,7 @@ impl TrustPolicy {
 
     /// Adds a twin of each statement about `old`, for `new`. Afterwards `new` admits whom it did, and whom `old` does.
     pub fn carried_over(&self, account: &Account, old: &Issuer, new: &Issuer) -> Result<Transferred, Unsupported> {
+        let old = self.spelling_of(old);
         let (document, statements) = self.statements_as_written()?;
         let existing: Vec<_> = statements.iter().map(Written).collect();
         let (mut twins, mut needless): (Vec<Value>, Vec<Value>) = Default::default();
@@ -168,6 +164,17 @@ impl TrustPolicy {
         })
     }
 
+    /// Whoever types the URL of an issuer that is not EKS's may add or leave out its final slash.
+    fn spelling_of<'a>(&'a self, typed: &'a Issuer) -> &'a Issuer {
+        let trusted = || self.statements.iter().flat_map(super::Statement::issuers);
+        if typed.eks_region().is_some() || trusted().any(|it| it == typed) {
+            return typed;
+        }
+        trusted()
+            .find(|it| it.without_final_slash() == typed.without_final_slash())
+            .unwrap_or(typed)
+    }
+
     /// Takes the issuer's provider out of each statement, and the statements that are then for nobody.
     pub fn without_issuer(&self, issuer: &Issuer) -> Result<Transferred, Unsupported> {
         let (document, statements) = self.statements_as_written()?;
@@ -217,10 +224,7 @@ impl TrustPolicy {
 /// Short, since it counts towards IAM's quota.
 fn free_sid(twin: &Value, issuer: &Issuer, statements: &[Value]) -> String {
     let letters = |text: &str| text.chars().filter(char::is_ascii_alphanumeric).collect::<String>();
-    let id: String = letters(issuer.as_str().rsplit('/').next().unwrap_or_default())
-        .chars()
-        .take(6)
-        .collect();
+    let id: String = letters(issuer.last_part()).chars().take(6).collect();
     let stem = format!("{}On{id}", letters(twin["Sid"].as_str().unwrap_or_default()));
     let mut sids = (1..).map(|number| {
         if number == 1 {

@@ -129,6 +129,16 @@ fn an_association_wins_and_needs_both_actions() {
         ),
         (
             &both,
+            json!({"ArnLike": {"aws:SourceArn": "arn:aws:eks:*:cluster/prod"}}),
+            refused(SessionRefusal::Condition("aws:sourcearn".to_owned())),
+        ),
+        (
+            &both,
+            json!({"ArnLike": {"aws:SourceArn": "arn:aws:eks:*"}}),
+            Link::Unknown,
+        ),
+        (
+            &both,
             namespace("ops"),
             refused(SessionRefusal::OtherSubject(vec!["ops".to_owned()])),
         ),

@@ -3,6 +3,7 @@
 mod chain;
 mod config;
 mod fixed_policy;
+mod grants;
 mod parsers;
 mod placement;
 mod template;

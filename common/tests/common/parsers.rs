@@ -36,7 +36,10 @@ proptest! {
     fn spellings_of_an_issuer_agree(region in "[a-z]{2}-[a-z]{4}-[1-9]", id in "[A-F0-9]{10,32}") {
         let parse = |text: String| Issuer::parse(&text).unwrap();
         let plain = parse(format!("oidc.eks.{region}.amazonaws.com/id/{id}"));
-        prop_assert_eq!(&parse(format!(" https://OIDC.eks.{region}.amazonaws.com:443/id/{id}/")), &plain);
+        prop_assert_eq!(&parse(format!(" https://OIDC.eks.{region}.amazonaws.com:443/id/{id}")), &plain);
+        let with_slash = parse(format!("{plain}/"));
+        prop_assert!(with_slash != plain && with_slash.same_cluster(&plain));
+        prop_assert_eq!(&kubectl_eks_common::flags::issuer(with_slash.as_str()).unwrap(), &plain);
         prop_assert_eq!(plain.eks_region(), Some(region.as_str()));
         let dual_stack = parse(format!("oidc-eks.{region}.api.aws/id/{id}"));
         prop_assert!(dual_stack != plain && dual_stack.same_cluster(&plain));

@@ -38,6 +38,11 @@ fn what_is_not_understood_cannot_be_told() {
         json!("not a policy"),
         json!({"Statement": [trusts("app/web", PROD), {"Effect": "Maybe"}]}),
         with("NotPrincipal", json!({"AWS": "x"})),
+        with("Principal", json!({"AWS": "*"})),
+        with(
+            "Condition",
+            json!({"ForAnyValue:StringEqualsIfExists": {sub(STAGING): WEB}}),
+        ),
         with("Condition", json!({"IpAddress": {"aws:SourceIp": "10.0.0.0/8"}})),
         with("Condition", json!({"StringEquals": {"aws:SourceVpc": "vpc-1"}})),
         with("Condition", json!({"StringEquals": {sub(PROD): "${aws:username}"}})),
@@ -208,7 +213,14 @@ proptest! {
     fn the_evaluator_agrees_with_the_reference(statements in prop::collection::vec(statements(), 1..4), account in "(app|ops)/(web|api)") {
         let document = policy(&statements);
         let admitted = reference(&document, &format!("system:serviceaccount:{}", account.replace('/', ":")));
-        prop_assert_eq!(ask(&document, &account, TrustPolicy::admits), if admitted { Answer::Allow } else { Answer::Deny });
+        let answer = ask(&document, &account, TrustPolicy::admits);
+        let has_open_rule = document["Statement"].as_array().unwrap().iter().any(|statement| {
+            let mut operators = statement["Condition"].as_object().unwrap().iter();
+            operators.any(|(name, keys)| name.starts_with("ForAnyValue") && name.ends_with("IfExists") && !keys[sub(STAGING)].is_null())
+        });
+        if !(has_open_rule && answer == Answer::CannotTell) {
+            prop_assert_eq!(answer, if admitted { Answer::Allow } else { Answer::Deny });
+        }
         // What `orphans` rests on: nobody gets in whom the grants do not show.
         let shown = ask(&document, &account, |policy, token| {
             policy.grants().iter().any(|grant| grant.issuer == *token.issuer && (grant.open || grant.named.contains(token.account)))

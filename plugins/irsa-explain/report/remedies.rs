@@ -237,7 +237,7 @@ impl Wording<'_> {
             "This lets exactly {} use the role, and keeps all others as they are. {lasting}",
             item.name
         ));
-        let doubt = "An annotation proves no right to a role, and the policy names neither this namespace nor this name. Check with the owner of the role, or remove the annotation. To grant it:";
+        let doubt = "An annotation proves no right to a role, and the policy does not name this namespace on this cluster. Check with the owner of the role, or remove the annotation. To grant it:";
         let remedy = remedies::mend_trust(self.destination_of(role), role, cure, lead, doubt);
         if excuse.is_some() {
             Remedy::saying("Nothing to do, unless its pods need the role themselves.").and(remedy.offered())

@@ -64,7 +64,10 @@ fn applies(statement: &Value, request: &Request) -> bool {
             .any(|pattern| like(pattern, &request.resource)),
         Some((kind, name)) => {
             let names = |block: &Value| {
-                *block == "*" || texts(&block["AWS"]).contains(&"*".to_owned()) || texts(&block[kind]).contains(name)
+                *block == "*"
+                    || (texts(&block["AWS"]).contains(&"*".to_owned())
+                        && (*kind != "Federated" || statement["Effect"] == "Deny"))
+                    || texts(&block[kind]).contains(name)
             };
             if statement["Principal"].is_null() {
                 !names(&statement["NotPrincipal"])
@@ -97,7 +100,10 @@ fn passes(operator: &str, actual: Option<&String>, values: &[String]) -> bool {
             || (is_negated && !operator.starts_with("ForAnyValue:"));
     };
     let is_match = |value: &String| {
-        if operator.contains("Like") || operator.contains("Arn") {
+        if operator.contains("Arn") {
+            let [patterns, parts] = [value, actual].map(|arn| arn.splitn(6, ':').collect::<Vec<_>>());
+            patterns.len() == parts.len() && patterns.iter().zip(parts).all(|(pattern, part)| like(pattern, part))
+        } else if operator.contains("Like") {
             like(value, actual)
         } else if operator.contains("IgnoreCase") {
             value.to_lowercase() == actual.to_lowercase()
