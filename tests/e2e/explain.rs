@@ -160,7 +160,7 @@ fn an_ordinary_healthy_cluster_raises_no_alarm() {
         "kube-system/aws-node",
         "kube-system/ebs",
     ] {
-        until(|| prod.running_pods(name).len() == 2);
+        until!(prod.running_pods(name).len() == 2);
     }
     let sweep = run(&w, "kubectl irsa explain");
     assert_eq!(sweep.status, 0, "{sweep}");

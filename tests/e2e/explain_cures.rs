@@ -39,13 +39,13 @@ fn cure(w: &World, args: &str, expected: &str) {
     let report = explain(w, args);
     assert_eq!((report.status, problems(&report).as_str()), (1, expected), "{report}");
     paste_remedy(w, report.findings()[0]["remedy"].as_str().unwrap(), &report);
-    until(|| explain(w, args).status == 0);
+    until!(explain(w, args).status == 0);
 }
 
 /// A Deployment of the ServiceAccount's name, whose pods are running.
 fn start(w: &World, name: &str, spec: Value) {
     w.prod.workload("deployments", name, &format!("shop/{name}"), spec);
-    until(|| w.prod.running_pods(&format!("shop/{name}")).len() == 2);
+    until!(w.prod.running_pods(&format!("shop/{name}")).len() == 2);
 }
 
 fn role_for(w: &World, name: &str) -> String {
@@ -148,7 +148,7 @@ fn pods_are_replaced_in_the_way_that_their_kind_needs() {
         let container = json!({"name": "app", "image": "app", "env": [{"name": variable, "value": role}]});
         start(&w, name, json!({"template": {"spec": {"containers": [container]}}}));
         cure(&w, &format!("deploy/{name}"), code);
-        until(|| {
+        until!({
             w.prod
                 .running_pods(&format!("shop/{name}"))
                 .iter()

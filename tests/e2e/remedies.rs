@@ -256,7 +256,7 @@ fn a_role_only_entry_is_blocked_while_its_pods_get_no_role() {
         assert_eq!(run(&w, &look).items(&["status"]), ["skipped"]);
         w.prod.workload("deployments", name, &format!("shop/{name}"), json!({}));
         assert_eq!(cure(&w, &look, "role-only"), "skipped role-only");
-        lab::until(|| {
+        lab::until!({
             w.prod
                 .pod_roles(&format!("shop/{name}"))
                 .iter()

@@ -15,7 +15,7 @@ fn unannotated(w: &World, workloads: &[(&str, &str, Value)]) -> String {
         w.prod.workload(resource, name, "shop/web", more.clone());
     }
     for (_, name, _) in workloads {
-        until(|| !w.prod.pod_roles(&format!("shop/{name}")).is_empty());
+        until!(!w.prod.pod_roles(&format!("shop/{name}")).is_empty());
     }
     w.stack("shop/web")
 }
@@ -88,7 +88,7 @@ fn a_deleted_service_account_comes_back_with_its_pull_secrets_and_its_pods() {
     w.prod.delete("serviceaccounts", "shop/web");
     w.prod.workload("deployments", "refused", "shop/web", json!({}));
     w.prod.workload("statefulsets", "db", "shop/web", json!({}));
-    until(|| {
+    until!({
         w.prod.get("deployments", "shop/refused")["status"]
             .to_string()
             .contains("ReplicaFailure")
@@ -204,7 +204,7 @@ fn a_rollout_that_is_under_way_is_left_to_finish() {
     );
     w.prod.await_pod_roles("shop/web", &[""; 4]);
     assert_eq!(rolled(&run(&w, REPAIR)), 1);
-    until(|| w.prod.pod_roles("shop/web").contains(&role));
+    until!(w.prod.pod_roles("shop/web").contains(&role));
     let again = run(&w, &format!("{REPAIR} --wait=1s"));
     assert_eq!((again.status, rolled(&again)), (1, 0), "{again}");
     assert_eq!(again.items(&["restart", "waiting"]), [r#"[] ["deployment/web"]"#]);
@@ -264,7 +264,7 @@ fn a_wrong_audience_and_a_removed_association_need_a_restart() {
     w.association("shop/moved-back", &roles[1]);
     for name in ["audience", "moved-back"] {
         w.prod.workload("deployments", name, &format!("shop/{name}"), json!({}));
-        until(|| w.prod.pod_roles(&format!("shop/{name}")).len() == 2);
+        until!(w.prod.pod_roles(&format!("shop/{name}")).len() == 2);
     }
     assert_eq!(
         run(&w, "kubectl irsa restore -o json").items(&["reason", "restart"]),
@@ -285,7 +285,7 @@ fn a_wrong_audience_and_a_removed_association_need_a_restart() {
         paste(&w, &run(&w, &format!("kubectl irsa restore shop/{name} -o json")));
     }
     w.prod.await_pod_roles("shop/moved-back", &[&roles[1], &roles[1]]);
-    until(|| {
+    until!({
         w.prod
             .running_pods("shop/audience")
             .iter()

@@ -20,7 +20,7 @@ fn policies_for(command: &str) -> Vec<&'static str> {
         ("explain-verify", has("--verify")),
         ("restore-read", has("restore")),
         ("restore-write", has("restore") && has("--approve")),
-        ("restore-trial", has("--restart") && has("--approve")),
+        ("restore-trial", has("explain") || has("restore")),
         ("orphans-read", has("orphans")),
         (
             "orphans-delete",

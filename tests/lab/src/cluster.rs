@@ -8,13 +8,25 @@ use serde_json::{Value, json};
 
 use crate::daemon::{Daemon, free_port};
 use crate::faults::Tap;
-use crate::http::{self, Client, Reply, Request};
+use crate::http::{self, Client, Reply};
 use crate::live::Webhook;
 use crate::tools;
 
 /// An administrator's token, and that of a user with no rights of their own.
 pub const ADMIN: &str = "admin";
 pub const NOBODY: &str = "nobody";
+/// That of the lab itself and its controllers.
+pub(crate) const LAB: &str = "lab";
+
+/// Each write of a command under test is logged before it is carried out.
+const AUDIT_POLICY: &str = "
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [ResponseStarted, ResponseComplete]
+rules:
+- {level: None, users: [lab, 'system:apiserver']}
+- {level: Metadata, verbs: [create, update, patch, delete, deletecollection]}
+";
 
 const WIPED: &[&str] = &[
     "controllerrevisions",
@@ -75,12 +87,17 @@ impl Cluster {
              --endpoint-reconciler-type=none --service-cluster-ip-range=10.100.0.0/16 {admission}
              --watch-cache=false --enable-priority-and-fairness=false
              --authorization-mode=RBAC --token-auth-file=tokens.csv --service-account-issuer=https://{issuer}
+             --audit-policy-file=audit.yaml --audit-log-path=audit.log
              --service-account-key-file=apiserver.key --service-account-signing-key-file=apiserver.key"
         );
-        let tokens = format!("{ADMIN},{ADMIN},1,system:masters\n{NOBODY},{NOBODY},2\n");
+        let tokens = format!("{ADMIN},{ADMIN},1,system:masters\n{NOBODY},{NOBODY},2\n{LAB},{LAB},3,system:masters\n");
         let daemons = [
             Daemon::start(&etcd, &words(etcd_flags), &[]),
-            Daemon::start(&apiserver, &words(flags), &[("tokens.csv", &tokens)]),
+            Daemon::start(
+                &apiserver,
+                &words(flags),
+                &[("tokens.csv", &tokens), ("audit.yaml", AUDIT_POLICY)],
+            ),
         ];
         let (url, certificate) = (
             format!("https://127.0.0.1:{port}"),
@@ -127,7 +144,7 @@ impl Cluster {
                 for name in ["authorization", "accept-encoding"] {
                     parameters.insert(name.to_owned(), request.header(name).to_owned());
                 }
-                tap.pass(&action(request), &parameters, forward, refuse)
+                tap.pass(&action(&request.method, &request.target), &parameters, forward, refuse)
             })
         })
     }
@@ -140,7 +157,7 @@ impl Cluster {
             "application/json"
         };
         let headers = [
-            ("authorization", &*format!("Bearer {ADMIN}")),
+            ("authorization", &*format!("Bearer {LAB}")),
             ("content-type", media_type),
         ];
         let body = if body.is_null() {
@@ -192,6 +209,22 @@ impl Cluster {
         }
     }
 
+    /// All the writes that plugins have sent, whichever way they came, named as the tap names them.
+    pub(crate) fn audited_writes(&self) -> Vec<String> {
+        let log = std::fs::read_to_string(self.daemons[1].folder.join("audit.log")).unwrap_or_default();
+        let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let is_of_a_tool = |event: &Value| {
+            ["kubectl/", "Helm", "helm"]
+                .iter()
+                .any(|it| event["userAgent"].as_str().unwrap_or_default().starts_with(it))
+        };
+        let name = |event: Value| {
+            let method = event["verb"].as_str().unwrap().replace("create", "POST");
+            action(&method, event["requestURI"].as_str().unwrap())
+        };
+        events.filter(|event| !is_of_a_tool(event)).map(name).collect()
+    }
+
     /// A folder that is removed with the lab.
     pub(crate) fn folder(&self) -> &std::path::Path {
         &self.daemons[0].folder
@@ -199,15 +232,18 @@ impl Cluster {
 }
 
 /// The verb and resource, as RBAC sees them.
-fn action(request: &Request) -> String {
-    let segments: Vec<_> = request.path().split('/').skip(1).collect();
+fn action(method: &str, target: &str) -> String {
+    let (path, query) = target.split_once('?').unwrap_or((target, ""));
+    let segments: Vec<_> = path.split('/').skip(1).collect();
     let rest = match segments[..] {
         ["api", _, ref rest @ ..] | ["apis", _, _, ref rest @ ..] if !rest.is_empty() => rest,
-        _ => return format!("get {}", request.path()),
+        _ => return format!("get {path}"),
     };
     let rest = if rest.len() > 2 { &rest[2..] } else { rest };
-    let verb = match (request.method.as_str(), rest.len()) {
+    let verb = match (method, rest.len()) {
         ("GET", 1) => "list".to_owned(),
+        // No policy has this verb, so a trial that is no dry run fails its test.
+        ("POST", 1) if rest[0] == "pods" && !query.contains("dryRun=All") => "really create".to_owned(),
         ("POST", _) => "create".to_owned(),
         (method, _) => method.to_ascii_lowercase(),
     };

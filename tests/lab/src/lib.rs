@@ -14,6 +14,7 @@ mod live;
 mod run;
 mod sandbox;
 pub mod tools;
+pub mod webhook;
 mod world;
 
 pub use insta::assert_snapshot;
@@ -50,11 +51,18 @@ fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
 }
 
 /// Waits for something that a server does in its own time.
+#[macro_export]
+macro_rules! until {
+    ($holds:expr) => {
+        $crate::wait_for(stringify!($holds), || $holds)
+    };
+}
+
 #[track_caller]
-pub fn until(holds: impl Fn() -> bool) {
+pub fn wait_for(what: &str, holds: impl Fn() -> bool) {
     let deadline = std::time::Instant::now() + std::time::Duration::from_secs(90);
     while !holds() {
-        assert!(std::time::Instant::now() < deadline, "it did not come about");
+        assert!(std::time::Instant::now() < deadline, "waited in vain for: {what}");
         std::thread::sleep(std::time::Duration::from_millis(50));
     }
 }

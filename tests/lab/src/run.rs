@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use regex_lite::Regex;
 use serde_json::Value;
 
+use crate::cluster::Cluster;
 use crate::faults::Tap;
 
 pub struct Run {
@@ -24,6 +25,8 @@ pub struct Run {
 pub struct Running<'a> {
     pub(crate) home: &'a Path,
     pub(crate) taps: Option<[&'a Tap; 2]>,
+    /// A cluster that is reached past its tap, and how many writes it had logged before.
+    pub(crate) audit: Option<(&'a Cluster, usize)>,
     pub(crate) command: String,
     pub(crate) child: Child,
     pub(crate) started: Instant,
@@ -45,7 +48,10 @@ impl Running<'_> {
     pub fn finish(self) -> Run {
         let output = self.child.wait_with_output().unwrap();
         let text = |bytes| String::from_utf8_lossy(bytes).replace(&*self.home.to_string_lossy(), "~");
-        let [aws_calls, kube_calls] = self.taps.map(|taps| taps.map(Tap::take_calls)).unwrap_or_default();
+        let [aws_calls, mut kube_calls] = self.taps.map(|taps| taps.map(Tap::take_calls)).unwrap_or_default();
+        if let Some((cluster, earlier)) = self.audit {
+            kube_calls.extend(cluster.audited_writes().into_iter().skip(earlier));
+        }
         Run {
             command: self.command,
             status: output.status.code().unwrap_or(-1),
@@ -108,8 +114,9 @@ impl Run {
         self.kube_calls
             .iter()
             .map(String::as_str)
-            // A token is not stored.
-            .filter(|call| !call.starts_with("get ") && !call.starts_with("list ") && !call.ends_with("/token"))
+            .filter(|call| !call.starts_with("get ") && !call.starts_with("list "))
+            // Neither a token nor a trial pod is stored.
+            .filter(|call| !call.ends_with("/token") && *call != "create pods")
             .collect()
     }
 }

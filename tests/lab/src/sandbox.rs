@@ -93,6 +93,7 @@ impl Sandbox {
         shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let (started, child) = (Instant::now(), shell.spawn().unwrap());
         Running {
+            audit: None,
             home: self.folder(),
             taps,
             command: command.to_owned(),

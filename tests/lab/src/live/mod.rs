@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 pub(crate) use self::webhook::Webhook;
 use crate::aws::Aws;
-use crate::cluster::{ADMIN, Cluster};
+use crate::cluster::{Cluster, LAB};
 use crate::daemon::Daemon;
 use crate::{tools, until};
 
@@ -29,7 +29,7 @@ impl Reactions {
         let kubeconfig = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "lab",
             "clusters": [{"name": "lab", "cluster": {"server": cluster.url, "certificate-authority": cluster.certificate}}],
-            "users": [{"name": "lab", "user": {"token": ADMIN}}],
+            "users": [{"name": "lab", "user": {"token": LAB}}],
             "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
         });
         let flags = format!("--kubeconfig=kubeconfig --secure-port=0 --leader-elect=false --controllers={CONTROLLERS}");
@@ -109,7 +109,7 @@ impl Cluster {
 
     #[track_caller]
     pub fn await_pod_roles(&self, workload: &str, roles: &[&str]) {
-        until(|| self.pod_roles(workload) == roles);
+        until!(self.pod_roles(workload) == roles);
     }
 }
 

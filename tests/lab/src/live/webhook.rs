@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::variable;
 use crate::aws::Aws;
 use crate::cluster::Cluster;
 use crate::http::{self, Reply};
+use crate::webhook::Injection;
 use crate::{ROLE_ANNOTATION, lock, until};
 
 #[derive(Clone, Default)]
@@ -18,14 +18,6 @@ pub(crate) struct Webhook {
     account: Arc<Mutex<Option<&'static Aws>>>,
     is_up: Arc<AtomicBool>,
     was_called: Arc<AtomicBool>,
-}
-
-/// What one mechanism adds to a pod.
-struct Injection {
-    volume: &'static str,
-    folder: &'static str,
-    audience: String,
-    variables: [(&'static str, String); 2],
 }
 
 impl Webhook {
@@ -59,7 +51,7 @@ impl Webhook {
         cluster.service_account("default/probe", None);
         let mut probe = Cluster::pod_template("default/probe", None);
         probe["metadata"]["name"] = json!("probe");
-        until(|| {
+        until!({
             cluster.send("POST", "/api/v1/namespaces/default/pods?dryRun=All", &probe);
             webhook.was_called.load(SeqCst)
         });
@@ -86,7 +78,7 @@ fn review(cluster: &Cluster, aws: &Aws, body: &str) -> Reply {
         pod["spec"]["serviceAccountName"].as_str().unwrap()
     );
     if let Some(injection) = injection(cluster, aws, &account) {
-        injection.apply(&mut pod);
+        pod = injection.apply(pod);
     }
     let patch = BASE64_STANDARD.encode(json!([{"op": "replace", "path": "/spec", "value": pod["spec"]}]).to_string());
     let response = json!({"uid": request["uid"], "allowed": true, "patchType": "JSONPatch", "patch": patch});
@@ -101,82 +93,14 @@ fn review(cluster: &Cluster, aws: &Aws, body: &str) -> Reply {
 /// An association wins over the annotation.
 fn injection(cluster: &Cluster, aws: &Aws, account: &str) -> Option<Injection> {
     if aws.eks().has_association(account) {
-        let folder = "/var/run/secrets/pods.eks.amazonaws.com/serviceaccount";
-        let variables = [
-            (
-                "AWS_CONTAINER_CREDENTIALS_FULL_URI",
-                "http://169.254.170.23/v1/credentials".to_owned(),
-            ),
-            ("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", format!("{folder}/token")),
-        ];
-        return Some(Injection {
-            volume: "eks-pod-identity-token",
-            folder,
-            audience: "pods.eks.amazonaws.com".to_owned(),
-            variables,
-        });
+        return Some(Injection::of_agent());
     }
     let annotations = cluster.get("serviceaccounts", account)["metadata"]["annotations"].clone();
     let role = annotations[ROLE_ANNOTATION].as_str().filter(|role| !role.is_empty())?;
-    let folder = "/var/run/secrets/eks.amazonaws.com/serviceaccount";
-    Some(Injection {
-        volume: "aws-iam-token",
-        folder,
-        audience: annotations["eks.amazonaws.com/audience"]
+    Some(Injection::of_role(
+        role,
+        annotations["eks.amazonaws.com/audience"]
             .as_str()
-            .unwrap_or("sts.amazonaws.com")
-            .to_owned(),
-        variables: [
-            ("AWS_ROLE_ARN", role.to_owned()),
-            ("AWS_WEB_IDENTITY_TOKEN_FILE", format!("{folder}/token")),
-        ],
-    })
-}
-
-impl Injection {
-    fn apply(&self, pod: &mut Value) {
-        let listed = pod["metadata"]["annotations"]["eks.amazonaws.com/skip-containers"]
-            .as_str()
-            .unwrap_or_default();
-        let first_record = listed.lines().next().unwrap_or_default().split(',');
-        let skipped: Vec<_> = first_record.map(|name| json!(name.trim_matches('"'))).collect();
-        for list in ["initContainers", "containers"] {
-            let containers = pod["spec"][list].as_array_mut().into_iter().flatten();
-            containers
-                .filter(|it| !skipped.contains(&it["name"]))
-                .for_each(|container| self.add_to(container));
-        }
-        let mut volumes = pod["spec"]["volumes"].as_array().into_iter().flatten();
-        if !volumes.any(|volume| volume["name"] == self.volume) {
-            let token = json!({"serviceAccountToken": {"audience": self.audience, "path": "token"}});
-            push(
-                &mut pod["spec"]["volumes"],
-                json!({"name": self.volume, "projected": {"sources": [token]}}),
-            );
-        }
-    }
-
-    /// A container that has either variable gets neither.
-    fn add_to(&self, container: &mut Value) {
-        if self
-            .variables
-            .iter()
-            .all(|(name, _)| variable(container, name).is_none())
-        {
-            for (name, value) in &self.variables {
-                push(&mut container["env"], json!({"name": name, "value": value}));
-            }
-        }
-        push(
-            &mut container["volumeMounts"],
-            json!({"name": self.volume, "mountPath": self.folder, "readOnly": true}),
-        );
-    }
-}
-
-fn push(list: &mut Value, item: Value) {
-    match list {
-        Value::Array(items) => items.push(item),
-        _ => *list = json!([item]),
-    }
+            .unwrap_or("sts.amazonaws.com"),
+    ))
 }

@@ -137,6 +137,7 @@ impl World {
     }
 
     /// Reaches `prod` over TLS and not through its tap. kubectl's own commands send a token no other way.
+    /// A run then knows only its writes, from the server's audit log.
     pub fn bypass_tap(&mut self) {
         self.kubeconfig["clusters"][0]["cluster"] =
             json!({"server": self.prod.url, "certificate-authority": self.prod.certificate});
@@ -168,7 +169,12 @@ impl World {
         for tap in taps {
             tap.take_calls();
         }
-        self.sandbox.spawn(command, Some(taps))
+        let is_tapped = self.kubeconfig["clusters"][0]["cluster"]["server"] != self.prod.url;
+        let audit = (!is_tapped).then(|| (self.prod, self.prod.audited_writes().len()));
+        Running {
+            audit,
+            ..self.sandbox.spawn(command, Some(taps))
+        }
     }
 
     /// All that a command shows on a terminal of this width.

@@ -84,19 +84,11 @@ impl Cluster {
 
     /// A pod as the webhook leaves it: with the role, and its token's variable and volume.
     pub fn injected_pod(account: &str, role: Option<&str>) -> Value {
-        let mut pod = Self::pod_template(account, role);
-        if role.is_some() {
-            let folder = "/var/run/secrets/eks.amazonaws.com/serviceaccount";
-            let container = &mut pod["spec"]["containers"][0];
-            container["env"]
-                .as_array_mut()
-                .unwrap()
-                .push(json!({"name": "AWS_WEB_IDENTITY_TOKEN_FILE", "value": format!("{folder}/token")}));
-            container["volumeMounts"] = json!([{"name": "aws-iam-token", "mountPath": folder}]);
-            let token = json!({"serviceAccountToken": {"audience": "sts.amazonaws.com", "path": "token"}});
-            pod["spec"]["volumes"] = json!([{"name": "aws-iam-token", "projected": {"sources": [token]}}]);
+        let template = Self::pod_template(account, None);
+        match role {
+            Some(role) => crate::webhook::with_role(template, role),
+            None => template,
         }
-        pod
     }
 
     /// A Deployment, its ReplicaSet and one pod, into which `injected` was injected.
@@ -147,8 +139,8 @@ impl Cluster {
             .unwrap_or_default();
         let path = format!("/apis/{group}/v1/{within}{plural}");
         let body = json!({"apiVersion": format!("{group}/v1"), "kind": kind, "metadata": {"name": name}, "spec": spec});
-        crate::until(|| self.send("POST", &path, &body).0 == 201);
-        crate::until(|| {
+        crate::until!(self.send("POST", &path, &body).0 == 201);
+        crate::until!({
             self.must("GET", "/apis", &Value::Null)
                 .to_string()
                 .contains(&format!("\"{group}\""))
@@ -158,7 +150,7 @@ impl Cluster {
     /// Through the API, so that the server stops serving them. Returns their groups, whose objects stay in etcd.
     pub(crate) fn remove_definitions(&self) -> Vec<String> {
         let removed = self.must("DELETE", DEFINITIONS, &Value::Null);
-        crate::until(|| self.must("GET", DEFINITIONS, &Value::Null)["items"] == json!([]));
+        crate::until!(self.must("GET", DEFINITIONS, &Value::Null)["items"] == json!([]));
         let group = |definition: &Value| definition["spec"]["group"].as_str().unwrap().to_owned();
         removed["items"].as_array().into_iter().flatten().map(group).collect()
     }
