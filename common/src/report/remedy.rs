@@ -97,9 +97,8 @@ impl Remedy {
         })
     }
 
-    pub fn and(mut self, more: Self) -> Self {
-        self.0.extend(more.0);
-        self
+    pub fn and(self, more: Self) -> Self {
+        more.0.into_iter().fold(self, Self::with)
     }
 
     /// For a fault that ends the run.
@@ -118,8 +117,40 @@ impl Remedy {
     }
 
     fn with(mut self, line: Line) -> Self {
+        if matches!(
+            line,
+            Line::Step {
+                needs_previous: true,
+                ..
+            }
+        ) {
+            self.close_up_chain();
+        }
         self.0.push(line);
         self
+    }
+
+    /// At zsh's prompt a comment is a command, which would end the chain. So what stands after its last step moves
+    /// to before its first.
+    fn close_up_chain(&mut self) {
+        let Some(last) = self.0.iter().rposition(|line| matches!(line, Line::Step { .. })) else {
+            return;
+        };
+        let goes_on = |line: &Line| {
+            matches!(
+                line,
+                Line::Step {
+                    needs_previous: true,
+                    ..
+                }
+            )
+        };
+        let first = match self.0[..=last].iter().rposition(|line| !goes_on(line)) {
+            Some(index) if matches!(self.0[index], Line::Step { .. }) => index,
+            Some(index) => index + 1,
+            None => 0,
+        };
+        self.0[first..].rotate_left(last + 1 - first);
     }
 
     /// Comments wrap at `width`. Commands are never broken.
