@@ -12,6 +12,8 @@ pub mod aws;
 pub mod chain;
 pub mod complete;
 pub mod connect;
+#[cfg(feature = "unstable")]
+pub mod diagnosis;
 pub mod duration;
 pub mod error;
 pub mod filter;
@@ -29,6 +31,8 @@ pub mod read;
 pub mod report;
 mod retry;
 pub mod run;
+#[cfg(feature = "unstable")]
+pub mod select;
 pub mod service_account;
 pub mod standing;
 pub mod target;

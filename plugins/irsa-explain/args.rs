@@ -3,6 +3,7 @@
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use common::flags::{ContextFlags, FailOn, Flags};
 use common::report::Format;
+use common::select::SelectionFlags;
 
 use crate::decide::Code;
 
@@ -23,25 +24,8 @@ Exit status: 0 no error or warning, 1 an error or warning, 2 could not run, 3 a 
 #[derive(Debug, clap::Parser)]
 #[command(name = "kubectl irsa explain", bin_name = "kubectl irsa explain", version, after_help = EXAMPLES, args_override_self = true)]
 pub struct Args {
-    /// As in kubectl: pod/NAME, deploy/NAME, sts, ds, job, cronjob, sa, or a bare name [default: all]
-    #[arg(value_name = "TARGET")]
-    pub targets: Vec<String>,
-
-    /// The targets' namespace [default: the context's; without targets, all]
-    #[arg(short, long)]
-    pub namespace: Option<String>,
-
-    /// Accepted out of habit: without targets, all namespaces is the default
-    #[arg(short = 'A', long, conflicts_with_all = ["namespace", "targets"])]
-    pub all_namespaces: bool,
-
-    /// Only ServiceAccounts with these labels, or that a pod or workload with them runs as
-    #[arg(short = 'l', long, value_name = "LABELS", value_parser = NonEmpty::new())]
-    pub selector: Option<String>,
-
-    /// Only ServiceAccounts that have this role
-    #[arg(long, value_name = "NAME", value_parser = NonEmpty::new())]
-    pub role: Option<String>,
+    #[command(flatten)]
+    pub selection: SelectionFlags,
 
     /// Ask STS itself, with a ten-minute token. CloudTrail records it, and it may count as a use of the role
     #[arg(long)]

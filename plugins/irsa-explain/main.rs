@@ -23,8 +23,8 @@ async fn run(args: args::Args) -> Result<Outcome> {
     let settings = Settings::resolve(args)?;
     let sources = connect::open(&settings).await?;
     let (observation, items) = observe::observe(&settings.request, &sources).await?;
-    let diagnosis = decide::diagnose(&settings.request, &observation, items, Timestamp::now())?;
-    report::report(&settings, &sources, &diagnosis)?;
+    let explanation = decide::conclude(&settings.request, &observation, items, Timestamp::now())?;
+    report::report(&settings, &sources, &explanation)?;
     leave_to_the_exit(observation);
-    Ok(diagnosis.outcome(settings.fail_on))
+    Ok(explanation.outcome(settings.fail_on))
 }

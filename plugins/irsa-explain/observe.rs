@@ -1,103 +1,117 @@
 //! The first reads. `decide` then says what else it needs, until it needs nothing.
 
-mod cluster;
-mod further;
-
 use std::collections::BTreeSet;
 
-use common::arn::Account;
-use common::connect::Confirmed;
+use common::diagnosis::Readings;
 use common::error::Result;
-use common::inventory::{AwsAccount, Inventory, Listing};
-use common::read::Pending;
-use common::report::{Progress, announce};
-use common::run::background;
+use common::inventory::AwsAccount;
+use common::read::wanted::{Readers, Update, in_rounds};
+use common::report::Progress;
+use common::select::FirstReads;
 use futures::future::join_all;
 use futures::join;
+use jiff::Timestamp;
 
 use crate::connect::Sources;
-use crate::decide::{Item, Observation, Request, Want};
+use crate::decide::{self, Item, Observation, Request, StsQuestion, Want};
 
 pub async fn observe(request: &Request, sources: &Sources) -> Result<(Observation, Vec<Item>)> {
     let _progress = Progress::start("Following the chain");
     let connection = &sources.connection;
-    let (aws, reader) = (&connection.aws, connection.reader()?);
-    let roles = Pending::maybe(request.is_sweep().then(|| aws.roles()));
-    let swept = connection.eks.clone().filter(|_| request.is_sweep());
-    let all_associations = Pending::maybe(swept.map(|eks| {
-        let aws = aws.clone();
-        background(async move { aws.associations_with_roles(&eks).await })
-    }));
-
-    let (confirmed, other_accounts, observation) = join!(
-        connection.confirm_what_can_be(),
+    let (first, other_accounts) = join!(
+        request.selection.read(connection, sources.unnamed.as_ref()),
         join_all(sources.others.iter().map(|other| other.identify())),
-        cluster::read(request, connection),
     );
-    let Confirmed {
-        account,
-        mut identity,
-        unconfirmed,
-        ..
-    } = confirmed?;
-    let mut observation = observation?;
-    observation
-        .failures
-        .extend(sources.unnamed.iter().cloned().chain(unconfirmed.clone()));
-    if unconfirmed.is_some() {
-        match reader.issuer().await {
-            Ok(issuer) => identity.issuer = Some(issuer),
-            Err(failure) => observation.failures.push(failure),
-        }
-    }
-    if account.is_err() {
-        announce(&format!(
-            "cluster {}, context {}; AWS cannot be asked",
-            identity.name(),
-            identity.context
-        ));
-    }
-    observation.cluster.identity = identity;
-
-    let mut asked = BTreeSet::new();
+    let FirstReads {
+        mut readings,
+        selected,
+        roles,
+    } = first?;
     for other in other_accounts {
         match other {
-            Ok(other) if Ok(&other) != account.as_ref() => {
-                observation.inventory.other_accounts.push(AwsAccount::new(other))
-            }
-            Ok(_) => {}
-            Err(failure) => observation.failures.push(failure),
+            Ok(other) if other == readings.inventory.home.id => {}
+            Ok(other) => readings.inventory.other_accounts.push(AwsAccount::new(other)),
+            Err(failure) => readings.further.failures.push(failure),
         }
     }
-    match account {
-        Ok(account) => observation.inventory.home = AwsAccount::new(account),
-        // Every other call would fail for the same reason, and one gap says it.
-        Err(failure) => {
-            observation.has_aws = false;
-            observation.cluster.associations = Listing::Unreadable(failure);
-        }
+    let readers = Readers {
+        cluster: connection.reader()?,
+        eks: connection.eks.as_ref(),
+        account: &|id| sources.reader(id),
+    };
+    let reader = Reader {
+        request,
+        sources,
+        readers,
+    };
+    let (mut observation, mut asked) = (Observation::new(readings, selected), BTreeSet::new());
+    if let Some(roles) = roles {
+        // All that does not rest on the roles is read while their pages come.
+        let is_due =
+            |want: &Want| matches!(want, Want::Diagnosis(want) if !want.rests_on_roles()) || *want == Want::Addons;
+        reader.read_all(&mut observation, &mut asked, is_due).await;
+        observation.readings.inventory.home.roles = roles.await;
     }
-    if request.is_sweep() && observation.has_aws {
-        observation.cluster.associations = all_associations.await;
-        observation.has_all_associations = true;
-        // The pages of roles are the longest chain, so all that does not rest on them is read meanwhile.
-        further::read(request, sources, &mut observation, &mut asked, |want| {
-            !matches!(want, Want::Role(_) | Want::Roles(_))
-        })
-        .await?;
-        observation.inventory.home.roles = roles.await;
-    }
-    let items = further::read(request, sources, &mut observation, &mut asked, |_| true).await?;
+    let items = reader.read_all(&mut observation, &mut asked, |_| true).await;
     Ok((observation, items))
 }
 
-/// It owns no role, so nothing is looked up in it.
-fn unknown_account() -> Inventory {
-    Inventory::new(
-        AwsAccount::new(Account {
-            partition: "aws".to_owned(),
-            id: "unknown".to_owned(),
-        }),
-        Vec::new(),
-    )
+struct Reader<'a> {
+    request: &'a Request,
+    sources: &'a Sources,
+    readers: Readers<'a>,
+}
+
+fn update(change: impl FnOnce(&mut Observation) + 'static) -> Option<Update<Observation>> {
+    Some(Box::new(change))
+}
+
+impl Reader<'_> {
+    /// Gives the items of the last round, which asked for nothing that is due.
+    async fn read_all(
+        &self,
+        observation: &mut Observation,
+        asked: &mut BTreeSet<Want>,
+        is_due: impl Fn(&Want) -> bool,
+    ) -> Vec<Item> {
+        let judge = |known: &Observation| {
+            let (items, mut wants) = decide::judge(self.request, known, Timestamp::now());
+            wants.retain(&is_due);
+            (items, wants)
+        };
+        in_rounds(observation, asked, judge, async |want, known| {
+            self.read(want, &known.readings).await
+        })
+        .await
+    }
+
+    async fn read(&self, want: Want, known: &Readings) -> Option<Update<Observation>> {
+        let (aws, request) = (&self.sources.connection.aws, self.request);
+        match want {
+            Want::Diagnosis(want) => self.readers.read_into(want, known).await,
+            Want::Simulation(role) => {
+                let account = self.sources.reader(&role.account().id);
+                let denials = account.simulate(&role, &request.actions, &request.resources).await;
+                update(move |it| _ = it.denials.insert(role.key(), denials.into()))
+            }
+            Want::Sts(question) => {
+                let StsQuestion {
+                    service_account,
+                    role,
+                    audience,
+                } = &question;
+                let answer = aws.ask_sts(self.readers.cluster, service_account, role, audience).await;
+                update(|it| _ = it.sts.insert(question, answer.into()))
+            }
+            Want::Addons => {
+                let addons = aws.addons(self.readers.eks?).await;
+                update(|it| it.readings.cluster.addons = addons)
+            }
+            Want::AddonNeeds(name) => {
+                let addon = known.cluster.addons.find(|it| it.name == name).present()?;
+                let needs = aws.addon_needs(self.readers.eks?, addon).await;
+                update(|it| _ = it.addon_needs.0.insert(name, needs))
+            }
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use futures::future::try_join_all;
 
-use super::{Action, Aws, incomplete, pages};
+use super::{Action, Aws, pages};
 use crate::arn::RoleArn;
 use crate::issuer::Issuer;
 use crate::observed::{Observed, Read};
@@ -101,32 +101,43 @@ impl Aws {
         cluster: &str,
         only: Option<&ServiceAccountName>,
     ) -> Read<Vec<Association>> {
-        const ACTION: &str = Action::ListPodIdentityAssociations.as_str();
-        pages(ACTION, |token| async move {
-            let send = |eks: &aws_sdk_eks::Client| {
-                eks.list_pod_identity_associations()
-                    .cluster_name(cluster)
-                    .set_namespace(only.map(|it| it.namespace.clone()))
-                    .set_service_account(only.map(|it| it.name.clone()))
-                    .set_next_token(token.clone())
-                    .send()
+        let (namespace, name) = only.map(|it| (it.namespace.as_str(), it.name.as_str())).unzip();
+        let page = |token| self.association_page(region, cluster, namespace, name, token);
+        pages(Action::ListPodIdentityAssociations.as_str(), page).await
+    }
+
+    /// With the token of the next page.
+    pub(crate) async fn association_page(
+        &self,
+        region: &str,
+        cluster: &str,
+        namespace: Option<&str>,
+        name: Option<&str>,
+        token: Option<String>,
+    ) -> Read<(Vec<Association>, Option<String>)> {
+        const ACTION: Action = Action::ListPodIdentityAssociations;
+        let send = |eks: &aws_sdk_eks::Client| {
+            eks.list_pod_identity_associations()
+                .cluster_name(cluster)
+                .set_namespace(namespace.map(str::to_owned))
+                .set_service_account(name.map(str::to_owned))
+                .set_next_token(token.clone())
+                .send()
+        };
+        let page = self.call_eks(region, ACTION, send).await?;
+        let associations = page.associations.into_iter().flatten().map(|it| {
+            let account = ServiceAccountName {
+                namespace: it.namespace?,
+                name: it.service_account?,
             };
-            let page = self.call_eks(region, Action::ListPodIdentityAssociations, send).await?;
-            let associations = page.associations.into_iter().flatten().map(|it| {
-                let account = ServiceAccountName {
-                    namespace: it.namespace?,
-                    name: it.service_account?,
-                };
-                Some(Association {
-                    id: it.association_id?,
-                    account,
-                })
-            });
-            Ok((
-                associations.collect::<Option<_>>().ok_or_else(|| incomplete(ACTION))?,
-                page.next_token,
-            ))
-        })
-        .await
+            Some(Association {
+                id: it.association_id?,
+                account,
+            })
+        });
+        Ok((
+            associations.collect::<Option<_>>().ok_or_else(|| ACTION.incomplete())?,
+            page.next_token,
+        ))
     }
 }

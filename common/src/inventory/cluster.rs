@@ -154,6 +154,7 @@ pub struct ServiceAccount {
     pub is_applied: bool,
     /// Filled only by a reader that looks for them.
     pub mentions: Box<[Mention]>,
+    pub(crate) pull_secrets: Box<[String]>,
 }
 
 impl ServiceAccount {
@@ -167,6 +168,16 @@ impl ServiceAccount {
 
     pub fn audience(&self) -> Option<&str> {
         self.annotations.get(AUDIENCE_ANNOTATION).map(String::as_str)
+    }
+
+    /// One that is still to be created.
+    #[cfg(feature = "unstable")]
+    pub fn planned(pull_secrets: &[String]) -> Self {
+        Self {
+            created: Some(Timestamp::MAX),
+            pull_secrets: pull_secrets.into(),
+            ..Self::default()
+        }
     }
 }
 

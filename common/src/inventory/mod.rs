@@ -9,6 +9,7 @@ mod mention;
 mod nodes;
 mod owner;
 mod rights;
+pub(crate) mod setup;
 mod stack;
 mod wiring;
 mod workload;

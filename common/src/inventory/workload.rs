@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+use super::setup::PodSetup;
 use super::{Container, Mention, Owner, State, Wiring};
 use crate::service_account::ServiceAccountName;
 
@@ -39,6 +40,7 @@ pub struct Workload {
     pub owner: Option<Box<Owner>>,
     /// Filled only by a reader that looks for them.
     pub mentions: Box<[Mention]>,
+    pub(crate) setup: PodSetup,
 }
 
 /// The object that made a pod or a ReplicaSet.
@@ -66,6 +68,10 @@ pub struct Rollout {
     /// Why a Deployment's pods cannot be created.
     pub refusal: Option<String>,
     pub restarted_at: Option<Timestamp>,
+    /// No old pod goes until a new one is ready.
+    pub(crate) keeps_old_pods: bool,
+    /// A controller has acted on it at some time.
+    pub(crate) is_observed: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -110,6 +116,7 @@ impl Workload {
             wiring: Wiring::default(),
             owner: None,
             mentions: Box::default(),
+            setup: PodSetup::default(),
         }
     }
 

@@ -76,6 +76,15 @@ pub enum Namespace {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct WebhookMap(pub Vec<(String, String)>);
 
+/// One ServiceAccount in such a ConfigMap.
+pub(crate) struct WebhookEntry {
+    /// The ConfigMap's own.
+    pub namespace: String,
+    pub key: String,
+    pub role: String,
+    pub audience: Option<String>,
+}
+
 impl WebhookMap {
     pub fn role_of(&self, account: &ServiceAccountName) -> Option<&str> {
         let under = |key: String| self.0.iter().find(|entry| entry.0 == key).map(|entry| entry.1.as_str());
@@ -124,6 +133,11 @@ impl Kube {
 
     /// Looks in every namespace, as the webhook may be installed in any.
     pub async fn webhook_map(&self) -> Read<WebhookMap> {
+        let entries = self.webhook_entries().await?;
+        Ok(WebhookMap(entries.into_iter().map(|it| (it.key, it.role)).collect()))
+    }
+
+    pub(crate) async fn webhook_entries(&self) -> Read<Vec<WebhookEntry>> {
         let keep = |_, map: core::ConfigMap| Some((map.metadata.namespace?, map.data?.remove("config")?));
         let configs = self
             .list(CONFIG_MAPS, None, Some("metadata.name=pod-identity-webhook"), keep)
@@ -141,17 +155,25 @@ impl Kube {
                 Err(_) => continue,
             };
             for (account, fields) in entries.into_iter().flatten() {
-                let values = fields
-                    .iter()
-                    .flatten()
-                    .filter(|(key, _)| key.eq_ignore_ascii_case("RoleARN"));
-                let named = values
-                    .filter_map(|(_, value)| value.as_str())
-                    .filter(|role| !role.is_empty());
-                roles.extend(named.map(|role| (account.clone(), role.to_owned())));
+                let values_of = |wanted: &'static str| {
+                    let matching = fields
+                        .iter()
+                        .flatten()
+                        .filter(move |(key, _)| key.eq_ignore_ascii_case(wanted));
+                    matching
+                        .filter_map(|(_, value)| value.as_str())
+                        .filter(|text| !text.is_empty())
+                        .map(str::to_owned)
+                };
+                roles.extend(values_of("RoleARN").map(|role| WebhookEntry {
+                    namespace: namespace.clone(),
+                    key: account.clone(),
+                    role,
+                    audience: values_of("Audience").next(),
+                }));
             }
         }
-        Ok(WebhookMap(roles))
+        Ok(roles)
     }
 }
 

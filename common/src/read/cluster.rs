@@ -215,6 +215,12 @@ pub(super) fn service_account(
 ) -> (ServiceAccountName, ServiceAccount) {
     let mut managers = object.metadata.managed_fields.iter().flatten();
     let is_applied = managers.any(|entry| entry.operation.as_deref() == Some("Apply"));
+    let pull_secrets = object
+        .image_pull_secrets
+        .iter()
+        .flatten()
+        .map(|it| it.name.clone())
+        .collect();
     let (name, released) = crate::kubernetes::accounts::ServiceAccount::from_api(object);
     let service_account = ServiceAccount {
         resource_version: released.resource_version,
@@ -225,6 +231,7 @@ pub(super) fn service_account(
         field_managers: released.field_managers,
         is_applied,
         mentions,
+        pull_secrets,
     };
     (name, service_account)
 }

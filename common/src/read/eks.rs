@@ -50,6 +50,19 @@ impl AccountReader {
         Listing::from(try_join_all(listings).await).map(|all| all.into_iter().flatten().map(without_roles).collect())
     }
 
+    /// Those of one namespace, in one call. They are not read if that does not give them all.
+    #[cfg(feature = "unstable")]
+    pub(crate) async fn few_associations_in(&self, cluster: &EksName, namespace: &str) -> Listing<Vec<Association>> {
+        let page = self
+            .0
+            .association_page(&cluster.region, &cluster.name, Some(namespace), None, None)
+            .await;
+        match page {
+            Ok((_, Some(token))) if !token.is_empty() => Listing::NotRead,
+            page => Listing::from(page).map(|(all, _)| all.into_iter().map(without_roles).collect()),
+        }
+    }
+
     pub async fn associations_with_roles(&self, cluster: &EksName) -> Listing<Vec<Association>> {
         let all = async {
             let listed = self.associations(cluster).await.required()?;

@@ -13,7 +13,14 @@ mod proofs;
 mod rights;
 mod search;
 mod selection;
+mod setup;
 mod stacks;
+#[cfg(feature = "unstable")]
+mod trial;
+#[cfg(feature = "unstable")]
+pub mod wanted;
+#[cfg(feature = "unstable")]
+mod webhook;
 mod wiring;
 mod workload;
 
@@ -22,6 +29,8 @@ use futures::future::BoxFuture;
 
 pub use self::cluster::ClusterReader;
 
+#[cfg(feature = "unstable")]
+pub use self::trial::PodRefusal;
 use crate::arn::Account;
 use crate::aws::Aws;
 use crate::inventory::Listing;

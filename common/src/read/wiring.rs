@@ -1,11 +1,10 @@
 //! The variables, tokens and keys of a pod or template.
 
+use crate::inventory::setup::TOKEN_VARIABLE;
 use crate::inventory::{MisplacedKey, Oddity, Platform, Wiring};
 use crate::kubernetes::workloads::keys::{COMPUTE_TYPE, FARGATE_PROFILE, Keys, OPERATING_SYSTEM};
 use crate::kubernetes::workloads::object::{Object, RawContainer, Spec, TokenSource};
 use crate::service_account::TOKEN_FILE;
-
-const TOKEN_VARIABLE: &str = "AWS_WEB_IDENTITY_TOKEN_FILE";
 
 pub(super) fn wiring(object: &Object) -> Wiring {
     let pod = object.pod();
@@ -95,11 +94,7 @@ fn half_set(spec: &Spec, container: &RawContainer) -> Option<Oddity> {
 }
 
 fn static_keys(container: &RawContainer) -> Option<Oddity> {
-    let variable = container.variable("AWS_ACCESS_KEY_ID")?;
-    match &variable.value_from {
-        Some(source) => Some(Oddity::StaticKeys {
-            is_optional: source.secret_key_ref.optional,
-        }),
-        None => (!variable.value.is_empty()).then_some(Oddity::StaticKeys { is_optional: false }),
-    }
+    super::setup::static_keys(container).map(|keys| Oddity::StaticKeys {
+        is_optional: keys.is_optional,
+    })
 }

@@ -69,6 +69,7 @@ pub(super) fn convert(kind: Collection, object: &Object) -> Workload {
             .then(|| rollout(kind, object).into()),
         is_suspended: object.spec.suspend,
         wiring: super::wiring::wiring(object),
+        setup: super::setup::setup(object.pod()),
         owner: (!is_pod).then(|| owner(object)).flatten().map(Box::new),
         ..Workload::new(released.kind, &released.name, released.account)
     }
@@ -125,6 +126,27 @@ fn revision(kind: Collection, object: &Object) -> Option<&str> {
     }
 }
 
+/// A Deployment's share of pods that may be unavailable is rounded down. A StatefulSet always deletes first.
+fn keeps_old_pods(kind: Collection, Object { spec, .. }: &Object) -> bool {
+    const USUAL_PERCENTAGE: i64 = 25;
+    let is_zero = |amount: &Value| amount == 0 || amount == "0%";
+    if kind == DAEMON_SETS {
+        return spec
+            .update_strategy
+            .rolling_update
+            .max_surge
+            .as_ref()
+            .is_some_and(|it| !is_zero(it));
+    }
+    let share_of_pods = |percentage: i64| percentage.saturating_mul(spec.replicas.unwrap_or(1)) / 100;
+    let may_be_unavailable = match &spec.strategy.rolling_update.max_unavailable {
+        None => Some(share_of_pods(USUAL_PERCENTAGE)),
+        Some(Value::String(text)) => text.trim_end_matches('%').parse().ok().map(share_of_pods),
+        Some(number) => number.as_i64(),
+    };
+    kind == DEPLOYMENTS && spec.strategy.r#type != "Recreate" && may_be_unavailable == Some(0)
+}
+
 fn rollout(kind: Collection, object: &Object) -> Rollout {
     let Object { metadata, spec, status } = object;
     let wanted_pods = if kind == DAEMON_SETS {
@@ -141,6 +163,8 @@ fn rollout(kind: Collection, object: &Object) -> Rollout {
     };
     let stalled = status.condition("Progressing", "False");
     Rollout {
+        keeps_old_pods: keeps_old_pods(kind, object),
+        is_observed: status.observed_generation.is_some(),
         wanted_pods: wanted_pods.try_into().unwrap_or_default(),
         selector: match &spec.selector.match_labels {
             LabelsOrText::Labels(labels) => labels.clone(),

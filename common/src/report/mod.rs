@@ -5,6 +5,8 @@ mod note;
 mod page;
 pub mod remedies;
 mod remedy;
+#[cfg(feature = "unstable")]
+pub mod restarts;
 mod table;
 
 use serde::Serialize;

@@ -151,6 +151,25 @@ pub fn create_service_account(
         .option("-n", &name.namespace)
 }
 
+/// The same, and then a patch after which a chart that has the ServiceAccount can apply its own values.
+#[cfg(feature = "unstable")]
+pub fn create_unowned_service_account(
+    destination: &Destination,
+    name: &ServiceAccountName,
+    annotations: &[(&str, String)],
+    pull_secrets: &[String],
+) -> Vec<Command> {
+    let patch = json!({"metadata": {"managedFields": [crate::write::owning_nothing("kubectl-create")]}});
+    let disown = destination
+        .kubectl("patch serviceaccount")
+        .arg(&name.name)
+        .option("-n", &name.namespace);
+    vec![
+        create_service_account(destination, name, annotations, pull_secrets),
+        disown.flag("--type merge").option_json("--patch", &patch),
+    ]
+}
+
 pub fn create_association(
     destination: &Destination,
     eks: &EksName,

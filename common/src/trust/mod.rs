@@ -270,7 +270,11 @@ impl TrustPolicy {
             .collect();
         // Conditions are ANDed, so one that only lists names closes the statement.
         let open = limits.iter().all(|condition| condition.has_pattern());
-        let mut sound = statement.web_identity && statement.conditions.iter().all(Condition::is_understood);
+        let is_clear = |it: &Condition| {
+            let is_in_token = it.is_on(issuer, "sub") || it.is_on(issuer, "aud");
+            it.is_understood() && (is_in_token || it.holds_for(None) != Answer::CannotTell)
+        };
+        let mut sound = statement.web_identity && statement.conditions.iter().all(is_clear);
         let mut named: BTreeSet<_> = limits.iter().flat_map(|condition| condition.named_accounts()).collect();
         named.retain(|account| {
             let token = Token {

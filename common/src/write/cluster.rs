@@ -68,11 +68,22 @@ impl ClusterWriter {
         if !managers(before).iter().any(|entry| entry["operation"] == "Apply") {
             return Ok(());
         }
+        self.set_managers(of, managers(before), patched).await
+    }
+
+    /// Creating an object makes us the owner of all its fields, and a chart that has it could then not apply its own.
+    #[cfg(feature = "unstable")]
+    pub async fn disown_fields(&self, of: Collection, created: &Value) -> Read<()> {
+        self.set_managers(of, &[owning_nothing(self.field_manager)], created)
+            .await
+    }
+
+    async fn set_managers(&self, of: Collection, before: &[Value], patched: &Value) -> Read<()> {
         let text = |key: &str| patched["metadata"][key].as_str().unwrap_or_default();
         let (namespace, name) = (text("namespace"), text("name"));
         let (mut current, mut attempts) = (patched.clone(), 1);
         loop {
-            let entries = managers_without_patch(managers(before), managers(patched), managers(&current));
+            let entries = managers_without_patch(before, managers(patched), managers(&current));
             let metadata = json!({"resourceVersion": current["metadata"]["resourceVersion"], "managedFields": entries});
             let Err(failed) = self.patch(of, namespace, name, &json!({"metadata": metadata})).await else {
                 return Ok(());
@@ -85,13 +96,20 @@ impl ClusterWriter {
             // A controller writes a workload's status at once, so a conflict is the usual case there.
             let now = self.reader.object(of, namespace, name).await.read()?;
             let is_unsettled =
-                |it: &Value| managers(it) != managers_without_patch(managers(before), managers(patched), managers(it));
+                |it: &Value| managers(it) != managers_without_patch(before, managers(patched), managers(it));
             match now.filter(|it| it["metadata"]["uid"] == patched["metadata"]["uid"] && is_unsettled(it)) {
                 Some(now) => current = now,
                 None => return Ok(()),
             }
         }
     }
+}
+
+/// An entry of `managedFields` that holds no value. Without any entry, the next apply would conflict with
+/// `before-first-apply`.
+pub(crate) fn owning_nothing(manager: &str) -> Value {
+    let fields = json!({"f:metadata": {"f:annotations": {".": {}}}});
+    json!({"manager": manager, "operation": "Update", "apiVersion": "v1", "fieldsType": "FieldsV1", "fieldsV1": fields})
 }
 
 fn managers(object: &Value) -> &[Value] {

@@ -15,12 +15,12 @@ const EXIT_STATUS: i32 = 2;
 
 /// The default one hears no signal.
 #[derive(Clone, Default)]
-pub(super) struct Interrupt(watch::Sender<u32>);
+pub struct Interrupt(watch::Sender<u32>);
 
 impl Interrupt {
     /// From here on, a signal no longer ends the process.
     /// A run that writes twice, such as roles and then providers, counts its signals once.
-    pub(super) fn listen() -> Self {
+    pub fn listen() -> Self {
         static LISTENING: std::sync::OnceLock<Interrupt> = std::sync::OnceLock::new();
         LISTENING.get_or_init(Self::start_listening).clone()
     }
@@ -49,14 +49,18 @@ impl Interrupt {
         self.0.send_modify(|count| *count += 1);
         let count = *self.0.borrow();
         match count {
-            1 => terminal::say("Interrupted: finishing the roles in progress. Ctrl-C again stops waiting for them."),
+            1 => terminal::say("Interrupted: finishing the writes in progress. Ctrl-C again stops waiting for them."),
             2 => {}
             _ => std::process::exit(EXIT_STATUS),
         }
     }
 
+    pub fn has_come(&self) -> bool {
+        *self.0.borrow() > 0
+    }
+
     /// For work that has changed nothing.
-    pub(super) async fn until_first<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+    pub async fn until_first<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         self.until(1, Duration::ZERO, work).await
     }
 
@@ -65,7 +69,7 @@ impl Interrupt {
         self.until(1, PATIENCE, call).await
     }
 
-    pub(super) async fn until_second<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+    pub async fn until_second<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         self.until(2, Duration::ZERO, work).await
     }
 

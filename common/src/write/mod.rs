@@ -12,7 +12,11 @@ use std::fmt;
 
 pub use self::account::{AccountWriter, Removal};
 pub use self::cluster::ClusterWriter;
+#[cfg(feature = "unstable")]
+pub(crate) use self::cluster::owning_nothing;
 pub use self::guarded::{Cause, Ending, Found, GuardedWrite, Left, Stop, Written, carry_out};
+#[cfg(feature = "unstable")]
+pub use self::interrupt::Interrupt;
 pub use self::plan::{Departure, PlanScope, PlannedRole, RecordedCluster, SavedPlan};
 pub use self::store::{Backup, BackupFile, Store, file_stem};
 use crate::observed::{Failure, Read};

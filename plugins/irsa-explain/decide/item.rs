@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use common::arn::RoleArn;
-use common::inventory::Owner;
+use common::diagnosis::{Restart, Route, WorkloadPods};
+use common::inventory::{CRON_JOBS, LastUse, Owner};
+use common::pods::ROLLABLE;
+use common::select::Target;
 use common::service_account::ServiceAccountName;
-use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Affected, Link, Problem, Severity, Target};
+use super::{Link, Problem, Severity};
 
 #[derive(Clone, Debug)]
 pub struct Item {
@@ -25,40 +26,18 @@ pub struct Item {
     /// For a link with a finding, the finding has the last word.
     pub checks: BTreeMap<Link, Check>,
     pub findings: Vec<Finding>,
-    /// What a new pod would get from the webhook.
-    pub prospect: Prospect,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Prospect {
-    Works,
-    Fails,
-    Unknown,
-}
-
-/// One way in which pods get a role. A ServiceAccount has several where templates set their own.
+/// A workload that a finding is about.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Route {
-    pub via: Via,
-    /// As it was written.
-    pub text: String,
-    /// `None` if the text is no ARN, or could not be read.
-    pub role: Option<RoleArn>,
-    /// `None` leaves it to the ServiceAccount and the webhook.
-    pub audience: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Via {
-    Association {
-        id: String,
-        target_role: Option<RoleArn>,
-    },
-    Annotation,
-    WebhookMap,
-    Template,
-    /// Pods have it from an annotation that is gone, or that cannot be read.
-    Pods,
+pub struct Affected {
+    /// `deployment/web`.
+    pub reference: String,
+    pub owner: Option<Owner>,
+    /// A pod's and a Job's spec cannot be changed.
+    pub is_editable: bool,
+    /// Where the remedy would replace its pods.
+    pub restart: Option<Restart>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,10 +60,7 @@ pub enum Fact {
     Exists,
 
     Bound,
-    /// `None` where its last use was not read.
-    RoleExists {
-        last_used: Option<Option<Timestamp>>,
-    },
+    RoleExists(LastUse),
     Provider {
         audience: Option<String>,
     },
@@ -128,19 +104,23 @@ pub enum Status {
     Error,
 }
 
-impl Route {
-    pub fn is_pod_identity(&self) -> bool {
-        matches!(self.via, Via::Association { .. })
+impl Affected {
+    /// For a remedy that leaves its pods as they are.
+    pub(super) fn of(WorkloadPods { group, .. }: &WorkloadPods<'_>) -> Self {
+        Self {
+            reference: group.reference.clone(),
+            owner: group.controller.and_then(|it| it.owner.as_deref().cloned()),
+            is_editable: group
+                .kind
+                .is_some_and(|kind| ROLLABLE.contains(&kind) || kind == CRON_JOBS),
+            restart: None,
+        }
     }
 
-    /// The one whose rights the pods end up with.
-    pub fn final_role(&self) -> Option<&RoleArn> {
-        match &self.via {
-            Via::Association {
-                target_role: Some(target),
-                ..
-            } => Some(target),
-            _ => self.role.as_ref(),
+    pub(super) fn with(self, restart: Restart) -> Self {
+        Self {
+            restart: Some(restart),
+            ..self
         }
     }
 }

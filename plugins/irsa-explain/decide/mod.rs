@@ -1,4 +1,4 @@
-//! The rules. Nothing here reads or words anything.
+//! From each ServiceAccount's diagnosis to its findings. Nothing here reads or words anything.
 
 mod binding;
 mod case;
@@ -9,95 +9,96 @@ mod pods;
 mod problem;
 mod rights;
 mod role;
-mod routes;
-mod runner;
-mod targets;
 #[cfg(test)]
 mod tests;
+mod without_role;
 
-use std::collections::{BTreeSet, HashMap};
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 
 use common::chain::TrustCures;
-use common::filter::Filter;
+use common::diagnosis::Diagnoser;
 use common::flags::FailOn;
-use common::inventory::{Association, Gaps, Listing, Role};
-use common::observed::Failure;
-use common::pods::Workloads;
+use common::inventory::Gaps;
+use common::observed::{self, Failure, Observed};
 use common::run::Outcome;
-use common::service_account::ServiceAccountName;
+use common::select::BadSelection;
 use jiff::Timestamp;
 
 use self::case::Case;
-pub use self::facts::{AGENT, FromEks, KEDA_OPERATOR, Observation, Request, StsQuestion, Want};
-pub use self::item::{Check, Doubt, Fact, Finding, Item, Prospect, Route, Status, Via};
-pub use self::problem::{Candidate, Code, Excuse, Held, Link, Problem, Severity, Sign, StackOf, VariableCure};
-pub use self::runner::{Affected, Renewal};
-pub use self::targets::{Found, KINDS_OF_A_BARE_NAME, Target, find_target, service_accounts_of};
+pub use self::facts::{Observation, Request, StsQuestion, Want};
+pub use self::item::{Affected, Check, Doubt, Fact, Finding, Item, Status};
+pub use self::problem::{Candidate, Code, Evidence, Link, Problem, Severity, StackOf, WouldNewPodsWork};
 
-pub struct Diagnosis {
+pub struct Explanation {
     pub items: Vec<Item>,
     pub gaps: Vec<Failure>,
     pub unchecked: Vec<Failure>,
-}
-
-/// A selection of nothing is a mistake, and must not pass for a clean result.
-#[derive(Debug)]
-pub enum BadRequest {
-    NoTarget {
-        target: Box<Target>,
-        namespace: String,
-        near_miss: Option<String>,
-        elsewhere: BTreeSet<String>,
-    },
-    NoNamespace {
-        name: String,
-        others: Vec<String>,
-    },
-    Unreadable(Failure),
-    NothingIncluded(Box<Filter>),
-    NothingSelected(String),
-    /// With the names of the roles that ServiceAccounts do have.
-    NoSuchRole {
-        name: String,
-        others: BTreeSet<String>,
-    },
 }
 
 /// All that a judgement rests on.
 struct Rules<'a> {
     request: &'a Request,
     observation: &'a Observation,
-    workloads: Workloads<'a>,
-    associations: HashMap<&'a ServiceAccountName, &'a Association>,
-    /// The roles of the run's account whose trust policy names a ServiceAccount exactly, on this issuer.
-    trusted_by: HashMap<ServiceAccountName, Vec<&'a Role>>,
-    now: Timestamp,
+    diagnoser: Diagnoser<'a>,
+    trust_cures: RefCell<TrustCures>,
+    /// Besides those of the diagnoser.
+    wants: RefCell<BTreeSet<Want>>,
 }
 
 /// The items as far as they are known, and the reads that they rest on. They are final once all of those were made.
 pub fn judge(request: &Request, observation: &Observation, now: Timestamp) -> (Vec<Item>, BTreeSet<Want>) {
-    Rules::new(request, observation, now).judge_all()
+    let mut diagnoser = Diagnoser::of(&observation.readings, now);
+    diagnoser.asks_for_stacks_by_name = !request.is_sweep();
+    let rules = Rules {
+        request,
+        observation,
+        diagnoser,
+        trust_cures: RefCell::default(),
+        wants: RefCell::default(),
+    };
+    let (selection, diagnoser) = (&request.selection, &rules.diagnoser);
+    let mut items = Vec::new();
+    for name in &selection.service_accounts(&observation.selected, diagnoser) {
+        let diagnosis = diagnoser.diagnose(name, diagnoser.live(name), &observation.selected.targets);
+        if selection.has_role_of(&diagnosis, diagnoser) {
+            items.extend(Case::new(&rules, &diagnosis).judge());
+        }
+    }
+    let mut wants = rules.wants.take();
+    wants.extend(diagnoser.take_wants().into_iter().map(Want::Diagnosis));
+    (items, wants)
 }
 
-pub fn diagnose(
+pub fn conclude(
     request: &Request,
     observation: &Observation,
     items: Vec<Item>,
     now: Timestamp,
-) -> Result<Diagnosis, BadRequest> {
-    let gaps = observation.gaps();
+) -> Result<Explanation, BadSelection> {
+    // A target's policies are a link of its chain. In a sweep they only guard a restart.
+    let policies = observation
+        .readings
+        .further
+        .has_policies
+        .0
+        .values()
+        .filter(|_| !request.is_sweep());
+    let gaps = observed::gaps(observation.gaps().iter().chain(policies.filter_map(Observed::failure)));
     if items.is_empty() && gaps.is_empty() {
-        Rules::new(request, observation, now).check_selection()?;
+        request
+            .selection
+            .check(&observation.selected, &Diagnoser::of(&observation.readings, now))?;
     }
     let unchecked = observation
         .unchecked()
         .into_iter()
         .filter(|it| !gaps.contains(it))
         .collect();
-    Ok(Diagnosis { items, gaps, unchecked })
+    Ok(Explanation { items, gaps, unchecked })
 }
 
-impl Diagnosis {
+impl Explanation {
     pub fn outcome(&self, fail_on: FailOn) -> Outcome {
         let least = if fail_on == FailOn::Error {
             Severity::Error
@@ -110,115 +111,5 @@ impl Diagnosis {
             has_gaps: !self.gaps.is_empty(),
             work_left: findings.any(|it| it.severity >= least),
         }
-    }
-}
-
-impl<'a> Rules<'a> {
-    fn new(request: &'a Request, observation: &'a Observation, now: Timestamp) -> Self {
-        let cluster = &observation.cluster;
-        let mut trusted_by = HashMap::<_, Vec<&Role>>::new();
-        for (_, role) in observation.inventory.home.roles.seen() {
-            let here = role
-                .trust
-                .grants()
-                .into_iter()
-                .filter(|grant| cluster.identity.has_issuer(&grant.issuer));
-            for name in here.flat_map(|grant| grant.named).collect::<BTreeSet<_>>() {
-                trusted_by.entry(name).or_default().push(role);
-            }
-        }
-        let associations = cluster
-            .associations
-            .seen()
-            .map(|it| (&it.service_account, it))
-            .collect();
-        Self {
-            request,
-            observation,
-            workloads: Workloads::new(&cluster.workloads, None),
-            associations,
-            trusted_by,
-            now,
-        }
-    }
-
-    fn judge_all(&self) -> (Vec<Item>, BTreeSet<Want>) {
-        let (mut items, mut wants, mut trust_cures) = (Vec::new(), BTreeSet::new(), TrustCures::default());
-        for name in self.names().iter().filter(|name| self.is_selected(name)) {
-            items.extend(Case::new(self, name, &mut wants, &mut trust_cures).judge());
-        }
-        if !self.observation.has_aws {
-            wants.retain(|want| !matches!(want, Want::Eks(_)));
-        }
-        (items, wants)
-    }
-
-    fn names(&self) -> BTreeSet<ServiceAccountName> {
-        let Observation {
-            cluster,
-            targets,
-            namespace,
-            ..
-        } = self.observation;
-        if !self.request.is_sweep() {
-            return service_accounts_of(targets, cluster);
-        }
-        let existing = cluster.service_accounts.seen().map(|(name, _)| name);
-        let associated = self
-            .associations
-            .keys()
-            .copied()
-            .filter(|name| namespace.as_ref().is_none_or(|it| *it == name.namespace));
-        existing
-            .chain(self.workloads.service_accounts())
-            .chain(associated)
-            .cloned()
-            .collect()
-    }
-
-    fn is_selected(&self, name: &ServiceAccountName) -> bool {
-        let has_labels = || {
-            self.observation
-                .selected
-                .iter()
-                .flat_map(Listing::seen)
-                .any(|it| it == name)
-        };
-        self.request.filter.admits(&name.to_string()) && (self.request.selector.is_none() || has_labels())
-    }
-
-    /// For a sweep that has no item.
-    fn check_selection(&self) -> Result<(), BadRequest> {
-        let request = self.request;
-        if !request
-            .filter
-            .includes_any(self.names().iter().map(ToString::to_string))
-        {
-            return Err(BadRequest::NothingIncluded(request.filter.clone().into()));
-        }
-        if let Some(selector) = request.selector.as_ref().filter(|_| {
-            self.observation
-                .selected
-                .iter()
-                .flat_map(Listing::seen)
-                .next()
-                .is_none()
-        }) {
-            return Err(BadRequest::NothingSelected(selector.clone()));
-        }
-        let Some(name) = &request.role else { return Ok(()) };
-        let without_role = Request {
-            role: None,
-            ..request.clone()
-        };
-        let (items, _) = Rules::new(&without_role, self.observation, self.now).judge_all();
-        let roles = items
-            .iter()
-            .flat_map(|item| &item.routes)
-            .filter_map(|route| route.role.as_ref());
-        Err(BadRequest::NoSuchRole {
-            name: name.clone(),
-            others: roles.map(|role| role.name().to_owned()).collect(),
-        })
     }
 }

@@ -1,8 +1,9 @@
 //! Everything that can be wrong with a chain, with what its message and its remedy need.
 
 use common::arn::RoleArn;
-use common::chain::{Fault, Refusal, TrustCure};
-use common::inventory::{Denial, MisplacedKey, Oddity, Platform};
+use common::chain::{Refusal, TrustCure};
+use common::diagnosis::{Defect, IntendedRefusal, PodFault, RoleFault, TemplateFault};
+use common::inventory::{Denial, MisplacedKey, Platform};
 use common::issuer::Issuer;
 use common::service_account::ServiceAccountName;
 use serde::Serialize;
@@ -21,7 +22,7 @@ pub enum Problem {
     },
     AnnotationMissing {
         candidates: Vec<Candidate>,
-        sign: Sign,
+        evidence: Evidence,
     },
     AnnotationMisspelt {
         key: MisplacedKey,
@@ -61,7 +62,7 @@ pub enum Problem {
     Untrusted {
         refusal: Refusal,
         cure: TrustCure,
-        excuse: Option<Excuse>,
+        intended: Option<IntendedRefusal>,
         stack: Option<StackOf>,
     },
     /// An association's target role does not admit its first role.
@@ -69,16 +70,14 @@ pub enum Problem {
     TrustTooWide,
     AgentMissing,
     AgentUnsupported(Platform),
-    NotInjected,
-    /// `cure` is `None` where the webhook gives its ServiceAccount no token.
-    HalfSet {
-        container: String,
-        oddity: Oddity,
-        cure: Option<VariableCure>,
-    },
-    StaleRole {
-        held: Held,
-        is_harmless: bool,
+    Template(TemplateFault),
+    Pods {
+        fault: PodFault,
+        /// A rollout is replacing them.
+        is_under_way: bool,
+        /// A trial pod got nothing either.
+        is_webhook_failing: bool,
+        new_pods: WouldNewPodsWork,
     },
     StaticKeys {
         container: String,
@@ -102,7 +101,7 @@ pub enum Problem {
 pub struct Candidate {
     pub role: RoleArn,
     /// What would keep it from working.
-    pub fault: Option<Fault>,
+    pub fault: Option<RoleFault>,
     /// Its trust policy names this ServiceAccount exactly.
     pub names_it: bool,
     /// What its pods have, where that is not the usual one.
@@ -111,7 +110,7 @@ pub struct Candidate {
 
 /// Why a ServiceAccount should have an annotation.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Sign {
+pub enum Evidence {
     TrustPolicy,
     /// The same, but its pods bring their own token for STS.
     OwnToken,
@@ -121,11 +120,11 @@ pub enum Sign {
     Addon(String),
 }
 
-/// Why a role that turns a ServiceAccount away may be as it should be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Excuse {
-    Keda,
-    SubjectPattern,
+pub enum WouldNewPodsWork {
+    Yes,
+    No,
+    Unknown,
 }
 
 /// The eksctl stack that made a role.
@@ -134,20 +133,6 @@ pub struct StackOf {
     pub name: String,
     /// `None` for an add-on's stack, which `restore` does not read.
     pub service_account: Option<ServiceAccountName>,
-}
-
-/// What a pod was given in place of what its ServiceAccount gives now.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Held {
-    Role(String),
-    Audience(String),
-    PodIdentity,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum VariableCure {
-    LeaveToWebhook,
-    AddTokenFile,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
@@ -222,13 +207,13 @@ impl Problem {
             Self::TrustTooWide => Code::TrustTooWide,
             Self::AgentMissing => Code::AgentMissing,
             Self::AgentUnsupported(_) => Code::AgentUnsupported,
-            Self::NotInjected
-            | Self::HalfSet {
-                oddity: Oddity::TokenWithoutRole,
+            Self::Template(TemplateFault::Container {
+                defect: Defect::TokenWithoutRole,
                 ..
-            } => Code::NotInjected,
-            Self::HalfSet { .. } => Code::TokenMissing,
-            Self::StaleRole { .. } => Code::StaleRole,
+            }) => Code::NotInjected,
+            Self::Template(TemplateFault::Container { .. } | TemplateFault::PodsAreInvalid(_)) => Code::TokenMissing,
+            Self::Pods { fault, .. } if stale_reason(fault).is_some() => Code::StaleRole,
+            Self::Pods { .. } => Code::NotInjected,
             Self::StaticKeys { .. } => Code::StaticKeys,
             Self::NeverUsed => Code::NeverUsed,
             Self::NoPermissions { .. } => Code::NoPermissions,
@@ -237,10 +222,19 @@ impl Problem {
         }
     }
 
+    pub fn link(&self) -> Link {
+        self.code().link()
+    }
+
     pub fn reason(&self) -> Option<&'static str> {
         match self {
             Self::Untrusted { refusal, .. } => Some(refusal.code()),
             Self::TargetUntrusted(_) => Some("no-principal"),
+            Self::Pods {
+                fault,
+                is_webhook_failing,
+                ..
+            } => stale_reason(fault).or(is_webhook_failing.then_some("webhook-failing")),
             _ => None,
         }
     }
@@ -249,11 +243,19 @@ impl Problem {
         match self {
             Self::ServiceAccountMissing { is_needed: false, .. }
             | Self::AnnotationMissing {
-                sign: Sign::OwnToken | Sign::BarePodsHaveIt,
+                evidence: Evidence::OwnToken | Evidence::BarePodsHaveIt,
                 ..
             }
-            | Self::Untrusted { excuse: Some(_), .. }
-            | Self::StaleRole { is_harmless: true, .. }
+            | Self::Untrusted { intended: Some(_), .. }
+            | Self::Pods {
+                fault: PodFault::StillOnIrsa(_),
+                ..
+            }
+            | Self::Pods {
+                fault: PodFault::Replaced(_),
+                is_under_way: true,
+                ..
+            }
             | Self::StaticKeys { is_optional: true, .. }
             | Self::AddonWithoutRole { .. }
             | Self::BothMechanisms { .. }
@@ -263,14 +265,25 @@ impl Problem {
             Self::WrongServiceAccount { .. }
             | Self::NoRole { .. }
             | Self::RoleInexact { .. }
+            | Self::Pods { is_under_way: true, .. }
             | Self::StaticKeys { .. } => Severity::Warning,
             _ => Severity::Error,
         }
     }
 }
 
+/// `None` for pods that were given nothing.
+fn stale_reason(fault: &PodFault) -> Option<&'static str> {
+    match fault {
+        PodFault::NotInjected | PodFault::WereRefused => None,
+        PodFault::OldToken => Some("old-token"),
+        PodFault::LockedOut(_) => Some("locked-out"),
+        PodFault::Replaced(_) | PodFault::StillOnIrsa(_) => Some("replaced"),
+    }
+}
+
 impl Code {
-    pub fn link(self) -> Link {
+    fn link(self) -> Link {
         match self {
             Self::ServiceaccountMissing | Self::WrongServiceaccount => Link::ServiceAccount,
             Self::AnnotationMissing

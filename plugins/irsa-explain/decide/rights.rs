@@ -1,64 +1,61 @@
 //! What lies beyond the credentials: whether the role is used, what it may do, and what STS itself says.
 
-use common::inventory::{Listing, Lookup, StsAnswer};
+use common::arn::RoleArn;
+use common::diagnosis::{CheckedRoute, Route};
+use common::inventory::{LastUse, Listing, Lookup, StsAnswer};
 use common::service_account::STS_AUDIENCE;
 use jiff::SignedDuration;
 
 use super::case::Case;
-use super::routes::Used;
-use super::{Doubt, Fact, Link, Problem, StackOf, StsQuestion, Want};
+use super::{Check, Doubt, Fact, Link, Problem, Severity, StsQuestion, Want};
 
 /// IAM's record of use lags by hours.
 const TIME_TO_BE_USED: SignedDuration = SignedDuration::from_hours(24);
 
-impl Case<'_, '_> {
-    pub(super) fn check_rights(&mut self, used: &Used<'_>) {
-        let (observation, has_actions) = (self.observation, !self.rules.request.actions.is_empty());
-        let Some(role) = used.route.final_role().filter(|_| self.is_target() || has_actions) else {
+impl Case<'_> {
+    pub(super) fn check_rights(&mut self, checked: &CheckedRoute) {
+        let has_actions = !self.rules.request.actions.is_empty();
+        let Some(role) = checked.route.final_role().filter(|_| self.is_target() || has_actions) else {
             return;
         };
-        let found = observation.inventory.role(role);
         if self.account_of(role).is_none() && has_actions {
             self.doubt(Link::Rights, self.why_unread(role));
         }
-        if self.account_of(role).is_none() || found.is_absent() {
+        if self.account_of(role).is_none() || self.diagnoser.inventory.role(role).is_absent() {
             return;
         }
-
         if self.is_target() {
-            self.check_first_role(used);
-            self.check_use(used);
-            self.want(Want::Policies(role.clone()));
-            match Lookup::from(observation.has_policies.get(&role.key())).present() {
-                Some(true) if !has_actions => self.holds(Link::Rights, Fact::HasPolicies),
-                Some(true) => {}
-                Some(false) => {
-                    let stack = self.stack_of(role).map(StackOf::from);
-                    self.report_on(
-                        used,
-                        Problem::NoPermissions {
-                            role: role.clone(),
-                            stack,
-                        },
-                    );
-                }
+            self.check_first_role(&checked.route);
+            self.check_use(checked);
+            match self.diagnoser.has_policies(role) {
+                Some(true) if has_actions => {}
+                Some(true) => self.holds(Link::Rights, Fact::HasPolicies),
+                Some(false) => self.report_on(
+                    checked,
+                    Problem::NoPermissions {
+                        role: role.clone(),
+                        stack: self.stack_of(role),
+                    },
+                ),
                 None => self.doubt(Link::Rights, Doubt::Unreadable),
             }
         }
-
-        if !has_actions {
-            return;
+        if has_actions {
+            self.check_actions(checked, role);
         }
-        if let Some(found) = found.present() {
+    }
+
+    fn check_actions(&mut self, checked: &CheckedRoute, role: &RoleArn) {
+        if let Some(found) = self.diagnoser.look_up(role) {
             self.want(Want::Simulation(found.arn.clone()));
         }
-        let Some(Listing::Whole(denials)) = observation.denials.get(&role.key()) else {
+        let Some(Listing::Whole(denials)) = self.rules.observation.denials.get(&role.key()) else {
             return self.doubt(Link::Rights, Doubt::Unreadable);
         };
         for denial in denials {
-            let stack = self.stack_of(role).map(StackOf::from);
+            let stack = self.stack_of(role);
             self.report_on(
-                used,
+                checked,
                 Problem::ActionDenied {
                     role: role.clone(),
                     denial: denial.clone(),
@@ -70,103 +67,96 @@ impl Case<'_, '_> {
     }
 
     /// Unless the target role names it, the first role needs a policy to go on to that.
-    fn check_first_role(&mut self, used: &Used<'_>) {
-        let Some(first) = used
-            .route
-            .role
-            .as_ref()
-            .filter(|first| Some(*first) != used.route.final_role())
-        else {
-            return;
-        };
-        self.want(Want::Policies(first.clone()));
-        if Lookup::from(self.observation.has_policies.get(&first.key())).present() == Some(&false) {
+    fn check_first_role(&mut self, route: &Route) {
+        let first = route.role.as_ref().filter(|first| Some(*first) != route.final_role());
+        if first.is_some_and(|first| self.diagnoser.has_policies(first) == Some(false)) {
             self.doubt(Link::Trust, Doubt::FirstRoleHasNoPolicy);
         }
     }
 
-    fn check_use(&mut self, used: &Used<'_>) {
-        let Some(role) = &used.route.role else { return };
-        let Some(details) = self
-            .account_of(role)
-            .and_then(|account| account.details(&role.key()).present())
+    fn check_use(&mut self, checked: &CheckedRoute) {
+        let Some((role, account)) = checked
+            .route
+            .role
+            .as_ref()
+            .and_then(|role| Some((role, self.account_of(role)?)))
         else {
             return;
         };
-        let is_old = |time| self.rules.now.duration_since(time) > TIME_TO_BE_USED;
-        let has_old_pod = used
-            .runners
+        let details = account.details(&role.key());
+        let is_old = |time| self.diagnoser.now.duration_since(time) > TIME_TO_BE_USED;
+        let mut pods = self.diagnosis.users_of(checked).flat_map(|it| &it.pods);
+        let has_had_time = details.present().is_some_and(|it| is_old(it.role.created))
+            && pods.any(|it| it.pod.created.is_some_and(is_old));
+        let is_broken = self
+            .findings
             .iter()
-            .flat_map(|it| &it.pods)
-            .any(|it| it.pod.created.is_some_and(is_old));
-        let earlier_links = [
-            Link::ServiceAccount,
-            Link::Binding,
-            Link::Role,
-            Link::Provider,
-            Link::Trust,
-            Link::Agent,
-            Link::Pod,
-        ];
-        if details.last_used.is_none()
-            && has_old_pod
-            && is_old(details.role.created)
-            && !self.has_problem(&earlier_links)
-        {
-            self.report_on(used, Problem::NeverUsed);
+            .any(|it| it.problem.severity() > Severity::Note && it.problem.link() <= Link::Pod);
+        if LastUse::of(details) == LastUse::Never && has_had_time && !is_broken {
+            self.report_on(checked, Problem::NeverUsed);
         }
     }
 
-    pub(super) fn ask_sts(&mut self, used: &Used<'_>, is_only_route: bool) {
-        let route = &used.route;
+    pub(super) fn ask_sts(&mut self, checked: &CheckedRoute) {
         if !self.rules.request.verify {
             return;
         }
-        if route.is_pod_identity() {
-            return self.doubt(Link::Sts, Doubt::StsIsForIrsa);
-        }
-        let Some(role) = route.role.as_ref().filter(|_| !self.live.is_absent()) else {
-            return self.doubt(Link::Sts, Doubt::NotReached);
+        let question = match self.question_for_sts(&checked.route) {
+            Ok(question) => question,
+            Err(doubt) => return self.doubt(Link::Sts, doubt),
         };
+        match self.rules.observation.sts.get(&question) {
+            None => self.want(Want::Sts(question)),
+            Some(Listing::Whole(StsAnswer::Refused(words))) => {
+                self.report_on(checked, Problem::StsRefused(words.clone()))
+            }
+            Some(Listing::Whole(StsAnswer::Accepted)) => {
+                self.holds(Link::Sts, Fact::StsAccepts);
+                if self.diagnosis.routes.len() == 1 {
+                    self.settle_links_in_iam();
+                }
+            }
+            Some(Listing::Unreadable(_) | Listing::NotRead) => self.doubt(Link::Sts, Doubt::Unreadable),
+        }
+    }
 
-        // Whoever holds a token for another audience can act as the ServiceAccount there. So none is minted for
-        // an audience that only an annotation names.
-        let issuer = self.observation.cluster.identity.issuer.as_ref();
+    fn question_for_sts(&self, route: &Route) -> Result<StsQuestion, Doubt> {
+        if route.is_pod_identity() {
+            return Err(Doubt::StsIsForIrsa);
+        }
+        let role = route
+            .role
+            .as_ref()
+            .filter(|_| !self.diagnosis.live.is_absent())
+            .ok_or(Doubt::NotReached)?;
+        let issuer = self.diagnoser.cluster.identity.issuer.as_ref();
         let provider = self
             .account_of(role)
             .zip(issuer)
             .and_then(|(account, issuer)| account.audiences.0.get(issuer));
         let listed = Lookup::from(provider).present().map_or(&[][..], Vec::as_slice);
-        let audience = match (self.audience(route), listed) {
-            (Some(audience), _) => audience,
-            (None, [only]) => only.clone(),
-            (None, _) if provider.is_none() && self.account_of(role).is_some() => {
-                return self.doubt(Link::Sts, Doubt::NotReached);
-            }
+        let audience = match (&route.audience, listed) {
+            (Some(audience), _) | (None, [audience]) => audience.clone(),
+            (None, _) if provider.is_none() && self.account_of(role).is_some() => return Err(Doubt::NotReached),
             (None, _) => STS_AUDIENCE.to_owned(),
         };
+        // Whoever holds a token for another audience can act as the ServiceAccount there. So none is minted for
+        // an audience that only an annotation names.
         if audience != STS_AUDIENCE && !listed.contains(&audience) {
-            return self.doubt(Link::Sts, Doubt::AudienceNotListed(audience));
+            return Err(Doubt::AudienceNotListed(audience));
         }
-
-        let question = StsQuestion {
+        Ok(StsQuestion {
             service_account: self.name.clone(),
             role: role.clone(),
             audience,
-        };
-        match self.observation.sts.get(&question) {
-            None => self.want(Want::Sts(question)),
-            Some(Listing::Whole(StsAnswer::Refused(words))) => self.report_on(used, Problem::StsRefused(words.clone())),
-            Some(Listing::Whole(StsAnswer::Accepted)) => {
-                self.holds(Link::Sts, Fact::StsAccepts);
-                for link in [Link::Role, Link::Provider, Link::Trust]
-                    .into_iter()
-                    .filter(|_| is_only_route)
-                {
-                    self.settle(link);
-                }
+        })
+    }
+
+    fn settle_links_in_iam(&mut self) {
+        for link in [Link::Role, Link::Provider, Link::Trust] {
+            if let Some(check @ Check::Unverified(_)) = self.checks.get_mut(&link) {
+                *check = Check::Holds(Fact::ShownBySts);
             }
-            Some(_) => self.doubt(Link::Sts, Doubt::Unreadable),
         }
     }
 }

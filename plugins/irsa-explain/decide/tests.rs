@@ -1,10 +1,13 @@
 //! Each case is one change from a Deployment whose pod has its role.
 
 use common::arn::RoleArn;
+use common::diagnosis::{Focus, Readings};
 use common::inventory::*;
 use common::issuer::Issuer;
 use common::observed::{Kind, Observed};
 use common::report::code;
+use common::select::{Selected, Target};
+use common::service_account::ServiceAccountName;
 use common::trust::TrustPolicy;
 use lab::cluster::Cluster as Objects;
 use lab::{PROD, REGION, ROLE_ANNOTATION, policy, role_arn, trusts, trusts_pod_identity};
@@ -43,8 +46,11 @@ impl Scene {
         ));
         cluster.associations = Listing::Whole(Vec::new());
         cluster.webhook = Listing::Whole(Default::default());
-        let mut seen = Observation::new(Inventory::new(home, Vec::new()), cluster);
-        seen.has_agent_addon = Listing::Whole(true);
+        let mut seen = Observation::new(
+            Readings::new(Inventory::new(home, Vec::new()), cluster),
+            Selected::default(),
+        );
+        seen.readings.further.has_agent_addon = Listing::Whole(true);
         let (template, pod) = (
             Objects::pod_template("app/web", None),
             Objects::injected_pod("app/web", Some(&role_arn("web"))),
@@ -63,7 +69,7 @@ impl Scene {
 
     fn role(&mut self, name: &str, statement: Value) -> &mut Self {
         let trust = TrustPolicy::parse(&policy(&[statement]).to_string());
-        let Listing::Whole(roles) = &mut self.seen.inventory.home.roles else {
+        let Listing::Whole(roles) = &mut self.seen.readings.inventory.home.roles else {
             panic!()
         };
         roles.insert(
@@ -82,7 +88,7 @@ impl Scene {
     fn annotate(&mut self, key: &str, value: &str) -> &mut Self {
         let mut account = ServiceAccount::default();
         account.annotations.insert(key.to_owned(), value.to_owned());
-        self.seen.cluster.service_accounts = Listing::Whole([(web(), account)].into());
+        self.seen.readings.cluster.service_accounts = Listing::Whole([(web(), account)].into());
         self
     }
 
@@ -93,14 +99,13 @@ impl Scene {
 
     fn associate(&mut self, roles: &[&str]) -> &mut Self {
         let roles = Listing::Whole(roles.iter().map(|name| arn(name)).collect());
-        self.seen.cluster.associations = Listing::Whole(vec![Association::new(web(), roles)]);
+        self.seen.readings.cluster.associations = Listing::Whole(vec![Association::new(web(), roles)]);
         self.role("pods", trusts_pod_identity())
     }
 
     fn pod_identity(&mut self) -> &mut Self {
         self.without_role().associate(&["pods"]);
-        self.pod["spec"]["containers"][0]["env"] =
-            json!([{"name": "AWS_CONTAINER_CREDENTIALS_FULL_URI", "value": "uri"}]);
+        self.pod = lab::webhook::with_agent(self.template.clone());
         self
     }
 
@@ -126,6 +131,7 @@ impl Scene {
             json!([{"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "web", "controller": true}]);
         for (kind, object) in [(DAEMON_SETS, set), (PODS, self.pod)] {
             self.seen
+                .readings
                 .cluster
                 .workloads
                 .insert(kind, Listing::Whole(vec![Workload::from_json(kind, &object).unwrap()]));
@@ -179,7 +185,7 @@ fn the_binding() {
                 .annotate("iam.amazonaws.com/role", "web")
         }),
         ("error serviceaccount-missing", |s| {
-            s.seen.cluster.service_accounts = Listing::Whole(Default::default())
+            s.seen.readings.cluster.service_accounts = Listing::Whole(Default::default())
         }),
         ("ok", |s| {
             s.without_role().template = Objects::injected_pod("app/web", Some(&role_arn("web")))
@@ -223,10 +229,10 @@ fn pod_identity() {
             _ = s.associate(&["pods"]).role("web", trusts_pod_identity())
         }),
         ("error stale-role", |s| {
-            s.pod_identity().seen.cluster.associations = Listing::Whole(Vec::new())
+            s.pod_identity().seen.readings.cluster.associations = Listing::Whole(Vec::new())
         }),
         ("error agent-missing", |s| {
-            s.pod_identity().seen.has_agent_addon = Listing::Whole(false)
+            s.pod_identity().seen.readings.further.has_agent_addon = Listing::Whole(false)
         }),
         ("error agent-unsupported", |s| {
             s.pod_identity().pod["metadata"]["labels"] = json!({"eks.amazonaws.com/fargate-profile": "p"})
@@ -282,19 +288,22 @@ fn the_pods() {
 #[test]
 fn a_target_whose_role_was_never_used_gets_a_note() {
     check(&[("ok ~never-used", |s| {
-        s.request.targets = vec![Target {
-            kind: Some(PODS),
-            name: "web-0".to_owned(),
-        }];
-        s.seen.targets = vec![Found {
+        let target = Focus {
             kind: PODS,
             name: "web-0".to_owned(),
             service_account: web(),
-        }];
-        let (home, key) = (&mut s.seen.inventory.home, arn("web").key());
+        };
+        s.request.selection.targets = vec![Target::from(&target)];
+        s.seen.selected.targets = vec![target];
+        let (home, key) = (&mut s.seen.readings.inventory.home, arn("web").key());
         let details = RoleDetails::new(home.role(&key).present().unwrap().clone());
         home.role_details.insert(key.clone(), Observed::Present(details));
-        s.seen.has_policies.insert(key, Observed::Present(true));
+        s.seen
+            .readings
+            .further
+            .has_policies
+            .0
+            .insert(key, Observed::Present(true));
     })]);
 }
 
@@ -305,10 +314,11 @@ fn what_was_not_read_is_never_ok() {
     }
     check(&[
         ("unverified", |s| {
-            s.seen.inventory.home.roles = Listing::Unreadable(denied())
+            s.seen.readings.inventory.home.roles = Listing::Unreadable(denied())
         }),
         ("unverified", |s| {
             s.seen
+                .readings
                 .inventory
                 .home
                 .audiences
@@ -317,16 +327,16 @@ fn what_was_not_read_is_never_ok() {
                 .for_each(|it| *it = Observed::Unreadable(denied()))
         }),
         ("unverified", |s| {
-            s.seen.cluster.associations = Listing::Unreadable(denied())
+            s.seen.readings.cluster.associations = Listing::Unreadable(denied())
         }),
         ("unverified", |s| {
-            s.seen.cluster.service_accounts = Listing::Unreadable(denied())
+            s.seen.readings.cluster.service_accounts = Listing::Unreadable(denied())
         }),
         ("unverified", |s| {
-            s.pod_identity().seen.cluster.associations = Listing::Unreadable(denied())
+            s.pod_identity().seen.readings.cluster.associations = Listing::Unreadable(denied())
         }),
         ("unverified", |s| {
-            s.pod_identity().seen.has_agent_addon = Listing::Unreadable(denied())
+            s.pod_identity().seen.readings.further.has_agent_addon = Listing::Unreadable(denied())
         }),
         ("unverified", |s| {
             let mut statement = trusts("app/web", PROD);

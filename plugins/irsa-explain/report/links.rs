@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use common::diagnosis::Via;
+use common::inventory::LastUse;
 use common::report::count;
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{Wording, messages};
-use crate::decide::{Check, Doubt, Fact, Item, Link, Severity, Via};
+use crate::decide::{Check, Doubt, Fact, Item, Link, Severity};
 
 #[derive(Serialize)]
 pub(super) struct LinkRow {
@@ -40,16 +42,13 @@ impl LinkRow {
 
 impl Wording<'_> {
     pub(super) fn links(&self, item: &Item) -> Vec<LinkRow> {
-        let of_findings = item.findings.iter().map(|finding| finding.problem.code().link());
+        let of_findings = item.findings.iter().map(|finding| finding.problem.link());
         let links: BTreeSet<_> = item.checks.keys().copied().chain(of_findings).collect();
         links.into_iter().filter_map(|link| self.link(item, link)).collect()
     }
 
     fn link(&self, item: &Item, link: Link) -> Option<LinkRow> {
-        let findings = item
-            .findings
-            .iter()
-            .filter(|finding| finding.problem.code().link() == link);
+        let findings = item.findings.iter().filter(|finding| finding.problem.link() == link);
         let worst = findings.rev().max_by_key(|finding| finding.severity);
         let (status, detail) = match (worst, item.checks.get(&link)) {
             (Some(finding), _) if finding.severity == Severity::Error => {
@@ -93,11 +92,9 @@ impl Wording<'_> {
                 });
                 texts.collect::<Vec<_>>().join(" and ")
             }
-            Fact::RoleExists { last_used: None } => "exists".to_owned(),
-            Fact::RoleExists { last_used: Some(None) } => "exists; IAM has no record of its use".to_owned(),
-            Fact::RoleExists {
-                last_used: Some(Some(time)),
-            } => format!("exists; last used {}", self.ago(*time)),
+            Fact::RoleExists(LastUse::NotRead) => "exists".to_owned(),
+            Fact::RoleExists(LastUse::Never) => "exists; IAM has no record of its use".to_owned(),
+            Fact::RoleExists(LastUse::At(time)) => format!("exists; last used {}", self.ago(*time)),
             Fact::Provider {
                 audience: Some(audience),
             } => format!("has the audience {audience}"),

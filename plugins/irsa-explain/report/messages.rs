@@ -1,11 +1,12 @@
 //! What is wrong: in a few words for the chain, and in a sentence for the finding.
 
-use common::chain::{Fault, Refusal, SessionRefusal};
-use common::inventory::{Denial, MisplacedKey, Oddity, Platform};
+use common::chain::{Refusal, SessionRefusal};
+use common::diagnosis::{Defect, IntendedRefusal, InvalidPod, PodCredentials, PodFault, RoleFault, TemplateFault, Via};
+use common::inventory::{Denial, MisplacedKey, Platform};
 use common::report::some_names;
 use common::service_account::ROLE_ANNOTATION;
 
-use crate::decide::{Candidate, Excuse, Finding, Held, Item, Problem, Renewal, Sign, Via};
+use crate::decide::{Candidate, Evidence, Finding, Item, Problem};
 
 fn workloads(finding: &Finding) -> String {
     some_names(finding.workloads.iter().map(|it| &it.reference))
@@ -50,13 +51,20 @@ pub(super) fn brief(item: &Item, finding: &Finding) -> String {
         Problem::TrustTooWide => "admits every ServiceAccount",
         Problem::AgentMissing => "is not installed",
         Problem::AgentUnsupported(platform) => &format!("cannot run on {}", platform_name(*platform)),
-        Problem::NotInjected
-        | Problem::HalfSet {
-            oddity: Oddity::TokenWithoutRole,
+        Problem::Template(TemplateFault::PodsAreInvalid(_)) => "new ones are refused",
+        Problem::Template(TemplateFault::Container {
+            defect: Defect::TokenWithoutRole,
             ..
-        } => "started without the role",
-        Problem::HalfSet { .. } => "have a role but no token",
-        Problem::StaleRole { .. } => "started with other credentials",
+        }) => "started without the role",
+        Problem::Template(TemplateFault::Container { .. }) => "have a role but no token",
+        Problem::Pods { fault, .. } => match fault {
+            PodFault::NotInjected => "started without the role",
+            PodFault::WereRefused => "some are lacking",
+            PodFault::OldToken => "have a token of an earlier ServiceAccount",
+            PodFault::LockedOut(_) => "have a role that refuses them",
+            PodFault::Replaced(_) => "started with other credentials",
+            PodFault::StillOnIrsa(_) => "still use IRSA",
+        },
         Problem::StaticKeys { .. } => "have access keys, which win",
         Problem::NeverUsed => "IAM has no record of any",
         Problem::NoPermissions { .. } => "the role has no policy",
@@ -82,8 +90,8 @@ pub(super) fn message(item: &Item, finding: &Finding) -> String {
                 some_names(unused)
             )
         }
-        Problem::AnnotationMissing { candidates, sign } => {
-            annotation_missing(&roles(candidates), sign) + &flaw_of(candidates)
+        Problem::AnnotationMissing { candidates, evidence } => {
+            annotation_missing(&roles(candidates), evidence) + &flaw_of(candidates)
         }
         Problem::AnnotationMisspelt {
             key,
@@ -152,20 +160,20 @@ pub(super) fn message(item: &Item, finding: &Finding) -> String {
         } => {
             format!("{written} is in another account, while {exact} in this one trusts {name}.")
         }
-        Problem::ProviderMissing(issuer) => format!("{}.", Fault::ProviderMissing(issuer.clone())),
+        Problem::ProviderMissing(issuer) => format!("{}.", RoleFault::ProviderMissing(issuer.clone())),
         Problem::ProviderAudience { issuer, audience } => format!(
             "{}.",
-            Fault::ProviderAudience {
+            RoleFault::ProviderAudience {
                 issuer: issuer.clone(),
                 audience: audience.clone()
             }
         ),
-        Problem::Untrusted { refusal, excuse, .. } => match excuse {
+        Problem::Untrusted { refusal, intended, .. } => match intended {
             None => format!("{refusal}."),
-            Some(Excuse::Keda) => format!(
+            Some(IntendedRefusal::Keda) => format!(
                 "the role admits KEDA's operator, which assumes it as itself. The pods of {name} cannot use it."
             ),
-            Some(Excuse::SubjectPattern) => {
+            Some(IntendedRefusal::SubjectPattern) => {
                 format!("its stack was made with a subjectPattern that leaves out {name}, and nothing runs as it.")
             }
         },
@@ -180,13 +188,26 @@ pub(super) fn message(item: &Item, finding: &Finding) -> String {
             "{workloads} runs on {}, where Pod Identity does not work.",
             platform_name(*platform)
         ),
-        Problem::NotInjected => format!(
-            "pods of {workloads} lack what the webhook adds. They started before the role was set, or while the webhook was down."
-        ),
-        Problem::HalfSet { container, oddity, .. } => {
-            format!("container {container} of {workloads} {}", half_set(*oddity))
+        Problem::Template(TemplateFault::Container { name, defect, .. }) => {
+            format!("container {name} of {workloads} {}", in_words(*defect))
         }
-        Problem::StaleRole { held, is_harmless } => stale(finding, held, *is_harmless),
+        Problem::Template(TemplateFault::PodsAreInvalid(why)) => {
+            format!("new pods of {workloads} are refused: {}", why_invalid(why))
+        }
+        Problem::Pods {
+            fault,
+            is_under_way,
+            is_webhook_failing,
+            ..
+        } => {
+            let more = match (is_webhook_failing, is_under_way, fault) {
+                (true, ..) => " The webhook gave a trial pod nothing just now, so a restart would not help.",
+                (_, true, _) => " A rollout is replacing them.",
+                (.., PodFault::NotInjected) => " They started before the role was set, or while the webhook was down.",
+                _ => "",
+            };
+            format!("pods of {workloads} {}.{more}", about_pods(fault))
+        }
         Problem::StaticKeys {
             container,
             is_optional: false,
@@ -206,21 +227,21 @@ pub(super) fn message(item: &Item, finding: &Finding) -> String {
     }
 }
 
-fn annotation_missing(roles: &str, sign: &Sign) -> String {
-    match sign {
-        Sign::TrustPolicy => format!(
+fn annotation_missing(roles: &str, evidence: &Evidence) -> String {
+    match evidence {
+        Evidence::TrustPolicy => format!(
             "the trust policy of {roles} names it, but it has no annotation, so its pods get the node's role or nothing."
         ),
-        Sign::OwnToken => format!(
+        Evidence::OwnToken => format!(
             "the trust policy of {roles} names it, and it has no annotation. Its pods mount their own token for STS."
         ),
-        Sign::PodsStillHaveIt => {
+        Evidence::PodsStillHaveIt => {
             format!("its pods still have {roles}, but the annotation is gone, so new pods get no role.")
         }
-        Sign::BarePodsHaveIt => format!(
+        Evidence::BarePodsHaveIt => format!(
             "its pods have {roles}, and it has no annotation. Unless they bring the role themselves, new pods get none."
         ),
-        Sign::Addon(addon) => {
+        Evidence::Addon(addon) => {
             format!("the add-on {addon} has the role {roles}, but its ServiceAccount has lost the annotation.")
         }
     }
@@ -262,30 +283,54 @@ fn what_it_is(text: &str) -> &'static str {
     }
 }
 
-fn half_set(oddity: Oddity) -> &'static str {
-    match oddity {
-        Oddity::TokenWithoutRole => {
-            "sets AWS_WEB_IDENTITY_TOKEN_FILE without AWS_ROLE_ARN, so the webhook adds neither. No restart helps."
+fn in_words(defect: Defect) -> &'static str {
+    match defect {
+        Defect::TokenWithoutRole => {
+            "sets AWS_WEB_IDENTITY_TOKEN_FILE without AWS_ROLE_ARN, so SDKs get no role. No restart helps."
         }
-        Oddity::TokenNotMounted { .. } => "sets AWS_WEB_IDENTITY_TOKEN_FILE, but no volume holds that file.",
-        _ => "sets AWS_ROLE_ARN without AWS_WEB_IDENTITY_TOKEN_FILE, so the webhook adds neither. No restart helps.",
+        Defect::RoleWithoutToken => {
+            "sets AWS_ROLE_ARN without AWS_WEB_IDENTITY_TOKEN_FILE, so the webhook adds neither. No restart helps."
+        }
+        Defect::TokenNotMounted => {
+            "has AWS_WEB_IDENTITY_TOKEN_FILE, but no projected token is mounted there. No restart helps."
+        }
+        Defect::AgentWithoutToken => {
+            "sets AWS_CONTAINER_CREDENTIALS_FULL_URI without the variable for its token, so the webhook adds neither. No restart helps."
+        }
+        Defect::AgentTokenWithoutAddress => {
+            "sets AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE without the agent's address, so the webhook adds neither. No restart helps."
+        }
+        Defect::AgentTokenNotMounted => {
+            "has AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE, but no token for the agent is mounted there. No restart helps."
+        }
     }
 }
 
-fn stale(finding: &Finding, held: &Held, is_harmless: bool) -> String {
-    let has_association = finding.route.as_ref().is_some_and(|route| route.is_pod_identity());
-    let what = match held {
-        Held::Role(role) if has_association => format!("still have {role} by IRSA, from before the association"),
-        Held::Role(role) => format!("still have the role {role}"),
-        Held::Audience(audience) => format!("still have a token for the audience {audience:?}"),
-        Held::PodIdentity => "were set up for an association that is gone, and get no credentials".to_owned(),
+fn why_invalid(why: &InvalidPod) -> String {
+    match why {
+        InvalidPod::ClashingMount { container, folder } => {
+            format!("container {container} mounts a volume at {folder}, where the webhook mounts its token.")
+        }
+        InvalidPod::TokenLastsTooLong => {
+            "the annotation token-expiration asks for more than the API server allows.".to_owned()
+        }
+    }
+}
+
+fn about_pods(fault: &PodFault) -> String {
+    let have = |credentials: &PodCredentials| match credentials {
+        PodCredentials::Role(role) => format!("still have the role {role}"),
+        PodCredentials::Audience(audience) => format!("still have a token for the audience {audience:?}"),
+        PodCredentials::PodIdentity => "were set up for an association that is gone, and get no credentials".to_owned(),
     };
-    let comfort = match is_harmless {
-        true if finding.workloads.iter().all(|it| it.renewal == Renewal::UnderWay) => " A rollout is replacing them.",
-        true => " No fault was found in that.",
-        false => "",
-    };
-    format!("pods of {} {what}.{comfort}", workloads(finding))
+    match fault {
+PodFault::NotInjected => "lack what the webhook adds".to_owned(),
+PodFault::WereRefused => "were refused while the ServiceAccount was missing, and their controller may take many minutes to try again".to_owned(),
+PodFault::OldToken => "are older than their ServiceAccount. Their token is for the deleted one, until the kubelet renews it within a day".to_owned(),
+PodFault::LockedOut(credentials) => format!("{}, and STS refuses that now", have(credentials)),
+PodFault::Replaced(credentials) => have(credentials),
+PodFault::StillOnIrsa(role) => format!("still have {role} by IRSA, from before the association. No fault was found in that"),
+}
 }
 
 fn denied(denial: &Denial) -> String {

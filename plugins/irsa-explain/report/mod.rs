@@ -1,11 +1,11 @@
 //! The items in each output format.
 
-mod errors;
 mod links;
 mod messages;
 mod page;
 mod remedies;
-mod restarts;
+mod remedies_for_pods;
+mod remedies_in_iam;
 
 use common::arn::RoleArn;
 use common::chain::TrustCure;
@@ -17,7 +17,7 @@ use serde_json::Value;
 
 use self::links::LinkRow;
 use crate::connect::Sources;
-use crate::decide::{Check, Code, Diagnosis, Doubt, Finding, Item, Problem, Severity, Status};
+use crate::decide::{Check, Code, Doubt, Explanation, Finding, Item, Problem, Severity, Status};
 use crate::settings::Settings;
 
 /// All that the wording needs besides the diagnosis.
@@ -62,18 +62,19 @@ struct FindingRow<'a> {
     fixed_policy: Option<&'a Value>,
 }
 
-pub fn report(settings: &Settings, sources: &Sources, diagnosis: &Diagnosis) -> Result<()> {
+pub fn report(settings: &Settings, sources: &Sources, explanation: &Explanation) -> Result<()> {
+    let Explanation { items, gaps, unchecked } = explanation;
     let wording = Wording {
         settings,
         sources,
         now: Timestamp::now(),
     };
-    let mut report = Report::new(diagnosis.items.iter().map(|item| wording.row(item)).collect(), ());
-    report.names = diagnosis.items.iter().map(|item| item.name.to_string()).collect();
-    report.summary = wording.summary(&diagnosis.items);
-    report.gaps = diagnosis.gaps.clone();
+    let mut report = Report::new(items.iter().map(|item| wording.row(item)).collect(), ());
+    report.names = items.iter().map(|item| item.name.to_string()).collect();
+    report.summary = wording.summary(items);
+    report.gaps = gaps.clone();
     report.clusters = vec![sources.connection.cluster_ref()];
-    report.unchecked = diagnosis.unchecked.clone();
+    report.unchecked = unchecked.clone();
     match settings.format {
         Format::Table | Format::Wide => report.print_without_notes(&wording.page(&report.items)),
         other => report.print(other, !settings.flags.no_headers),

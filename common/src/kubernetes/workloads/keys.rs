@@ -9,6 +9,7 @@ use crate::service_account::resembles_role_annotation;
 
 pub(crate) const SKIP_CONTAINERS: &str = "eks.amazonaws.com/skip-containers";
 pub(crate) const SKIP_WEBHOOK: &str = "eks.amazonaws.com/skip-pod-identity-webhook";
+pub(crate) const TOKEN_EXPIRATION: &str = "eks.amazonaws.com/token-expiration";
 pub(crate) const FARGATE_PROFILE: &str = "eks.amazonaws.com/fargate-profile";
 pub(crate) const COMPUTE_TYPE: &str = "eks.amazonaws.com/compute-type";
 pub(crate) const NODE_GROUP: &str = "eks.amazonaws.com/nodegroup";
@@ -19,7 +20,8 @@ pub(crate) const DAEMON_SET_GENERATION: &str = "deprecated.daemonset.template.ge
 pub(crate) const POD_TEMPLATE_GENERATION: &str = "pod-template-generation";
 pub(crate) const REVISION_HASH: &str = "controller-revision-hash";
 
-const KEPT: [&str; 11] = [
+const KEPT: &[&str] = &[
+    TOKEN_EXPIRATION,
     SKIP_CONTAINERS,
     SKIP_WEBHOOK,
     FARGATE_PROFILE,

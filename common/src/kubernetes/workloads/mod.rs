@@ -106,8 +106,7 @@ pub(crate) fn workload(of: Collection, object: &Object) -> Workload {
     } else {
         State::Active
     };
-    let skip_list = skip_list::parse(pod.metadata.annotations.get(keys::SKIP_CONTAINERS).unwrap_or_default());
-    let skipped = |name: &String| skip_list.contains(name) || pod.metadata.labels.get(keys::SKIP_WEBHOOK).is_some();
+    let skipped = opts_out(pod);
     let injectable = pod
         .spec
         .containers
@@ -135,6 +134,12 @@ pub(crate) fn workload(of: Collection, object: &Object) -> Workload {
         pod_identity: variables.any(|variable| variable.name == "AWS_CONTAINER_CREDENTIALS_FULL_URI"),
         state,
     }
+}
+
+/// Tells by a container's name whether the webhook leaves it alone.
+pub(crate) fn opts_out(pod: &Object) -> impl Fn(&String) -> bool {
+    let skip_list = skip_list::parse(pod.metadata.annotations.get(keys::SKIP_CONTAINERS).unwrap_or_default());
+    move |name| skip_list.contains(name) || pod.metadata.labels.get(keys::SKIP_WEBHOOK).is_some()
 }
 
 fn container(raw: &RawContainer, skipped: bool) -> Container {

@@ -65,6 +65,8 @@ pub(crate) struct Spec {
     pub paused: bool,
     pub suspend: bool,
     pub selector: Selector,
+    /// A Deployment's. The other kinds have `update_strategy`.
+    pub strategy: UpdateStrategy,
     pub update_strategy: UpdateStrategy,
     pub pod_management_policy: String,
     pub service_account_name: Option<String>,
@@ -107,9 +109,12 @@ pub(crate) struct UpdateStrategy {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct RollingUpdate {
     pub partition: i64,
+    /// Each is a number or a percentage.
+    pub max_unavailable: Option<serde_json::Value>,
+    pub max_surge: Option<serde_json::Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -165,6 +170,7 @@ impl RawContainer {
 pub(crate) struct Mount {
     pub name: String,
     pub mount_path: String,
+    pub sub_path: String,
 }
 
 #[derive(Default, Deserialize)]

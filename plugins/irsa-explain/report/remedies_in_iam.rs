@@ -1,0 +1,123 @@
+//! The remedies that change a role or its provider.
+
+use common::arn::RoleArn;
+use common::chain::TrustCure;
+use common::inventory::Denial;
+use common::issuer::Issuer;
+use common::report::{Destination, Remedy, remedies};
+use serde_json::json;
+
+use super::remedies::Cure;
+use crate::decide::StackOf;
+
+impl Cure<'_> {
+    fn role(&self) -> Option<&RoleArn> {
+        self.finding.route.as_ref()?.role.as_ref()
+    }
+
+    pub(super) fn destination_of(&self, role: &RoleArn) -> &Destination {
+        self.wording.sources.destination(&role.account().id)
+    }
+
+    pub(super) fn create_provider(&self, issuer: &Issuer) -> Remedy {
+        let destination = self.role().map_or(self.destination, |role| self.destination_of(role));
+        let eks = self.wording.sources.connection.eks.as_ref();
+        remedies::create_provider(
+            destination,
+            eks.filter(|_| std::ptr::eq(destination, self.destination)),
+            issuer,
+        )
+    }
+
+    pub(super) fn add_audience(&self, issuer: &Issuer, audience: &str) -> Remedy {
+        let add = |role: &RoleArn| remedies::add_audience(self.destination_of(role), &role.account(), issuer, audience);
+        self.role().map(add).unwrap_or_default()
+    }
+
+    pub(super) fn mend_trust(&self, cure: &TrustCure, is_intended: bool, stack: Option<&StackOf>) -> Remedy {
+        let Some(role) = self.role() else { return Remedy::new() };
+        let lasting = match stack {
+            Some(stack) => format!(
+                "The stack {} made the role, so somebody may have changed it on purpose.",
+                stack.name
+            ),
+            None => "If Terraform or the like manages the role, make the same change there, or its next run undoes it."
+                .to_owned(),
+        };
+        let lead = Remedy::saying(format!(
+            "This lets exactly {} use the role, and keeps all others as they are. {lasting}",
+            self.item.name
+        ));
+        let doubt = "An annotation proves no right to a role, and the policy does not name this namespace on this cluster. \
+            Check with the owner of the role, or remove the annotation. To grant it:";
+        let remedy = remedies::mend_trust(self.destination_of(role), role, cure, lead, doubt);
+        if is_intended {
+            Remedy::saying("Nothing to do, unless its pods need the role themselves.").and(remedy.offered())
+        } else {
+            remedy
+        }
+    }
+
+    pub(super) fn for_target_role(&self, target: &RoleArn) -> Remedy {
+        Remedy::saying(
+            "Let the first role assume the target role, with sts:AssumeRole and sts:TagSession. To see the policy:",
+        )
+        .offer(remedies::show_trust(self.destination_of(target), target))
+    }
+
+    pub(super) fn restore_role(&self, stack: &StackOf) -> Remedy {
+        self.restore_from(stack, "the role", false)
+    }
+
+    pub(super) fn restore_policies(&self, stack: &StackOf) -> Remedy {
+        self.restore_from(stack, "any policy that was taken from the role", true)
+    }
+
+    fn restore_from(&self, stack: &StackOf, what: &str, checks_policies: bool) -> Remedy {
+        let Some(name) = &stack.service_account else {
+            return Remedy::saying(format!(
+                "Create {what} as the template of the stack {} has it.",
+                stack.name
+            ));
+        };
+        let restore = self.destination.plugin("irsa restore").arg(name);
+        Remedy::saying(format!(
+            "This prints the commands that bring back {what}, from its stack:"
+        ))
+        .offer(restore.flag_if(checks_policies, "--check-policies"))
+    }
+
+    pub(super) fn for_denial(&self, role: &RoleArn, denial: &Denial, stack: Option<&StackOf>) -> Remedy {
+        let from_stack = stack.map(|stack| self.restore_policies(stack)).unwrap_or_default();
+        from_stack.and(match &denial.resource {
+            _ if denial.is_by_organization => {
+                Remedy::saying("Ask whoever manages the organization. No change to the role helps.")
+            }
+            _ if denial.is_by_boundary => Remedy::saying("The boundary must allow it too. Ask whoever set it."),
+            _ if denial.is_explicit => {
+                Remedy::saying("Find the Deny among the policies of the role. No Allow outranks it.")
+            }
+            None => Remedy::saying("A policy may allow it on some resources only. Run this again with --resource."),
+            Some(resource) => self.offer_right(role, &denial.action, resource),
+        })
+    }
+
+    fn offer_right(&self, role: &RoleArn, action: &str, resource: &str) -> Remedy {
+        let policy = json!({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": action, "Resource": resource}]});
+        // A policy of the same name would be replaced, so the name is made from what it grants.
+        let words = format!("{action}-{}", resource.rsplit(':').next().unwrap_or_default());
+        let name: String = words
+            .chars()
+            .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
+            .take(120)
+            .collect();
+        let put = self
+            .destination_of(role)
+            .aws("iam put-role-policy")
+            .option("--role-name", role.name());
+        Remedy::saying("If the role should have this right:").offer(
+            put.option("--policy-name", name)
+                .option_json("--policy-document", &policy),
+        )
+    }
+}
