@@ -10,6 +10,7 @@ use crate::daemon::{Daemon, free_port};
 use crate::faults::Tap;
 use crate::http::{self, Client, Reply};
 use crate::live::Webhook;
+use crate::logs::Logs;
 use crate::tools;
 
 /// An administrator's token, and that of a user with no rights of their own.
@@ -42,6 +43,7 @@ const WIPED: &[&str] = &[
     "secrets",
     "resourcequotas",
     "minions",
+    "events",
     "roles/app",
     "rolebindings/app",
 ];
@@ -60,6 +62,7 @@ pub struct Cluster {
     pub certificate: PathBuf,
     pub tap: Arc<Tap>,
     pub(crate) webhook: OnceLock<Webhook>,
+    pub(crate) logs: OnceLock<Logs>,
     front: OnceLock<String>,
     etcd_url: String,
     client: Client,
@@ -108,6 +111,7 @@ impl Cluster {
             certificate,
             tap: Arc::default(),
             webhook: OnceLock::new(),
+            logs: OnceLock::new(),
             front: OnceLock::new(),
             etcd_url,
             client: Client::new(),
@@ -180,6 +184,7 @@ impl Cluster {
     /// Removes objects in etcd itself, as no controller is there to finish the deletion of a namespace.
     pub(crate) fn wipe(&self) {
         self.tap.heal();
+        self.logs.get().into_iter().for_each(Logs::wipe);
         let remove = |from: &str, to: &str| {
             let key = |key: &str| BASE64_STANDARD.encode(format!("/registry/{key}"));
             let range = json!({"key": key(from), "range_end": key(to)}).to_string();

@@ -28,6 +28,8 @@ pub enum Fault {
     /// The real answer with another body, under its own status and an honest length.
     Edit(Box<dyn FnOnce(&str) -> String>),
     Hang,
+    /// Status 200, and then this text over and over.
+    Endless(String),
 }
 
 type Hook = Arc<dyn Fn(&Call) -> Option<Fault> + Send + Sync>;
@@ -98,6 +100,7 @@ impl Tap {
                 lost => lost,
             },
             Some(Fault::Hang) => Reply::Hang,
+            Some(Fault::Endless(text)) => Reply::Endless(text),
         }
     }
 }

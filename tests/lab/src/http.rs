@@ -48,6 +48,7 @@ pub enum Reply {
     },
     Cut,
     Hang,
+    Endless(String),
 }
 
 impl Reply {
@@ -132,6 +133,12 @@ fn converse(mut stream: impl Read + Write, handler: &dyn Fn(&Request) -> Reply) 
                     )
                     .as_bytes(),
                 )?;
+            }
+            Reply::Endless(text) => {
+                stream.write_all(b"HTTP/1.1 200 Lab\r\n\r\n")?;
+                loop {
+                    stream.write_all(text.as_bytes())?;
+                }
             }
             Reply::Cut => return Ok(()),
             Reply::Hang => return io::copy(&mut stream, &mut io::sink()).map(drop),

@@ -11,6 +11,7 @@ pub mod faults;
 pub mod http;
 pub mod iam;
 mod live;
+mod logs;
 mod run;
 mod sandbox;
 pub mod tools;

@@ -1,6 +1,5 @@
 //! Pods get a node and become ready at once. One that is labelled `needs: role` is ready only if it has credentials.
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::variable;
@@ -10,7 +9,7 @@ pub(super) const NODES: [&str; 2] = ["node-a", "node-b"];
 
 pub(super) fn add_nodes(cluster: &Cluster) {
     for name in NODES {
-        cluster.send("POST", "/api/v1/nodes", &json!({"metadata": {"name": name}}));
+        cluster.node(name, json!({}));
         // Admission taints a new node as not ready.
         cluster.must(
             "PATCH",
@@ -57,11 +56,5 @@ fn node_for(pod: &Value) -> &str {
 fn status(pod: &Value) -> Value {
     let has = |name| variable(&pod["spec"]["containers"][0], name).is_some();
     let has_credentials = has("AWS_ROLE_ARN") || has("AWS_CONTAINER_CREDENTIALS_FULL_URI");
-    let ready = if has_credentials || pod["metadata"]["labels"]["needs"] != "role" {
-        "True"
-    } else {
-        "False"
-    };
-    let now = Timestamp::now().strftime("%FT%TZ").to_string();
-    json!({"phase": "Running", "conditions": [{"type": "Ready", "status": ready, "lastTransitionTime": now}]})
+    crate::logs::running(pod, has_credentials || pod["metadata"]["labels"]["needs"] != "role")
 }

@@ -1,5 +1,6 @@
 //! What reacts to a write: the real controllers, a webhook, and a stand-in for the scheduler and the kubelet.
 
+mod app;
 mod kubelet;
 mod webhook;
 

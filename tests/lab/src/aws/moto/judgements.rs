@@ -88,13 +88,24 @@ impl Moto {
         let policies: Vec<_> = xml(&names, "member").into_iter().map(policy).collect();
         let resource = parameters.get("ResourceArns.member.1").map_or("*", String::as_str);
 
+        let entry = |number| {
+            let part = |name| parameters.get(&format!("ContextEntries.member.{number}.{name}"));
+            Some((
+                part("ContextKeyName")?.to_lowercase(),
+                part("ContextKeyValues.member.1")?.clone(),
+            ))
+        };
+        let context: Parameters = (1..).map_while(entry).collect();
+        let region = context.get("aws:requestedregion").map(String::as_str);
+        let is_open = self.overlay.organization_region.is_none_or(|open| region == Some(open));
         let result = |action: &String| {
             let request = Request {
                 action: action.clone(),
                 resource: resource.to_owned(),
+                context: context.clone(),
                 ..Request::default()
             };
-            let by_organization = !self.overlay.organization_denies.contains(&action.as_str());
+            let by_organization = is_open && !self.overlay.organization_denies.contains(&action.as_str());
             let decision = if by_organization && policies.iter().any(|it| iam::allows(it, &request)) {
                 "allowed"
             } else {

@@ -34,6 +34,8 @@ pub struct Overlay {
     pub bystanders: usize,
     /// Actions that a service control policy forbids.
     pub organization_denies: Vec<&'static str>,
+    /// The one region that a service control policy leaves open.
+    pub organization_region: Option<&'static str>,
     /// Each issuer's key set, as its API server publishes it.
     pub(crate) signing_keys: HashMap<String, serde_json::Value>,
     /// As XML, for every provider.
@@ -212,6 +214,14 @@ impl Moto {
                 if let Err(refusal) = judgements::check_trust_policy(given("PolicyDocument")) {
                     return refusal;
                 }
+            }
+            ("SimulatePrincipalPolicy", _) if parameters.contains_key("ActionNames.member.2") => {
+                // IAM refuses only some pairs, and does not say which.
+                return error(
+                    400,
+                    "InvalidInput",
+                    "The actions require different authorization information.",
+                );
             }
             ("SimulatePrincipalPolicy", _) => return done(&self.simulate(&parameters)),
             ("CreateStack", _) => return self.create_stack(region, parameters),
