@@ -9,6 +9,8 @@ mod mention;
 mod nodes;
 mod owner;
 mod rights;
+#[cfg(feature = "unstable")]
+mod running;
 pub(crate) mod setup;
 mod stack;
 mod wiring;
@@ -28,6 +30,8 @@ pub use self::nodes::{AccessEntry, AccessPolicy, EksGroup, HealthIssue, Node, No
 pub(crate) use self::owner::OWNER_KEYS;
 pub use self::owner::{MANAGED_BY, Owner};
 pub use self::rights::{Denial, StsAnswer};
+#[cfg(feature = "unstable")]
+pub use self::running::{ContainerState, Log, Machine, MetadataReach, PodState, Warning};
 pub use self::stack::{Phase, Stack, StackStatus};
 pub use self::wiring::{MisplacedKey, Oddity, Wiring};
 pub use self::workload::{Controller, Rollout, Strategy, Workload};

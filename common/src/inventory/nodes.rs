@@ -96,6 +96,8 @@ pub struct NodeClass {
     /// A class has one of these two. Each is a bare name.
     pub role: Option<String>,
     pub instance_profile: Option<String>,
+    #[cfg(feature = "unstable")]
+    pub metadata_reach: super::MetadataReach,
 }
 
 impl AccessEntry {

@@ -144,7 +144,7 @@ fn is_by_admission(message: &str) -> bool {
     message.starts_with("admission webhook ") || reason.is_some_and(|reason| !reason.starts_with("User \""))
 }
 
-fn refusal(server: &str, is_write: bool, code: u16, reply: &[u8]) -> (Kind, String) {
+pub(super) fn refusal(server: &str, is_write: bool, code: u16, reply: &[u8]) -> (Kind, String) {
     let status: Status = serde_json::from_slice(reply).unwrap_or_default();
     let kind = match code {
         401 => {

@@ -7,6 +7,8 @@ mod exec;
 pub mod kubeconfig;
 pub(crate) mod list;
 mod proxy;
+#[cfg(feature = "unstable")]
+mod tail;
 pub mod workloads;
 
 use std::sync::{Arc, OnceLock};

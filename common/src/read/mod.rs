@@ -11,6 +11,8 @@ mod nodes;
 mod one_stack;
 mod proofs;
 mod rights;
+#[cfg(feature = "unstable")]
+mod running;
 mod search;
 mod selection;
 mod setup;
@@ -28,6 +30,8 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 pub use self::cluster::ClusterReader;
+#[cfg(feature = "unstable")]
+pub use self::running::LogSource;
 
 #[cfg(feature = "unstable")]
 pub use self::trial::PodRefusal;

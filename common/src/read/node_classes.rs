@@ -73,5 +73,20 @@ fn class(object: &Value, is_auto_mode: bool) -> Option<NodeClass> {
         is_windows: families.any(|family| family.to_ascii_lowercase().starts_with("windows")),
         role: name("role"),
         instance_profile: name("instanceProfile"),
+        #[cfg(feature = "unstable")]
+        metadata_reach: metadata_reach(&spec["metadataOptions"]),
     })
+}
+
+/// The hop limit, which is 1 unless it is set, holds back only the reply with a token.
+#[cfg(feature = "unstable")]
+fn metadata_reach(options: &Value) -> crate::inventory::MetadataReach {
+    use crate::inventory::MetadataReach;
+    if options["httpEndpoint"] == "disabled" {
+        MetadataReach::NoPod
+    } else if options["httpTokens"] == "optional" || options["httpPutResponseHopLimit"].as_u64() > Some(1) {
+        MetadataReach::AllPods
+    } else {
+        MetadataReach::HostNetwork
+    }
 }

@@ -1,8 +1,10 @@
 //! Asking AWS itself: IAM's simulator, and STS with a ServiceAccount's token.
 
 use aws_sdk_iam::types::{
-    EvaluationResult, PermissionsBoundaryDecisionDetail, PolicyEvaluationDecisionType as Decision,
+    ContextEntry, ContextKeyTypeEnum, EvaluationResult, PermissionsBoundaryDecisionDetail,
+    PolicyEvaluationDecisionType as Decision,
 };
+use futures::future::try_join_all;
 use http::Method;
 use serde_json::{Value, json};
 
@@ -23,12 +25,43 @@ const DENY_EVERYTHING: &str = r#"{"Version":"2012-10-17","Statement":[{"Effect":
 impl AccountReader {
     /// Those of the actions that the role may not take. Without resources, IAM tries `*`.
     pub async fn simulate(&self, role: &RoleArn, actions: &[String], resources: &[String]) -> Read<Vec<Denial>> {
+        let each = actions
+            .iter()
+            .map(|action| self.ask_simulator(role, action, resources, &[]));
+        Ok(try_join_all(each).await?.concat())
+    }
+
+    /// The same for one action, with values for condition keys. IAM takes a key that it is not given for absent.
+    #[cfg(feature = "unstable")]
+    pub async fn simulate_action(
+        &self,
+        role: &RoleArn,
+        action: &str,
+        resources: &[String],
+        context: &[(String, String)],
+    ) -> Read<Vec<Denial>> {
+        self.ask_simulator(role, action, resources, context).await
+    }
+
+    /// IAM refuses some pairs of actions in one call.
+    async fn ask_simulator(
+        &self,
+        role: &RoleArn,
+        action: &str,
+        resources: &[String],
+        context: &[(String, String)],
+    ) -> Read<Vec<Denial>> {
+        let entry = |(key, value): &(String, String)| {
+            let entry = ContextEntry::builder().context_key_name(key).context_key_values(value);
+            entry.context_key_type(ContextKeyTypeEnum::String).build()
+        };
         const ACTION: Action = Action::SimulatePrincipalPolicy;
         let results = pages(ACTION.as_str(), |marker| async move {
             let page = self.0.call_iam(ACTION, |iam| {
                 iam.simulate_principal_policy()
                     .policy_source_arn(role.to_string())
-                    .set_action_names(Some(actions.to_vec()))
+                    .action_names(action)
+                    .set_context_entries((!context.is_empty()).then(|| context.iter().map(entry).collect()))
                     .set_resource_arns((!resources.is_empty()).then(|| resources.to_vec()))
                     .set_marker(marker.clone())
                     .send()
@@ -40,12 +73,10 @@ impl AccountReader {
             ))
         });
         let results = results.await?;
-        let is_answered = |action: &String| {
-            results
-                .iter()
-                .any(|it| it.eval_action_name().eq_ignore_ascii_case(action))
-        };
-        if !actions.iter().all(is_answered) {
+        if !results
+            .iter()
+            .any(|it| it.eval_action_name().eq_ignore_ascii_case(action))
+        {
             return Err(ACTION.incomplete());
         }
         Ok(results.iter().flat_map(|result| denials(result, resources)).collect())

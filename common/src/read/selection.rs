@@ -12,14 +12,14 @@ use crate::kubernetes::workloads::object::Metadata;
 use crate::kubernetes::workloads::{self, Object, keys};
 use crate::service_account::ServiceAccountName;
 
-const NODES: Collection = Collection::of::<core::Node>();
+pub(super) const NODES: Collection = Collection::of::<core::Node>();
 
 #[derive(Deserialize)]
 struct OnlyMetadata {
     metadata: Metadata,
 }
 
-fn named(kind: Collection, namespace: Option<&str>, name: &str) -> Query {
+pub(super) fn named(kind: Collection, namespace: Option<&str>, name: &str) -> Query {
     Query::new(kind, namespace, Some(&format!("metadata.name={name}")))
 }
 

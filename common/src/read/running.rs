@@ -1,0 +1,185 @@
+//! One pod's state, logs, events and node.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1 as core;
+use tokio::time::Instant;
+
+use super::ClusterReader;
+use super::selection::{NODES, named};
+use crate::inventory::{Collection, ContainerState, Listing, Log, Machine, PODS, PodState, Warning};
+use crate::kubernetes::list::Query;
+use crate::kubernetes::workloads::keys::{COMPUTE_TYPE, Keys, NODE_GROUP};
+use crate::observed::{Failure, Kind, Observed, Read};
+
+const EVENTS: Collection = Collection::of::<core::Event>();
+const READ_LOG: &str = "get pods/log";
+const MOST_LINES: usize = 5000;
+const CLASS_LABELS: [&str; 2] = ["karpenter.k8s.aws/ec2nodeclass", "eks.amazonaws.com/nodeclass"];
+
+/// One run of one container.
+#[derive(Clone, Copy, Debug)]
+pub struct LogSource<'a> {
+    pub namespace: &'a str,
+    pub pod: &'a str,
+    pub container: &'a str,
+    pub is_previous: bool,
+}
+
+impl ClusterReader {
+    /// A listing by name takes no right beyond that to list pods.
+    pub async fn pod_state(&self, namespace: &str, name: &str) -> Observed<PodState> {
+        only(
+            self.list(named(PODS, Some(namespace), name), |pod, _| pod_state(pod))
+                .await,
+        )
+    }
+
+    pub async fn machine(&self, node: &str) -> Observed<Machine> {
+        only(self.list(named(NODES, None, node), |node, _| machine(node)).await)
+    }
+
+    /// At most the newest 5,000 lines and the last megabyte, as far as they come by `deadline`.
+    pub async fn log(&self, source: LogSource<'_>, since: Duration, deadline: Instant) -> Read<Log> {
+        let LogSource {
+            namespace,
+            pod,
+            container,
+            is_previous,
+        } = source;
+        let path = format!(
+            "{}/{pod}/log?container={container}&previous={is_previous}&timestamps=true&tailLines={MOST_LINES}&sinceSeconds={}",
+            PODS.path(Some(namespace)),
+            since.as_secs().max(1)
+        );
+        let mut tail = self.kube.tail(READ_LOG, &path, deadline).await?;
+        let bytes = &*tail.bytes.make_contiguous();
+        let first_whole_line = bytes
+            .iter()
+            .position(|byte| *byte == b'\n')
+            .filter(|end| tail.lacks_start && end + 1 < bytes.len());
+        let mut log = Log {
+            text: String::from_utf8_lossy(&bytes[first_whole_line.map_or(0, |end| end + 1)..]).into_owned(),
+            ..Log::default()
+        };
+        log.lacks_oldest = tail.lacks_start || log.text.lines().count() >= MOST_LINES;
+        // A kubelet that cannot open the log says so with status 200, in a line without a time.
+        let is_no_log = !log.lacks_oldest && !log.text.is_empty() && log.lines().all(|(time, _)| time.is_none());
+        let interruption = tail
+            .interruption
+            .or(is_no_log.then(|| "the kubelet sent no log".to_owned()));
+        log.interruption = interruption.map(|why| Failure::new(READ_LOG, Kind::Other, why));
+        Ok(log)
+    }
+
+    pub async fn warnings(&self, namespace: &str, pod: &str) -> Listing<Vec<Warning>> {
+        let selector = format!("involvedObject.name={pod},type=Warning");
+        let keep = |event: core::Event| {
+            let is_of_pod = event.involved_object.kind.as_ref().is_none_or(|kind| kind == PODS.kind);
+            Ok(is_of_pod.then(|| warning(event)))
+        };
+        self.kube
+            .list_pages(Query::new(EVENTS, Some(namespace), Some(&selector)), keep)
+            .await
+            .into()
+    }
+}
+
+fn only<T>(listed: Listing<Vec<T>>) -> Observed<T> {
+    match listed {
+        Listing::Whole(mut found) => found.pop().map_or(Observed::Absent, Observed::Present),
+        Listing::Unreadable(failure) => Observed::Unreadable(failure),
+        Listing::NotRead => unreachable!("it has just been read"),
+    }
+}
+
+fn pod_state(pod: core::Pod) -> PodState {
+    let (spec, status) = (pod.spec.unwrap_or_default(), pod.status.unwrap_or_default());
+    let statuses = || {
+        status
+            .init_container_statuses
+            .iter()
+            .chain(&status.container_statuses)
+            .flatten()
+    };
+    let containers = spec.init_containers.iter().flatten().chain(&spec.containers);
+    let unscheduled = status
+        .conditions
+        .iter()
+        .flatten()
+        .find(|it| it.type_ == "PodScheduled" && it.status == "False");
+    let phase = status
+        .phase
+        .clone()
+        .filter(|phase| phase != "Running" && phase != "Succeeded");
+    PodState {
+        reason: status
+            .reason
+            .clone()
+            .or(unscheduled.and_then(|it| it.reason.clone()))
+            .or(phase),
+        has_host_network: spec.host_network == Some(true),
+        has_fs_group: spec.security_context.as_ref().is_some_and(|it| it.fs_group.is_some()),
+        containers: containers
+            .map(|it| container_state(it, statuses().find(|status| status.name == it.name)))
+            .collect(),
+    }
+}
+
+fn container_state(container: &core::Container, status: Option<&core::ContainerStatus>) -> ContainerState {
+    let state = status.and_then(|it| it.state.clone()).unwrap_or_default();
+    let has_succeeded = state.terminated.as_ref().is_some_and(|it| it.exit_code == 0);
+    let is_well = has_succeeded || status.is_some_and(|it| it.ready);
+    ContainerState {
+        name: container.name.clone(),
+        is_well,
+        has_run: state.running.is_some() || state.terminated.is_some(),
+        has_previous_run: status
+            .and_then(|it| it.last_state.as_ref())
+            .is_some_and(|it| it.terminated.is_some()),
+        reason: state
+            .waiting
+            .and_then(|it| it.reason)
+            .or(state.terminated.and_then(|it| it.reason))
+            .filter(|_| !is_well),
+        variables: container.env.iter().flatten().map(|it| it.name.clone()).collect(),
+    }
+}
+
+/// The two Event APIs keep their times and counts in different fields.
+fn warning(event: core::Event) -> Warning {
+    let series = event.series.unwrap_or_default();
+    let times = [
+        series.last_observed_time.map(|it| it.0),
+        event.last_timestamp.map(|it| it.0),
+        event.event_time.map(|it| it.0),
+        event.metadata.creation_timestamp.map(|it| it.0),
+    ];
+    Warning {
+        name: event.metadata.name.unwrap_or_default(),
+        message: event.message.unwrap_or_default(),
+        count: series
+            .count
+            .or(event.count)
+            .and_then(|it| it.try_into().ok())
+            .unwrap_or(1)
+            .max(1),
+        last_seen: times.into_iter().flatten().next(),
+    }
+}
+
+fn machine(node: core::Node) -> Machine {
+    let labels = Keys(node.metadata.labels.unwrap_or_default());
+    let provider_id = node.spec.and_then(|it| it.provider_id).unwrap_or_default();
+    Machine {
+        platform: super::wiring::platform(&labels).unwrap_or_default(),
+        is_hybrid: labels.get(COMPUTE_TYPE) == Some("hybrid"),
+        class: CLASS_LABELS.iter().find_map(|key| labels.get(key)).map(str::to_owned),
+        group: labels.get(NODE_GROUP).map(str::to_owned),
+        instance: provider_id
+            .rsplit('/')
+            .next()
+            .filter(|id| id.starts_with("i-"))
+            .map(str::to_owned),
+    }
+}
