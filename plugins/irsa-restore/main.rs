@@ -12,6 +12,7 @@ use std::process::ExitCode;
 
 use common::error::Result;
 use common::run::{Outcome, leave_to_the_exit};
+use common::write::Interrupt;
 use jiff::Timestamp;
 
 use crate::decide::Rules;
@@ -26,19 +27,26 @@ async fn run(args: args::Args) -> Result<Outcome> {
     let connection = connect::open(&settings).await?;
     let first_reads = observe::start(&settings, &connection)?;
     let (account, identity) = connection.confirm().await?;
-    let (observation, wanted) = observe::finish(&settings, &connection, first_reads, account, identity).await?;
-    let rules = Rules::new(&settings.request, &observation, Timestamp::now());
-    let mut plan = rules.plan(wanted)?;
+    let (observation, items) = observe::finish(&settings, &connection, first_reads, account, identity).await?;
+    let (rules, reader) = (
+        Rules::new(&settings.request, &observation, Timestamp::now()),
+        connection.reader()?,
+    );
+    let mut plan = rules.plan(items)?;
+    let interrupt = if settings.approve {
+        Interrupt::listen()
+    } else {
+        Interrupt::default()
+    };
     if settings.approve {
-        let repairs = apply::apply(&rules, connection.reader()?, &plan).await;
+        let repairs = apply::apply(&rules, reader, &plan, &interrupt).await;
         plan = plan.after(repairs);
     }
-    if let Some(time_limit) = settings.wait {
-        let waiting = observe::wait(connection.reader()?, &observation, &plan, time_limit).await;
-        plan = plan.after_wait(waiting);
-    }
+    plan = observe::wait(reader, &rules, plan, settings.wait, &interrupt).await;
+    plan.is_interrupted = interrupt.has_come();
     report::report(&settings, &connection, &plan)?;
     let outcome = plan.outcome();
+    drop(rules);
     leave_to_the_exit((plan, observation));
     Ok(outcome)
 }

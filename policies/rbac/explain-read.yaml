@@ -17,6 +17,10 @@ rules:
     resources: [configmaps]
     resourceNames: [pod-identity-webhook]
     verbs: [list]
+  # Off EKS, they tell whose pod-identity-webhook ConfigMap counts.
+  - apiGroups: ["admissionregistration.k8s.io"]
+    resources: [mutatingwebhookconfigurations]
+    verbs: [list]
   # The issuer tells which cluster this is.
   - nonResourceURLs: [/.well-known/openid-configuration]
     verbs: [get]

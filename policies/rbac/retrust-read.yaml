@@ -7,9 +7,23 @@ rules:
   - apiGroups: [""]
     resources: [namespaces, serviceaccounts]
     verbs: [list]
+  # A template may name a role in AWS_ROLE_ARN.
+  - apiGroups: [""]
+    resources: [replicationcontrollers]
+    verbs: [list]
+  - apiGroups: ["apps"]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [list]
+  - apiGroups: ["batch"]
+    resources: [cronjobs, jobs]
+    verbs: [list]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [pod-identity-webhook]
+    verbs: [list]
+  # Off EKS, they tell whose pod-identity-webhook ConfigMap counts.
+  - apiGroups: ["admissionregistration.k8s.io"]
+    resources: [mutatingwebhookconfigurations]
     verbs: [list]
   # The issuer tells which cluster this is.
   - nonResourceURLs: [/.well-known/openid-configuration]

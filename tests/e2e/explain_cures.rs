@@ -134,7 +134,7 @@ fn pods_are_replaced_in_the_way_that_their_kind_needs() {
         &json!({"metadata": {"annotations": {lab::ROLE_ANNOTATION: role}}}),
     );
 
-    cure(&w, "deploy/web", "stale-role");
+    cure(&w, "deploy/web", "stale-role:replaced");
     cure(&w, "sts/db", "not-injected");
     await_role(&w, "web", &role);
     await_role(&w, "db", &role);
@@ -189,9 +189,8 @@ fn sts_agrees_with_the_chain_about_each_trust_policy() {
     let mut under_audience = good.clone();
     under_audience["Condition"] = json!({"StringEquals": {format!("{PROD}:aud"): "system:serviceaccount:shop:web"}});
     let cases = [
-        (trusts("shopp/web", PROD), "other-subject"),
+        (trusts("shop/wbe", PROD), "other-subject"),
         (trusts("shop/we*", PROD), "literal-wildcard"),
-        (trusts("shop/old", DEAD), "other-issuer"),
         (edited("\"sts.amazonaws.com\"", "\"other\""), "other-audience"),
         (under_audience, "subject-under-audience"),
         (two_issuers, "two-issuers"),
@@ -230,6 +229,8 @@ fn sts_agrees_with_the_chain_about_each_trust_policy() {
         (vec![good.clone(), deny], "denied"),
         (vec![edited("StringEquals", "StringNotEquals")], "condition"),
         (vec![trusts_ec2()], "no-principal"),
+        (vec![trusts("shopp/web", PROD)], "other-subject"),
+        (vec![trusts("shop/old", DEAD)], "other-issuer"),
     ] {
         w.set_trust("web", &statements);
         let report = explain(&w, "sa/web --verify");

@@ -261,6 +261,10 @@ fn a_wrong_audience_and_a_removed_association_need_a_restart() {
         json!({"metadata": {"annotations": annotations}}),
     );
     w.prod.service_account("shop/moved-back", Some(&roles[1]));
+    w.set_trust(
+        "shop-moved-back",
+        &[lab::trusts("shop/moved-back", lab::PROD), lab::trusts_pod_identity()],
+    );
     w.association("shop/moved-back", &roles[1]);
     for name in ["audience", "moved-back"] {
         w.prod.workload("deployments", name, &format!("shop/{name}"), json!({}));

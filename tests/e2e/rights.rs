@@ -160,7 +160,7 @@ fn run_with_least_rights(world: &World, command: &str) -> Run {
     for (policy, resource) in namespaced.iter().filter(|(policy, _)| policies.contains(policy)) {
         let script = format!(
             "kubectl apply -n app -f {ROOT}/policies/rbac/{policy}.yaml &&
-             kubectl create rolebinding {policy} -n app --role kubectl-irsa-{policy} --user {user} &&
+             kubectl create rolebinding {user}-{policy} -n app --role kubectl-irsa-{policy} --user {user} --dry-run=client -o json | kubectl apply -f - &&
              until kubectl auth can-i create {resource} -n app --as {user}; do sleep 0.1; done"
         );
         assert_eq!(world.run(&script).status, 0);

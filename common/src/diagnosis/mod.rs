@@ -23,7 +23,7 @@ use jiff::Timestamp;
 pub use self::agent::{AGENT, Agent};
 pub use self::binding::{Binding, Route, Via, is_eks, is_meant_to_name};
 pub use self::container::Defect;
-pub use self::pods::{FaultyPods, PodCredentials, PodFault};
+pub use self::pods::{FaultyPods, PodCredentials, PodFault, is_about_a_missing_service_account};
 pub use self::readings::{FromEks, FurtherReadings, Readings, TrialPod, TrialRequest, Want};
 pub use self::restart::{Renewal, Restart, RestartStakes, StepBefore, Trial};
 pub use self::role::{IntendedRefusal, KEDA_OPERATOR, LinkState, RoleFault, RoleLinks};
@@ -80,7 +80,10 @@ pub enum LastingFault {
         fault: RoleFault,
     },
     /// The association's target role is missing, or refuses the first.
-    TargetRole(RoleArn),
+    TargetRole {
+        role: RoleArn,
+        fault: RoleFault,
+    },
     /// With the workload, as in `deployment/web`.
     Template(String),
     /// Pods were set up for an association that is gone, and there is no other role.
@@ -194,7 +197,9 @@ impl<'a> Diagnosis<'a> {
 
     /// Whether pods were set up for an association that is gone, and there is no other role.
     pub fn has_lost_its_association(&self) -> bool {
-        let is_stranded = |it: &FaultyPods<'_>| it.fault == PodFault::Replaced(PodCredentials::PodIdentity);
+        let is_stranded = |it: &FaultyPods<'_>| {
+            it.fault == PodFault::Replaced(PodCredentials::PodIdentity) && it.renewal != Renewal::UnderWay
+        };
         self.binding == Binding::Nothing && self.faulty_pods.iter().any(is_stranded)
     }
 
@@ -239,27 +244,17 @@ impl<'a> Diagnosis<'a> {
                 route: route.clone().into(),
                 fault: fault.clone(),
             }),
-            None => links
-                .fault_of_target()
-                .and(route.target_role().cloned())
-                .map(LastingFault::TargetRole),
+            None => Some(LastingFault::TargetRole {
+                role: route.target_role()?.clone(),
+                fault: links.fault_of_target()?.clone(),
+            }),
         };
         let of_template = || {
             self.template_faults()
                 .next()
                 .map(|(it, _)| LastingFault::Template(it.group.reference.clone()))
         };
-        let is_stranded = |it: &FaultyPods<'_>| {
-            self.binding == Binding::Nothing
-                && it.fault == PodFault::Replaced(PodCredentials::PodIdentity)
-                && it.renewal != Renewal::UnderWay
-        };
-        let of_pods = || {
-            self.faulty_pods
-                .iter()
-                .any(is_stranded)
-                .then_some(LastingFault::AssociationGone)
-        };
+        let of_pods = || self.has_lost_its_association().then_some(LastingFault::AssociationGone);
         self.routes
             .iter()
             .find_map(of_route)

@@ -235,6 +235,6 @@ impl Diagnoser<'_> {
 }
 
 /// Admission has only words for this.
-pub(crate) fn is_about_a_missing_service_account(refusal: &str) -> bool {
+pub fn is_about_a_missing_service_account(refusal: &str) -> bool {
     refusal.contains("serviceaccount") && refusal.contains("not found")
 }

@@ -44,6 +44,8 @@ pub struct RestartStakes {
     pub has_role_to_lose: bool,
     /// No old pod goes until a new one is ready.
     pub keeps_old_pods: bool,
+    /// A controller has acted on the workload, and so would on a restart.
+    pub has_controller: bool,
     /// `None` where the trial can show only whether pods are admitted.
     expected: Option<(Option<super::webhook::Injection>, Option<super::Route>)>,
     pull_secrets: BTreeSet<String>,
@@ -186,6 +188,7 @@ impl Diagnoser<'_> {
             },
             has_role_to_lose: !diagnosis.live.is_absent()
                 && group.pods.iter().any(|it| self.may_work(diagnosis, it.pod)),
+            has_controller: rollout.is_observed,
             keeps_old_pods: rollout.keeps_old_pods || group.pods.is_empty(),
             expected: (before == StepBefore::None)
                 .then(|| (diagnosis.injection.clone(), diagnosis.binding.route().cloned())),

@@ -52,6 +52,8 @@ impl Log {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Warning {
     pub name: String,
+    /// A controller could not create a pod.
+    pub is_pod_refusal: bool,
     pub message: String,
     pub count: usize,
     pub last_seen: Option<Timestamp>,

@@ -33,8 +33,6 @@ pub use self::cluster::ClusterReader;
 #[cfg(feature = "unstable")]
 pub use self::running::LogSource;
 
-#[cfg(feature = "unstable")]
-pub use self::trial::PodRefusal;
 use crate::arn::Account;
 use crate::aws::Aws;
 use crate::inventory::Listing;

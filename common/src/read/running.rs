@@ -72,11 +72,12 @@ impl ClusterReader {
         Ok(log)
     }
 
-    pub async fn warnings(&self, namespace: &str, pod: &str) -> Listing<Vec<Warning>> {
-        let selector = format!("involvedObject.name={pod},type=Warning");
+    /// Those about one object.
+    pub async fn warnings(&self, kind: Collection, namespace: &str, name: &str) -> Listing<Vec<Warning>> {
+        let selector = format!("involvedObject.name={name},type=Warning");
         let keep = |event: core::Event| {
-            let is_of_pod = event.involved_object.kind.as_ref().is_none_or(|kind| kind == PODS.kind);
-            Ok(is_of_pod.then(|| warning(event)))
+            let is_of_it = event.involved_object.kind.as_ref().is_none_or(|its| its == kind.kind);
+            Ok(is_of_it.then(|| warning(event)))
         };
         self.kube
             .list_pages(Query::new(EVENTS, Some(namespace), Some(&selector)), keep)
@@ -157,6 +158,7 @@ fn warning(event: core::Event) -> Warning {
     ];
     Warning {
         name: event.metadata.name.unwrap_or_default(),
+        is_pod_refusal: event.reason.as_deref() == Some("FailedCreate"),
         message: event.message.unwrap_or_default(),
         count: series
             .count

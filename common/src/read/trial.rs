@@ -1,23 +1,10 @@
-//! A workload's next pod, as a server-side dry run, and the events that say why real ones are refused.
-
-use k8s_openapi::api::core::v1::Event;
+//! A workload's next pod, as a server-side dry run.
 
 use super::ClusterReader;
 use crate::diagnosis::{TrialPod, TrialRequest};
-use crate::inventory::{Collection, Listing, Workload};
-use crate::kubernetes::list::Query;
+use crate::inventory::Workload;
 use crate::observed::{Failure, Kind, Observed};
 use crate::write::ClusterWriter;
-
-const EVENTS: Collection = Collection::of::<Event>();
-
-/// A controller's report that a pod was refused.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PodRefusal {
-    /// The event's version, which changes each time that it is reported again.
-    pub version: String,
-    pub words: String,
-}
 
 impl ClusterReader {
     /// Nothing is stored. `None` if the workload is gone.
@@ -54,23 +41,6 @@ impl ClusterReader {
             },
             Err(failure) => failed_trial(failure),
         }
-    }
-
-    /// A StatefulSet and a DaemonSet have no condition for this.
-    pub async fn pod_refusals(&self, workload: &TrialRequest) -> Listing<Vec<PodRefusal>> {
-        let TrialRequest {
-            kind, namespace, name, ..
-        } = workload;
-        let selector = format!(
-            "reason=FailedCreate,involvedObject.kind={},involvedObject.name={name}",
-            kind.kind
-        );
-        let refusal = |event: Event, _| PodRefusal {
-            version: event.metadata.resource_version.unwrap_or_default(),
-            words: event.message.unwrap_or_default(),
-        };
-        self.list(Query::new(EVENTS, Some(namespace), Some(&selector)), refusal)
-            .await
     }
 }
 

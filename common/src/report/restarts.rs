@@ -23,8 +23,9 @@ pub fn after_steps(
     let mut remedy = lead.run_all(first.into_iter().chain(pause).chain(steps));
     for (hazard, group) in &groups {
         if let Some(hazard) = hazard {
+            let workloads = some_names(group.iter().map(|it| &it.reference));
             remedy = remedy
-                .and(held_back(hazard, group))
+                .and(held_back(hazard, &workloads))
                 .and(Remedy::new().run_all(replacer.commands(group)).offered());
         }
     }
@@ -32,7 +33,7 @@ pub fn after_steps(
 }
 
 /// The comment before a command that is commented out for this hazard.
-pub fn held_back(hazard: &Trial, restarts: &[&Restart]) -> Remedy {
+pub fn held_back(hazard: &Trial, workloads: &str) -> Remedy {
     let next_step = match hazard {
         Trial::GetsNoCredentials => "Check that the pod identity webhook is running. Then",
         Trial::NotPossible(_) | Trial::NoAnswer(_) => "If you are sure that they would",
@@ -40,7 +41,6 @@ pub fn held_back(hazard: &Trial, restarts: &[&Restart]) -> Remedy {
         Trial::LosesRights(_) => "Give it the policies that the app needs. Then",
         Trial::Passed | Trial::Refused(_) => "Fix that first. Then",
     };
-    let workloads = some_names(restarts.iter().map(|it| &it.reference));
     Remedy::saying(format!(
         "Do not replace the pods of {workloads} yet: {hazard}. {next_step}:"
     ))

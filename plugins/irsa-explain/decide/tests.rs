@@ -269,7 +269,7 @@ fn the_pods() {
                 .unwrap()
                 .push(json!({"name": "sidecar"}))
         }),
-        ("error not-injected", |s| {
+        ("error token-missing", |s| {
             s.pod["spec"]["volumes"].take();
             s.pod["spec"]["containers"][0]["volumeMounts"].take();
             s.pod = serde_json::from_str(&s.pod.to_string().replace("null", "[]")).unwrap();

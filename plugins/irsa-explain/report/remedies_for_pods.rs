@@ -109,7 +109,7 @@ impl Cure<'_> {
             let hazard = workload
                 .restart
                 .as_ref()
-                .and_then(|it| Some(restarts::held_back(it.hazard.as_ref()?, &[it])));
+                .and_then(|it| Some(restarts::held_back(it.hazard.as_ref()?, reference)));
             remedy = match (&workload.owner, hazard) {
                 _ if !workload.is_editable => {
                     remedy.comment(format!("The spec of {reference} cannot be changed here. Change it where it is defined."))

@@ -9,7 +9,7 @@ use common::observed::{Failure, Kind, Read};
 use common::read::ClusterReader;
 use common::report::Progress;
 use common::service_account::ServiceAccountName;
-use common::write::{ClusterWriter, Sent};
+use common::write::{ClusterWriter, Interrupt, Sent};
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
@@ -25,15 +25,17 @@ struct Repairer<'a> {
     rules: &'a Rules<'a>,
     reader: &'a ClusterReader,
     writer: ClusterWriter,
+    interrupt: &'a Interrupt,
 }
 
 /// One result for each item, in the plan's order.
-pub async fn apply(rules: &Rules<'_>, reader: &ClusterReader, plan: &Plan) -> Vec<Repair> {
+pub async fn apply(rules: &Rules<'_>, reader: &ClusterReader, plan: &Plan, interrupt: &Interrupt) -> Vec<Repair> {
     let _progress = Progress::start("Repairing");
     let repairer = Repairer {
         rules,
         reader,
         writer: ClusterWriter::new(reader, FIELD_MANAGER),
+        interrupt,
     };
     let namespaces = repairer.create_namespaces(&plan.items).await;
     let repairs = stream::iter(&plan.items).map(|item| repairer.repair(item, &namespaces));
@@ -65,13 +67,24 @@ impl Repairer<'_> {
             rolled: BTreeMap::new(),
         };
         let result = match namespaces.get(item.wanted.name.namespace.as_str()) {
+            _ if self.interrupt.has_come() => return repair,
             Some(Err(failure)) if repair.judgement.write.is_some() => Err(failure.clone()),
-            _ => self.write(item, &mut repair).await,
+            _ => {
+                let written = self.interrupt.until_second(self.write(item, &mut repair)).await;
+                written.unwrap_or_else(|| {
+                    Err(Failure::new(
+                        "the write",
+                        Kind::Timeout,
+                        "it was interrupted, and may have landed",
+                    ))
+                })
+            }
         };
-        match (result, &repair.judgement.credentials) {
-            (Err(failure), _) => repair.written = Written::Failed(failure),
-            (Ok(()), Some(credentials)) => repair.rolled = self.roll_all(item, credentials).await,
-            (Ok(()), None) => {}
+        match result {
+            Err(failure) if repair.written == Written::Done => repair.kept_fields = Some(failure),
+            Err(failure) => repair.written = Written::Failed(failure),
+            Ok(()) if repair.judgement.ends_well() => repair.rolled = self.roll_all(item).await,
+            Ok(()) => {}
         }
         repair
     }
@@ -86,9 +99,7 @@ impl Repairer<'_> {
             let after = match self.send(name, write).await {
                 Ok(after) => Some(after),
                 // The retry of a write that has landed is refused, so only the object can tell.
-                Err(failed) if failed.may_have_landed && self.is_repaired(item).await? => {
-                    self.object_if_applied(name, write).await?
-                }
+                Err(failed) if failed.may_have_landed && self.is_repaired(item).await? => self.object(name).await?,
                 Err(failed) if attempts == ATTEMPTS => return Err(failed.failure),
                 Err(failed) => {
                     repair.judgement = self.after_refusal(item, &repair.judgement, failed.failure).await?;
@@ -96,13 +107,17 @@ impl Repairer<'_> {
                 }
             };
             repair.written = Written::Done;
-            if let Some((before, after)) = before.zip(after) {
-                repair.kept_fields = self
+            repair.kept_fields = match (before, after) {
+                (Some(before), Some(after)) => self
                     .writer
                     .hand_back_fields(SERVICE_ACCOUNTS, &before, &after)
                     .await
-                    .err();
-            }
+                    .err(),
+                (None, Some(after)) if matches!(write, Write::Create { .. }) => {
+                    self.writer.disown_fields(SERVICE_ACCOUNTS, &after).await.err()
+                }
+                _ => None,
+            };
             break;
         }
         Ok(())
@@ -131,7 +146,7 @@ impl Repairer<'_> {
 
     async fn is_repaired(&self, item: &Item) -> Read<bool> {
         let now = self.judge_again(item).await?;
-        Ok(now.status == Status::Ok || now.gives_credentials())
+        Ok(now.exists && now.write.is_none() && now.status != Status::Conflict)
     }
 
     /// The whole ServiceAccount, where its fields must be handed back after the write.
@@ -139,6 +154,10 @@ impl Repairer<'_> {
         if !matches!(write, Write::Patch { is_applied: true, .. }) {
             return Ok(None);
         }
+        self.object(name).await
+    }
+
+    async fn object(&self, name: &ServiceAccountName) -> Read<Option<Value>> {
         self.reader
             .object(SERVICE_ACCOUNTS, &name.namespace, &name.name)
             .await

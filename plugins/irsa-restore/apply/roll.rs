@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use common::inventory::{Collection, Workload};
+use common::diagnosis::{RestartStakes, Trial, TrialRequest};
+use common::inventory::{State, Workload};
 use common::observed::Failure;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::Repairer;
-use crate::decide::{Credentials, Item, Restart, Rolled, Trial, Withheld, check_trial, check_workload};
+use crate::decide::{Item, Rolled, Withheld};
 
 /// The webhook reads ServiceAccounts from a cache, and can miss a pod that follows a repair too closely.
 const WEBHOOK_CACHE_LAG: Duration = Duration::from_secs(2);
@@ -17,55 +18,56 @@ const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 
 impl From<Failure> for Withheld {
     fn from(failure: Failure) -> Self {
-        Self::Unreadable(failure)
+        Self::Trial(Trial::NoAnswer(failure))
     }
 }
 
 impl Repairer<'_> {
-    pub(super) async fn roll_all(&self, item: &Item, credentials: &Credentials) -> BTreeMap<String, Rolled> {
-        let rollable: Vec<_> = item.restart.iter().filter_map(|it| Some((it, it.roll.ok()?))).collect();
+    pub(super) async fn roll_all(&self, item: &Item) -> BTreeMap<String, Rolled> {
+        let rollable = item.restart.iter().filter(|it| it.roll.is_ok());
+        let rollable: Vec<_> = rollable
+            .filter_map(|it| Some((&it.reference, it.stakes.as_ref()?)))
+            .collect();
         if item.judgement.write.is_some() && !rollable.is_empty() {
             sleep(WEBHOOK_CACHE_LAG).await;
         }
         let mut results = BTreeMap::new();
-        for (restart, kind) in rollable {
-            let rolled = match self.last_look(item, credentials, restart, kind).await {
-                Ok((object, trial)) => self.roll(item, restart, kind, &object, trial).await,
-                Err(why) => Rolled::Withheld(why),
+        for (reference, stakes) in rollable {
+            let rolled = match self.interrupt.until_first(self.last_look(item, stakes)).await {
+                Some(Ok((object, trial))) => self.roll(&stakes.request, &object, trial).await,
+                Some(Err(why)) => Rolled::Withheld(why),
+                None => break,
             };
-            results.insert(restart.reference.clone(), rolled);
+            results.insert(reference.clone(), rolled);
         }
         results
     }
 
     /// Gives the workload as it is now, if it may be restarted.
-    async fn last_look(
-        &self,
-        item: &Item,
-        credentials: &Credentials,
-        restart: &Restart,
-        kind: Collection,
-    ) -> Result<(Value, Trial), Withheld> {
-        let name = &item.wanted.name;
-        if !self.judge_again(item).await?.gives_credentials() {
+    async fn last_look(&self, item: &Item, stakes: &RestartStakes) -> Result<(Value, Trial), Withheld> {
+        let TrialRequest {
+            kind, namespace, name, ..
+        } = &stakes.request;
+        if !self.judge_again(item).await?.is_well() {
             return Err(Withheld::RepairUndone);
         }
-        let object = self.reader.object(kind, &name.namespace, &restart.name).await.read()?;
-        let object = object.ok_or(Withheld::WorkloadChanged)?;
-        let workload = Workload::from_json(kind, &object)?;
-        check_workload(&workload, name)?;
-        let trial = check_trial(
-            restart,
-            credentials,
-            &workload,
-            self.writer.trial_pod(kind, &object).await,
-        )?;
-        Ok((object, trial))
+        let object = self
+            .reader
+            .object(*kind, namespace, name)
+            .await
+            .read()?
+            .ok_or(Withheld::WorkloadChanged)?;
+        let workload = Workload::from_json(*kind, &object)?;
+        if workload.state != State::Active || workload.service_account != item.wanted.name {
+            return Err(Withheld::WorkloadChanged);
+        }
+        let trial = stakes.judge(Some(&self.reader.try_pod_of(&stakes.request, object.clone()).await));
+        Withheld::by(&trial, stakes).map_or(Ok((object, trial)), Err)
     }
 
     /// As `kubectl rollout restart` does it.
-    async fn roll(&self, item: &Item, restart: &Restart, kind: Collection, before: &Value, trial: Trial) -> Rolled {
-        let (namespace, name) = (&item.wanted.name.namespace, &restart.name);
+    async fn roll(&self, workload: &TrialRequest, before: &Value, trial: Trial) -> Rolled {
+        let (kind, namespace, name) = (workload.kind, &workload.namespace, &workload.name);
         let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
         let patch = json!({"spec": {"template": {"metadata": {"annotations": {RESTARTED_AT: now}}}}});
         let after = match self.writer.patch(kind, namespace, name, &patch).await {

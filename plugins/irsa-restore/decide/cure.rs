@@ -1,13 +1,14 @@
 //! What would end a fault in AWS. The stack's template says what the role should be.
 
 use common::arn::RoleArn;
-use common::chain::{Fault, Refusal, TrustCure, TrustCures};
+use common::chain::{Refusal, TrustCure, TrustCures};
+use common::diagnosis::RoleFault;
 use common::inventory::{Phase, RoleDefinition, Stack, StackState};
 use common::template::{Template, Unresolved};
 
 use super::facts::placement;
 use super::judge::Case;
-use super::{Judgement, Reason, Rules, Status, Wanted};
+use super::{Judgement, Reason, Rules, Want, Wanted};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cure {
@@ -15,52 +16,51 @@ pub enum Cure {
     /// The template does not tell what the role should be.
     Unresolved(Unresolved),
     Trust(TrustCure),
+    /// False where the stack is not sure to be this ServiceAccount's, or to have made this very role.
+    Association {
+        is_vouched_for: bool,
+    },
     CreateStackAgain(Box<StackState>),
 }
 
 impl Rules<'_> {
     pub(super) fn cure(&self, wanted: &Wanted, judgement: &Judgement, trust_cures: &mut TrustCures) -> Option<Cure> {
         let mut trust_cure = |is_by_association: bool| {
-            let (question, role) = (
-                Case::new(self, wanted, self.live(&wanted.name)).question(),
-                judgement.role.as_ref()?,
-            );
-            let question = if is_by_association {
-                question.with_pod_identity(role)
+            let case = Case::new(self, wanted, self.live(&wanted.name));
+            let route = if is_by_association {
+                case.by_pod_identity()?
             } else {
-                question.with_role(role)
+                case.by_irsa?.0
             };
-            let (inventory, cluster) = (&self.observation.inventory, &self.observation.cluster);
-            Some(Cure::Trust(trust_cures.next(
-                inventory,
-                cluster,
-                question,
-                judgement.stack.is_some(),
+            Some(Cure::Trust(self.diagnoser.trust_cure(
+                &wanted.name,
+                &route,
+                trust_cures,
             )))
         };
-        if judgement.is_association_untrusted && judgement.status != Status::Blocked {
+        if judgement.is_association_untrusted {
             return trust_cure(true);
         }
         match judgement.reason.as_ref()? {
-            Reason::Role(Fault::RoleMissing) => {
+            Reason::Role(RoleFault::Missing) => {
                 let stack = judgement.stack.as_ref()?;
-                let role = role_in_template(self.observation.template_text(stack)?, stack, judgement.role.as_ref()?);
+                let role = role_in_template(self.diagnoser.template_text(stack)?, stack, judgement.role.as_ref()?);
                 Some(role.map_or_else(Cure::Unresolved, |role| Cure::CreateRole(role.into())))
             }
-            Reason::Role(Fault::Untrusted(refusal)) => trust_cure(matches!(refusal, Refusal::NotForPodIdentity(_))),
-            Reason::StackUnusable(_) => self.stack_cure(judgement),
+            Reason::Role(RoleFault::Untrusted(refusal)) => trust_cure(matches!(refusal, Refusal::NotForPodIdentity(_))),
+            Reason::AssociationMissing => {
+                let is_vouched_for = self.diagnoser.is_tied_by_stack(&wanted.name, judgement.role.as_ref()?);
+                Some(Cure::Association { is_vouched_for })
+            }
+            Reason::StackUnusable(status) if !status.is_in_progress() => self.stack_cure(judgement),
             _ => None,
         }
     }
 
     fn stack_cure(&self, judgement: &Judgement) -> Option<Cure> {
-        let state = self
-            .observation
-            .failed_stacks
-            .0
-            .get(&judgement.stack.as_ref()?.name)?
-            .state
-            .present()?;
+        let id = &judgement.stack.as_ref()?.id;
+        self.want(Want::FailedStack(id.clone()));
+        let state = self.observation.failed_stacks.0.get(id)?.state.present()?;
         let status = &state.status;
         // A creation that was not rolled back may have left a role, and the ServiceAccount may be living on it.
         let may_be_in_use = !status.is_rolled_back() && judgement.current_role.is_some();
@@ -73,7 +73,7 @@ impl Rules<'_> {
         let failed = judgement
             .stack
             .as_ref()
-            .and_then(|stack| self.observation.failed_stacks.0.get(&stack.name));
+            .and_then(|stack| self.observation.failed_stacks.0.get(&stack.id));
         let Some(failed) = failed else { return Vec::new() };
         let mut reasons: Vec<_> = failed.reasons.seen().cloned().collect();
         if reasons.is_empty() {

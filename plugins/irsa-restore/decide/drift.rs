@@ -6,7 +6,7 @@ use common::trust::is_same_policy;
 
 use super::cure::parse_template;
 use super::facts::placement;
-use super::{Judgement, Rules};
+use super::{Judgement, Rules, Want};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Drift {
@@ -16,6 +16,8 @@ pub struct Drift {
     pub edited: Vec<Lack>,
     /// The role as the template has it. `None` if it was not checked.
     pub as_declared: Option<Result<Box<RoleDefinition>, Unresolved>>,
+    /// False for a later role that only has the name of the stack's.
+    pub is_stacks_own: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,7 +30,13 @@ pub enum Lack {
 impl Rules<'_> {
     pub(super) fn drift(&self, judgement: &Judgement) -> Drift {
         let read = judgement.stack.as_ref().and_then(|stack| {
-            let check = self.observation.policy_checks.get(&stack.name)?;
+            let role = judgement.role.as_ref().filter(|_| self.request.check_policies)?;
+            self.diagnoser.inventory.role(role).present()?;
+            self.want(Want::PolicyCheck {
+                stack: stack.id.clone(),
+                role: role.clone(),
+            });
+            let check = self.observation.policy_checks.get(&stack.id)?;
             Some((stack, check.template.present()?, check.role.present()?))
         });
         let Some((stack, text, live)) = read else {
@@ -68,8 +76,15 @@ impl Rules<'_> {
                 }
             }
         }
+        let tags = live
+            .tags
+            .iter()
+            .map(|tag| (tag.key.clone(), tag.value.clone()))
+            .collect();
+        let found = self.diagnoser.inventory.role(&live.arn).present();
         Drift {
             as_declared: Some(role.map(Box::new)),
+            is_stacks_own: found.is_some_and(|it| stack.may_have_made(it, Some(&tags))),
             ..drift
         }
     }

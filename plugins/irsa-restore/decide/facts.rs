@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use common::arn::RoleArn;
+use common::diagnosis::{self, Readings};
 use common::filter::Filter;
 use common::input::cluster_config::DeclaredAccount;
-use common::inventory::{
-    Cluster, Collection, Inventory, Listing, Optional, RoleDefinition, Stack, StackState, Workload,
-};
-use common::observed::{Failure, Observed};
+use common::inventory::{Listing, Optional, RoleDefinition, Stack, StackState};
+use common::observed::Observed;
 use common::service_account::ServiceAccountName;
-use common::template::{Placement, Template};
+use common::template::Placement;
 use common::with_gaps;
 
 /// What the user asked for.
@@ -57,21 +56,21 @@ impl Request {
     }
 }
 
+/// One more read. Stacks are named by their IDs.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Want {
+    Diagnosis(diagnosis::Want),
+    FailedStack(String),
+    PolicyCheck { stack: String, role: RoleArn },
+}
+
 with_gaps! {
-    /// Stacks are keyed by their names. In every map, a missing key means "not read".
+    /// Stacks are keyed by their IDs. In every map, a missing key means "not read".
     #[derive(Clone, Debug)]
     pub struct Observation {
         /// Roles are checked only in the run's own account, and not at all under `--skip-role-checks`.
-        pub inventory: Inventory,
-        /// With the controllers of only those pods that may need a restart.
-        pub cluster: Cluster,
-        /// Other kinds, to see what is short of pods, or runs as a ServiceAccount that has no role.
-        pub more_controllers: Optional<BTreeMap<Collection, Listing<Vec<Workload>>>>,
-        pub association_roles: Optional<BTreeMap<ServiceAccountName, Listing<Vec<RoleArn>>>>,
-        pub templates: Optional<BTreeMap<String, Observed<String>>>,
+        pub readings: Readings,
         pub failed_stacks: Optional<BTreeMap<String, FailedStack>>,
-        /// For the roles of ServiceAccounts in conflict, and other clusters. What could be read is in the inventory.
-        pub optional_failures: Optional<Vec<Failure>>,
         pub policy_checks: BTreeMap<String, PolicyCheck>,
     }
 }
@@ -93,33 +92,18 @@ with_gaps! {
 }
 
 impl Observation {
-    pub fn new(inventory: Inventory, cluster: Cluster) -> Self {
+    pub fn new(readings: Readings) -> Self {
         Self {
-            inventory,
-            cluster,
-            more_controllers: Optional::default(),
-            association_roles: Optional::default(),
-            templates: Optional::default(),
+            readings,
             failed_stacks: Optional::default(),
-            optional_failures: Optional::default(),
             policy_checks: BTreeMap::new(),
         }
     }
+}
 
-    pub fn has_read(&self, kind: Collection) -> bool {
-        self.cluster
-            .workloads
-            .get(&kind)
-            .or(self.more_controllers.0.get(&kind))
-            .is_some_and(Listing::is_whole)
-    }
-
-    pub(super) fn template_text(&self, stack: &Stack) -> Option<&String> {
-        self.templates.0.get(&stack.name)?.present()
-    }
-
-    pub(super) fn template(&self, stack: &Stack) -> Option<Template> {
-        Template::parse(self.template_text(stack)?)
+impl AsMut<Readings> for Observation {
+    fn as_mut(&mut self) -> &mut Readings {
+        &mut self.readings
     }
 }
 

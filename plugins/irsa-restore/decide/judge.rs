@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use common::arn::RoleArn;
-use common::chain::{self, Chain, Fault, Link, Question, Refusal};
+use common::diagnosis::{
+    Binding, Diagnoser, LastingFault, LinkState, RoleFault, RoleLinks, Route, Via, is_meant_to_name,
+};
 use common::inventory::{Lookup, Namespace, ServiceAccount, Stack};
 use common::service_account::{AUDIENCE_ANNOTATION, ROLE_ANNOTATION, ServiceAccountName};
 
-use super::credentials::Credentials;
-use super::facts::placement;
 use super::judgement::Verdict;
 use super::wanted::Candidate;
 use super::{
@@ -17,14 +17,19 @@ use super::{
 
 pub(super) struct Case<'a> {
     pub rules: &'a Rules<'a>,
+    pub diagnoser: &'a Diagnoser<'a>,
     pub wanted: &'a Wanted,
     pub live: Option<&'a ServiceAccount>,
-    pub current_role: Option<&'a str>,
+    pub current_role: Option<String>,
     candidate: Option<&'a Candidate>,
     /// The candidate, as IAM spells it.
     pub role: Option<RoleArn>,
-    /// To that role, by IRSA.
-    pub chain: Option<Chain>,
+    /// To that role by IRSA, with the audience that it will have after the repair.
+    pub by_irsa: Option<(Route, RoleLinks)>,
+}
+
+pub(super) fn lookup(live: Option<&ServiceAccount>) -> Lookup<'_, ServiceAccount> {
+    live.map_or(Lookup::Absent, Lookup::Present)
 }
 
 impl Rules<'_> {
@@ -34,32 +39,31 @@ impl Rules<'_> {
     }
 
     pub(super) fn live(&self, name: &ServiceAccountName) -> Option<&ServiceAccount> {
-        self.observation.cluster.service_accounts.get(name).present()
-    }
-
-    pub(super) fn follow(&self, question: Question<'_>) -> Chain {
-        chain::follow(&self.observation.inventory, &self.observation.cluster, question)
+        self.diagnoser.live(name).present()
     }
 
     /// Where only a trust policy names a ServiceAccount, it may get its role without an annotation.
-    fn current_role<'a>(&'a self, wanted: &Wanted, live: Option<&'a ServiceAccount>) -> Option<&'a str> {
-        let annotated = live.and_then(ServiceAccount::role);
+    fn current_role(&self, wanted: &Wanted, live: Option<&ServiceAccount>) -> Option<String> {
+        let annotated = live.and_then(ServiceAccount::role).map(str::to_owned);
         if annotated.is_some() || wanted.source != Source::TrustPolicy {
             return annotated;
         }
-        let mapped = self
-            .observation
-            .cluster
-            .webhook
-            .whole()
-            .and_then(|map| map.role_of(&wanted.name));
-        let is_candidate = |text: &&str| wanted.roles.iter().any(|it| names(text, &it.arn));
-        mapped.or_else(|| self.workloads.role_in_templates(&wanted.name).filter(is_candidate))
+        match self.diagnoser.binding_by_irsa(&wanted.name, lookup(live)) {
+            Binding::Route(route) if route.via == Via::WebhookMap => Some(route.text),
+            Binding::Route(_) | Binding::Nothing | Binding::Unknown => {
+                let is_candidate = |text: &&str| wanted.roles.iter().any(|it| is_meant_to_name(text, &it.arn));
+                self.diagnoser
+                    .workloads
+                    .role_in_templates(&wanted.name)
+                    .filter(is_candidate)
+                    .map(str::to_owned)
+            }
+        }
     }
 
     /// IAM's spelling, where IAM was asked.
     fn exact_arn(&self, candidate: &Candidate, current_role: Option<&str>) -> RoleArn {
-        if let Some(role) = self.observation.inventory.role(&candidate.arn).present() {
+        if let Some(role) = self.diagnoser.inventory.role(&candidate.arn).present() {
             return role.arn.clone();
         }
         // People write attachRoleARN without its path. Only IAM's word takes a path off a live annotation.
@@ -71,83 +75,124 @@ impl Rules<'_> {
     }
 }
 
-fn names(annotation: &str, role: &RoleArn) -> bool {
-    role.account()
-        .role_meant_by(annotation)
-        .is_some_and(|meant| meant.same_role(role))
-}
-
 impl<'a> Case<'a> {
     pub(super) fn new(rules: &'a Rules<'a>, wanted: &'a Wanted, live: Option<&'a ServiceAccount>) -> Self {
-        let current_role = rules.current_role(wanted, live);
+        let (diagnoser, current_role) = (&rules.diagnoser, rules.current_role(wanted, live));
+        let is_in_use = |it: &&Candidate| {
+            current_role
+                .as_ref()
+                .is_some_and(|current| is_meant_to_name(current, &it.arn))
+        };
         // Among several roles, the one in use is the one that was meant.
         let candidate = match wanted.roles.as_slice() {
             [only] => Some(only),
-            several => several
-                .iter()
-                .find(|it| current_role.is_some_and(|current| names(current, &it.arn))),
+            several => several.iter().find(is_in_use),
         };
-        let role = candidate.map(|candidate| rules.exact_arn(candidate, current_role));
-        let mut case = Self {
+        let role = candidate.map(|candidate| rules.exact_arn(candidate, current_role.as_deref()));
+        let by_irsa = role.as_ref().map(|role| {
+            let route = match wanted
+                .metadata
+                .annotations
+                .get(AUDIENCE_ANNOTATION)
+                .filter(|_| !wanted.role_only)
+            {
+                Some(declared) => Route::by_irsa(role, Some(declared)),
+                None => diagnoser.route_if_annotated(&wanted.name, live, role),
+            };
+            let links = diagnoser.role_links(&wanted.name, &route);
+            (route, links)
+        });
+        Self {
             rules,
+            diagnoser,
             wanted,
             live,
             current_role,
             candidate,
             role,
-            chain: None,
-        };
-        case.chain = case
-            .role
-            .as_ref()
-            .map(|role| rules.follow(case.question().with_role(role)));
-        case
+            by_irsa,
+        }
     }
 
-    pub(super) fn judge(&self) -> Judgement {
-        let Verdict {
-            status,
-            reason,
-            write,
-            credentials,
-        } = self.verdict();
+    fn judge(&self) -> Judgement {
+        let Verdict { status, reason, write } = self.in_line_with_diagnosis(self.verdict());
         let stack = self.candidate.and_then(|it| it.stack.clone());
         let is_created = matches!(write, Some(Write::Create { .. }));
         Judgement {
             status,
             reason,
             write,
-            credentials,
+            has_association: self.has_association(),
             stack: stack.or_else(|| self.wanted.dead_stack.clone()),
             exists: self.live.is_some(),
-            current_role: self.current_role.map(str::to_owned),
+            current_role: self.current_role.clone(),
             current_role_state: (status == Status::Conflict).then(|| self.current_role_state()),
             owner: self.live.and_then(Owner::of),
-            unchecked: self.chain.as_ref().is_some_and(Chain::role_is_unreadable),
-            is_outside_pattern: self.is_outside_pattern(),
-            is_association_untrusted: self.is_association_untrusted(),
-            had_no_automount: is_created && self.rules.workloads.lack_api_token(&self.wanted.name),
+            unchecked: self.by_irsa.as_ref().is_some_and(|(_, links)| links.is_unreadable()),
+            is_outside_pattern: !self.has_association() && self.is_outside_pattern(),
+            is_association_untrusted: status != Status::Blocked && self.is_association_untrusted(),
+            inherited_pull_secrets: match self.live {
+                None => self.diagnoser.workloads.inherited_pull_secrets(&self.wanted.name),
+                Some(_) => Vec::new(),
+            },
+            had_no_automount: is_created && self.diagnoser.workloads.lack_api_token(&self.wanted.name),
             role: self.role.clone(),
         }
     }
 
-    /// With the audience that it will have after the repair.
-    pub(super) fn question(&self) -> Question<'a> {
-        let declared = self
-            .wanted
-            .metadata
-            .annotations
-            .get(AUDIENCE_ANNOTATION)
-            .filter(|_| !self.wanted.role_only);
-        Question::about(&self.wanted.name).with_audience(declared.map(String::as_str).or_else(|| self.live?.audience()))
+    /// Nothing is left as ok or skipped while what runs as it gets no credentials.
+    fn in_line_with_diagnosis(&self, verdict: Verdict) -> Verdict {
+        let is_at_rest =
+            matches!(verdict.status, Status::Ok | Status::Skipped) && verdict.reason != Some(Reason::ExistingOnly);
+        if !is_at_rest || !self.runs() {
+            return verdict;
+        }
+        let is_own = |route: &Route| {
+            route
+                .role
+                .as_ref()
+                .zip(self.role.as_ref())
+                .is_some_and(|(its, own)| its.same_role(own))
+        };
+        match self
+            .diagnoser
+            .diagnose(&self.wanted.name, lookup(self.live), &[])
+            .lasting_fault()
+        {
+            Some(LastingFault::Role { route, fault })
+                if is_own(&route) && self.fault_of_own_role() == Some(fault.clone()) =>
+            {
+                Verdict::blocked(Reason::Role(fault))
+            }
+            Some(fault) => Verdict::blocked(Reason::Elsewhere(fault)),
+            None => verdict,
+        }
     }
 
-    pub(super) fn stack(&self) -> Option<&'a Stack> {
-        self.candidate?.stack.as_deref()
+    /// By the mechanism that is in force.
+    fn fault_of_own_role(&self) -> Option<RoleFault> {
+        if self.has_association() {
+            self.fault_by_pod_identity()
+        } else {
+            self.irsa_fault().cloned()
+        }
     }
 
-    pub(super) fn irsa_fault(&self) -> Option<&Fault> {
-        self.chain.as_ref()?.role_fault()
+    pub(super) fn runs(&self) -> bool {
+        self.diagnoser.workloads.run_as(&self.wanted.name)
+    }
+
+    /// Whether something runs as it that neither opts out nor brings a role of its own.
+    pub(super) fn is_waited_for(&self) -> bool {
+        self.diagnoser
+            .diagnose(&self.wanted.name, lookup(self.live), &[])
+            .waiting_for_a_role()
+            .next()
+            .is_some()
+    }
+
+    pub(super) fn irsa_fault(&self) -> Option<&RoleFault> {
+        self.by_irsa.as_ref()?.1.fault()
     }
 
     fn verdict(&self) -> Verdict {
@@ -178,25 +223,22 @@ impl<'a> Case<'a> {
 
     /// It is never written, but it is checked.
     fn role_only(&self) -> Verdict {
-        let role = match self.working_role() {
-            Ok(role) => role,
-            Err(reason) => return Verdict::blocked(reason),
-        };
-        let (workloads, name) = (&self.rules.workloads, &self.wanted.name);
-        let gets_no_role = match (self.live, self.current_role) {
-            (None, _) => workloads.run_as(name),
-            (Some(_), None) => workloads.wait_for_a_role(name),
+        if let Err(reason) = self.working_role() {
+            return Verdict::blocked(reason);
+        }
+        let gets_no_role = match (self.live, &self.current_role) {
+            (None, _) => self.runs(),
+            (Some(_), None) => self.is_waited_for(),
             (Some(_), Some(_)) => {
-                workloads.run_as(name)
-                    && matches!(self.current_role_state(), CurrentRole::Fails(_) | CurrentRole::NoArn)
-                    && !self.is_outside_pattern()
+                let fails = matches!(self.current_role_state(), CurrentRole::Fails(_) | CurrentRole::NoArn);
+                self.runs() && fails && !self.is_outside_pattern()
             }
         };
         if gets_no_role {
-            return Verdict::blocked(Reason::RoleOnly);
+            Verdict::blocked(Reason::RoleOnly)
+        } else {
+            Verdict::skipped(Reason::RoleOnly)
         }
-        let has_this_role = self.current_role == Some(&role.to_string());
-        Verdict::skipped(Reason::RoleOnly).giving(self.credentials(role).filter(|_| has_this_role))
     }
 
     /// What cannot be read or judged does not block.
@@ -215,20 +257,23 @@ impl<'a> Case<'a> {
             Some(stack) => Reason::StackUnusable(stack.status.clone()),
             None => Reason::NoStack(self.name_problem()),
         })?;
-        let is_confirmed = self.chain.as_ref().is_some_and(|chain| chain.role == Link::Holds);
+        let is_confirmed = self
+            .by_irsa
+            .as_ref()
+            .is_some_and(|(_, links)| links.role == LinkState::Holds);
         if let Some(status) = self.candidate.and_then(Candidate::doubt).filter(|_| !is_confirmed) {
             return Err(Reason::StackUnusable(status.clone()));
         }
         match self.irsa_fault() {
-            Some(Fault::ProviderMissing(_) | Fault::ProviderAudience { .. }) if !is_confirmed => Ok(role),
-            Some(fault) if !self.is_outside_pattern() => Err(Reason::Role(fault.clone())),
-            _ => Ok(role),
+            None => Ok(role),
+            Some(RoleFault::ProviderMissing(_) | RoleFault::ProviderAudience { .. }) if !is_confirmed => Ok(role),
+            Some(RoleFault::Untrusted(_)) if self.is_outside_pattern() => Ok(role),
+            Some(fault) => Err(Reason::Role(fault.clone())),
         }
     }
 
     fn name_problem(&self) -> Option<NameProblem> {
-        let observation = self.rules.observation;
-        let cluster = &observation.cluster.identity.eks.as_ref()?.name;
+        let cluster = &self.diagnoser.cluster.identity.eks.as_ref()?.name;
         let name = Stack::eksctl_name(cluster, &self.wanted.name);
         if !Stack::is_valid_name(&name) {
             return Some(NameProblem::Invalid(name));
@@ -240,43 +285,23 @@ impl<'a> Case<'a> {
             .iter()
             .flatten()
             .filter(|it| it.name != self.wanted.name);
-        let is_taken = observation.inventory.home.stacks_seen().any(|stack| stack.name == name)
+        let is_taken = self
+            .diagnoser
+            .inventory
+            .home
+            .stacks_seen()
+            .any(|stack| stack.name == name)
             || others.any(|entry| entry.attach_role.is_none() && Stack::eksctl_name(cluster, &entry.name) == name);
         is_taken.then_some(NameProblem::Taken(name))
     }
 
-    /// Whether the role turns it away, and admits others by a pattern. Only the template tells if that was meant.
-    pub(super) fn may_be_outside_pattern(&self) -> bool {
-        let observation = self.rules.observation;
-        let role = self
-            .role
-            .as_ref()
-            .and_then(|arn| observation.inventory.role(arn).present());
-        let has_pattern = role.zip(observation.cluster.identity.issuer.as_ref());
-        matches!(self.irsa_fault(), Some(Fault::Untrusted(Refusal::OtherSubject(_))))
-            && has_pattern.is_some_and(|(role, issuer)| role.trust.has_pattern_on(issuer))
-    }
-
     fn is_outside_pattern(&self) -> bool {
-        let cluster = &self.rules.observation.cluster;
-        let by_template = || {
-            let stack = self.stack()?;
-            let trust = self
-                .rules
-                .observation
-                .template(stack)?
-                .trust_policy(placement(stack, self.role.as_ref()?))?;
-            Some(chain::is_outside_pattern(&trust, cluster, self.question()))
-        };
-        self.may_be_outside_pattern() && by_template() == Some(true)
+        let refused = self.by_irsa.as_ref().filter(|(_, links)| links.trust.fault().is_some());
+        refused.is_some_and(|(route, _)| self.diagnoser.is_outside_pattern(&self.wanted.name, route))
     }
 
     fn namespace(&self) -> Lookup<'_, Namespace> {
-        self.rules
-            .observation
-            .cluster
-            .namespaces
-            .get(&self.wanted.name.namespace)
+        self.diagnoser.cluster.namespaces.get(&self.wanted.name.namespace)
     }
 
     pub(super) fn check_namespace(&self) -> Result<(), Reason> {
@@ -288,46 +313,39 @@ impl<'a> Case<'a> {
         }
     }
 
-    fn credentials(&self, role: &RoleArn) -> Option<Credentials> {
-        let cluster = &self.rules.observation.cluster;
-        (!self.is_outside_pattern()).then(|| Credentials::Irsa {
-            role: role.clone(),
-            audience: chain::audience(cluster, self.question()).map(str::to_owned),
-            may_have_association: !self.association().is_absent(),
-        })
-    }
-
     fn repair(&self, role: &RoleArn) -> Verdict {
         let mut metadata = self.wanted.metadata_with(Some(role));
-        let is_in_conflict = self.current_role.is_some_and(|current| !names(current, role));
+        let is_in_conflict = self
+            .current_role
+            .as_ref()
+            .is_some_and(|current| !is_meant_to_name(current, role));
         if is_in_conflict && !self.rules.request.override_existing {
             return Verdict::of(Status::Conflict, None);
         }
-        let verdict = |status, write| Verdict::of(status, write).giving(self.credentials(role));
         let Some(live) = self.live else {
             let status = if is_in_conflict {
                 Status::Conflict
             } else {
                 Status::Missing
             };
-            return verdict(status, Some(self.creation(metadata)));
+            return Verdict::of(status, Some(self.creation(metadata)));
         };
         let keep_differing = |wanted: &mut BTreeMap<String, String>, live: &BTreeMap<String, String>| {
             wanted.retain(|key, value| live.get(key) != Some(value));
         };
         keep_differing(&mut metadata.labels, &live.labels);
         keep_differing(&mut metadata.annotations, &live.annotations);
-        if self.current_role == Some(&role.to_string()) {
+        if self.current_role == Some(role.to_string()) {
             metadata.annotations.remove(ROLE_ANNOTATION);
         }
         let status = match self.current_role {
             None => Status::Unannotated,
             Some(_) if is_in_conflict => Status::Conflict,
-            Some(_) if metadata == Metadata::default() => return verdict(Status::Ok, None),
+            Some(_) if metadata == Metadata::default() => return Verdict::of(Status::Ok, None),
             Some(_) => Status::Drifted,
         };
         let resource_version = live.resource_version.clone();
-        verdict(
+        Verdict::of(
             status,
             Some(Write::Patch {
                 metadata,
@@ -344,23 +362,32 @@ impl<'a> Case<'a> {
         }
         Write::Create {
             metadata,
-            pull_secrets: self.rules.workloads.inherited_pull_secrets(&self.wanted.name),
+            pull_secrets: self.diagnoser.workloads.inherited_pull_secrets(&self.wanted.name),
             with_namespace: self.namespace().is_absent(),
         }
     }
 
     fn current_role_state(&self) -> CurrentRole {
-        let observation = self.rules.observation;
-        let (home, cluster) = (&observation.inventory.home.id, &observation.cluster.identity);
-        let Some(role) = self.current_role.and_then(|text| chain::role_in(text, home, cluster)) else {
+        let text = self.current_role.as_deref().unwrap_or_default();
+        let Some(role) = self.diagnoser.route(Via::Annotation, text, None).role else {
             return CurrentRole::NoArn;
         };
-        let chain = self.rules.follow(Question::about(&self.wanted.name).with_role(&role));
-        match chain.role_fault() {
+        let links = self.links_if_annotated(&self.wanted.name, self.live, &role);
+        match links.fault() {
             Some(fault) => CurrentRole::Fails(fault.clone()),
-            None if chain.role_works() => CurrentRole::Works,
+            None if links.works() => CurrentRole::Works,
             None => CurrentRole::Unchecked,
         }
+    }
+
+    fn links_if_annotated(
+        &self,
+        name: &ServiceAccountName,
+        live: Option<&ServiceAccount>,
+        role: &RoleArn,
+    ) -> RoleLinks {
+        self.diagnoser
+            .role_links(name, &self.diagnoser.route_if_annotated(name, live, role))
     }
 
     /// A typing mistake in a trust policy names a ServiceAccount that was never meant to exist.
@@ -370,30 +397,25 @@ impl<'a> Case<'a> {
             .role
             .as_ref()
             .filter(|_| is_in_doubt && self.rules.request.name.is_none())?;
-        let all = self.rules.observation.cluster.service_accounts.seen();
-        let mut users = all
-            .filter(|(_, live)| live.role().is_some_and(|text| names(text, role)))
-            .map(|(name, _)| name);
-        users.find(|name| {
-            matches!(
-                self.rules.follow(Question::about(name).with_role(role)).trust,
-                Link::Broken(_)
-            )
-        })
+        let all = self.diagnoser.cluster.service_accounts.seen();
+        let mut users = all.filter(|(_, live)| live.role().is_some_and(|text| is_meant_to_name(text, role)));
+        let refused =
+            users.find(|(name, live)| self.links_if_annotated(name, Some(live), role).trust.fault().is_some());
+        refused.map(|(name, _)| name)
     }
 
     /// A forgotten role may be a powerful one, so a trust policy alone is no reason to write.
     fn unconfirmed(&self) -> Option<Reason> {
-        let Rules {
-            request, observation, ..
-        } = self.rules;
+        let request = self.rules.request;
         if self.wanted.source != Source::TrustPolicy {
             None
         } else if !request.has_selection() {
             Some(Reason::Unconfirmed)
         } else {
-            let may_be_mapped = !observation.cluster.webhook.is_whole() && self.current_role.is_none();
-            (may_be_mapped && !request.override_existing).then_some(Reason::MappingUnread)
+            let may_be_mapped =
+                self.diagnoser.binding_by_irsa(&self.wanted.name, lookup(self.live)) == Binding::Unknown;
+            (may_be_mapped && self.current_role.is_none() && !request.override_existing)
+                .then_some(Reason::MappingUnread)
         }
     }
 }

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use common::arn::RoleArn;
-use common::chain::Fault;
-use common::inventory::{Stack, StackStatus};
+use common::diagnosis::{LastingFault, RoleFault};
+use common::inventory::{ServiceAccount, Stack, StackStatus};
 use common::service_account::ServiceAccountName;
 use serde::Serialize;
 
 use super::Owner;
-use super::credentials::Credentials;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -33,8 +32,10 @@ pub enum Reason {
     StackUnusable(StackStatus),
     /// The stack's tag is no `namespace/name`.
     BadTag,
-    /// A broken link in AWS.
-    Role(Fault),
+    /// A broken link in AWS, on the way to the role that it should have.
+    Role(RoleFault),
+    /// What runs as it gets no credentials, for a cause that is not about that role.
+    Elsewhere(LastingFault),
     Ambiguous(Vec<RoleArn>),
     NamespaceMissing,
     NamespaceTerminating,
@@ -65,13 +66,20 @@ impl Reason {
             Self::ExistingOnly => "existing-only",
             Self::NoStack(_) => "no-stack",
             Self::StackUnusable(_) | Self::BadTag => "stack-unusable",
-            Self::Role(Fault::RoleMissing) => "role-missing",
-            Self::Role(Fault::ProviderMissing(_) | Fault::ProviderAudience { .. }) => "provider-missing",
-            Self::Role(_) => "untrusted",
+            Self::Role(fault)
+            | Self::Elsewhere(LastingFault::Role { fault, .. } | LastingFault::TargetRole { fault, .. }) => match fault
+            {
+                RoleFault::Missing => "role-missing",
+                RoleFault::ProviderMissing(_) | RoleFault::ProviderAudience { .. } => "provider-missing",
+                RoleFault::Untrusted(_) => "untrusted",
+            },
+            Self::Elsewhere(LastingFault::ServiceAccountMissing) => "serviceaccount-missing",
+            Self::Elsewhere(LastingFault::NotAnArn(_)) => "annotation-malformed",
+            Self::Elsewhere(LastingFault::Template(_)) => "template",
             Self::Ambiguous(_) => "ambiguous",
             Self::NamespaceMissing => "namespace-missing",
             Self::NamespaceTerminating => "namespace-terminating",
-            Self::AssociationMissing => "association-missing",
+            Self::AssociationMissing | Self::Elsewhere(LastingFault::AssociationGone) => "association-missing",
             Self::Unconfirmed | Self::RoleOfAnother(_) | Self::AssociationWaits | Self::MappingUnread => "unconfirmed",
         }
     }
@@ -106,7 +114,7 @@ pub enum Write {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum CurrentRole {
     Works,
-    Fails(Fault),
+    Fails(RoleFault),
     NoArn,
     Unchecked,
 }
@@ -117,16 +125,13 @@ pub(super) struct Verdict {
     pub status: Status,
     pub reason: Option<Reason>,
     pub write: Option<Write>,
-    pub credentials: Option<Credentials>,
 }
-
 impl Verdict {
     pub(super) fn of(status: Status, write: Option<Write>) -> Self {
         Self {
             status,
             reason: None,
             write,
-            credentials: None,
         }
     }
 
@@ -143,10 +148,6 @@ impl Verdict {
             ..Self::of(Status::Skipped, None)
         }
     }
-
-    pub(super) fn giving(self, credentials: Option<Credentials>) -> Self {
-        Self { credentials, ..self }
-    }
 }
 
 /// One ServiceAccount as it stands, and what would fix it.
@@ -155,8 +156,7 @@ pub struct Judgement {
     pub status: Status,
     pub reason: Option<Reason>,
     pub write: Option<Write>,
-    /// What its pods should have, once any write is made. `None` where no restart could give them that.
-    pub credentials: Option<Credentials>,
+    pub has_association: bool,
     /// IAM's exact ARN, where IAM was asked.
     pub role: Option<RoleArn>,
     pub stack: Option<Arc<Stack>>,
@@ -171,6 +171,8 @@ pub struct Judgement {
     pub is_outside_pattern: bool,
     /// Its association names the role of its IRSA stack, and that role does not trust EKS.
     pub is_association_untrusted: bool,
+    /// It is missing, and its pods must have got these from it.
+    pub inherited_pull_secrets: Vec<String>,
     /// It is to be created, and its pods show that it had `automountServiceAccountToken: false`.
     pub had_no_automount: bool,
 }
@@ -186,8 +188,31 @@ impl Judgement {
         )
     }
 
-    /// Whether a new pod would get its credentials with nothing written first.
-    pub fn gives_credentials(&self) -> bool {
-        self.credentials.is_some() && self.write.is_none()
+    /// Whether it is as it should be, once any write is made. Only then can a restart help its pods.
+    pub fn ends_well(&self) -> bool {
+        let is_sound = match self.status {
+            Status::Ok | Status::Skipped => self.exists,
+            _ => self.write.is_some(),
+        };
+        is_sound && !self.is_outside_pattern
+    }
+
+    /// The same, with nothing written first.
+    pub fn is_well(&self) -> bool {
+        self.ends_well() && self.write.is_none()
+    }
+}
+
+impl Write {
+    /// The ServiceAccount as it would be afterwards.
+    pub(super) fn applied_to(&self, live: Option<&ServiceAccount>) -> ServiceAccount {
+        let (mut after, metadata) = match self {
+            Self::Create {
+                metadata, pull_secrets, ..
+            } => (ServiceAccount::planned(pull_secrets), metadata),
+            Self::Patch { metadata, .. } => (live.cloned().unwrap_or_default(), metadata),
+        };
+        after.annotations.extend(metadata.annotations.clone());
+        after
     }
 }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use common::diagnosis::Trial;
 use common::observed::{self, Failure};
 use common::run::Outcome;
 
-use super::{Cure, Drift, Judgement, Restart, Status, Trial, Waiting, Wanted, Withheld};
+use super::{Cure, Drift, Goal, Judgement, Restart, Status, Waiting, Wanted, Withheld, Write};
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -14,6 +15,8 @@ pub struct Plan {
     pub not_looked_at: usize,
     pub gaps: Vec<Failure>,
     pub unchecked: Vec<Failure>,
+    /// Ctrl-C came before all was done.
+    pub is_interrupted: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -59,13 +62,13 @@ pub struct Repair {
 }
 
 impl Item {
-    /// Whether a new pod would get its credentials now.
-    pub fn gives_credentials(&self) -> bool {
-        self.judgement.gives_credentials() || (self.written == Written::Done && self.judgement.credentials.is_some())
+    /// Whether the ServiceAccount is as it should be now.
+    pub fn is_well(&self) -> bool {
+        self.judgement.is_well() || (self.written == Written::Done && self.judgement.ends_well())
     }
 
     fn after(mut self, mut repair: Repair) -> Self {
-        if repair.judgement.credentials.is_none() {
+        if !repair.judgement.ends_well() {
             self.restart.clear();
         }
         for restart in &mut self.restart {
@@ -94,7 +97,11 @@ impl Item {
                     }
             )
         };
-        matches!(self.written, Written::Failed(_)) || self.kept_fields.is_some() || self.rolled().any(has_failed)
+        // The right to create a ServiceAccount is enough to put one back.
+        let is_patched = matches!(self.judgement.write, Some(Write::Patch { .. }));
+        matches!(self.written, Written::Failed(_))
+            || (is_patched && self.kept_fields.is_some())
+            || self.rolled().any(has_failed)
     }
 
     fn has_work_left(&self) -> bool {
@@ -116,9 +123,9 @@ impl Plan {
             .collect();
         for rolled in self.items.iter().flat_map(Item::rolled) {
             match rolled {
-                Rolled::Withheld(Withheld::Unreadable(failure)) => self.gaps.push(failure.clone()),
+                Rolled::Withheld(Withheld::Trial(Trial::NoAnswer(failure))) => self.gaps.push(failure.clone()),
                 Rolled::Done {
-                    trial: Trial::NotMade(failure),
+                    trial: Trial::NotPossible(Some(failure)),
                     ..
                 } => self.unchecked.push(failure.clone()),
                 _ => {}
@@ -131,14 +138,14 @@ impl Plan {
         }
     }
 
-    pub fn after_wait(mut self, waiting: Vec<Waiting>) -> Self {
+    pub fn after_wait(mut self, goal: Goal, waiting: Vec<Waiting>) -> Self {
         for item in &mut self.items {
             item.waiting = waiting
                 .iter()
                 .filter(|it| it.service_account == item.wanted.name)
                 .cloned()
                 .collect();
-            if item.gives_credentials() {
+            if goal == Goal::Working && item.is_well() {
                 // Whoever replaced their pods, the others need nothing now.
                 let is_waiting = |reference: &String| {
                     waiting
@@ -155,7 +162,7 @@ impl Plan {
 
     pub fn outcome(&self) -> Outcome {
         Outcome {
-            write_failed: self.items.iter().any(Item::has_failed_write),
+            write_failed: self.is_interrupted || self.items.iter().any(Item::has_failed_write),
             has_gaps: !self.gaps.is_empty(),
             work_left: self.items.iter().any(Item::has_work_left),
         }

@@ -1,26 +1,26 @@
 //! Which workloads need a restart, and which of those a rollout would really replace.
 
-use common::inventory::{Collection, DEPLOYMENTS, RoleVariable, SYSTEM_NAMESPACE, ServiceAccount, State};
-use common::pods::{Group, Obstacle, Pod, ROLLABLE, Replacement, StalePods};
+use common::diagnosis::{Diagnosis, FaultyPods, PodFault, Renewal, RestartStakes, StepBefore, Trial, WorkloadPods};
+use common::inventory::{Collection, Lookup, SYSTEM_NAMESPACE, ServiceAccount};
+use common::pods::{Obstacle, Replacement, StalePods};
+use common::report::by_cause;
 use common::service_account::ServiceAccountName;
-use jiff::SignedDuration;
 
-use super::{CurrentRole, Judgement, Rolled, Rules};
-/// A controller whose pods are refused waits up to 1,000 seconds before it tries again.
-const LONGEST_BACKOFF: SignedDuration = SignedDuration::from_mins(20);
+use super::{Judgement, Rolled, Rules};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Restart {
     /// `deployment/web`.
     pub reference: String,
-    pub name: String,
     pub need: Need,
     /// Where `--restart` rolls it, or why it does not.
     pub roll: Result<Collection, NotRolled>,
-    /// One of its pods has the role now, or another that is known to work, so a restart has something to lose.
-    pub has_role_now: bool,
+    /// `None` for a workload that has no rollout.
+    pub stakes: Option<RestartStakes>,
     /// For a remedy that deletes the pods that lack credentials.
     pub replacement: Replacement,
+    /// Why that remedy must be commented out.
+    pub hazard: Option<Trial>,
     /// If `apply` came to it.
     pub rolled: Option<Rolled>,
 }
@@ -44,6 +44,39 @@ pub enum NotRolled {
     NotAsked,
 }
 
+/// Why the look just before a restart held it back.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Withheld {
+    /// The ServiceAccount has lost its role again.
+    RepairUndone,
+    /// It is gone, paused, or runs as another ServiceAccount.
+    WorkloadChanged,
+    Trial(Trial),
+}
+
+impl Withheld {
+    /// The user has asked for the restart, so it is held back only where harm is likely, or a read has failed.
+    pub fn by(trial: &Trial, stakes: &RestartStakes) -> Option<Self> {
+        let goes_ahead = match trial {
+            Trial::Passed | Trial::NotPossible(_) => true,
+            Trial::GetsNoCredentials => !stakes.has_role_to_lose,
+            Trial::Refused(_) | Trial::LosesPullSecrets(_) | Trial::LosesRights(_) | Trial::NoAnswer(_) => false,
+        };
+        (!goes_ahead).then(|| Self::Trial(trial.clone()))
+    }
+}
+
+type Faulty<'a> = (&'a WorkloadPods<'a>, &'a FaultyPods<'a>);
+
+/// The pods that a restart would help. A template that names another ServiceAccount by now is that one's business.
+pub(super) fn helped_by_a_restart<'a>(diagnosis: &'a Diagnosis<'a>) -> impl Iterator<Item = Faulty<'a>> {
+    diagnosis.faulty_pods().filter(|(workload, faulty)| {
+        !matches!(faulty.fault, PodFault::StillOnIrsa(_))
+            && !workload.has_moved_on()
+            && diagnosis.would_new_pods_work(workload)
+    })
+}
+
 impl Rules<'_> {
     /// Also gives the workloads that need none, because a rollout is at work on them.
     pub(super) fn restarts(
@@ -53,113 +86,78 @@ impl Rules<'_> {
         live: Option<&ServiceAccount>,
     ) -> (Vec<Restart>, Vec<String>) {
         let (mut restarts, mut rolling_out) = (Vec::new(), Vec::new());
-        let Some(credentials) = &judgement.credentials else {
+        let written = judgement.write.as_ref().map(|write| write.applied_to(live));
+        let Some(repaired) = written.as_ref().or(live).filter(|_| judgement.ends_well()) else {
             return (restarts, rolling_out);
         };
-        for group in self.workloads.of(name) {
-            let stale = credentials.stale_pods(group, name, live, self.now);
-            let need = if self.was_refused_pods(group, name, live) {
-                if stale.pods.is_empty() {
-                    Need::Pods
-                } else {
-                    Need::Credentials
-                }
-            } else if stale.pods.is_empty() {
-                continue;
-            } else if judgement.gives_credentials() && stale.are_being_replaced(self.now) {
-                rolling_out.push(group.reference.clone());
-                continue;
+        let diagnosis = self.diagnoser.diagnose(name, Lookup::Present(repaired), &[]);
+        for (reference, faults) in by_cause(helped_by_a_restart(&diagnosis).map(|it| (&it.0.group.reference, it))) {
+            if judgement.is_well() && faults.iter().all(|(_, faulty)| faulty.renewal == Renewal::UnderWay) {
+                rolling_out.push(reference.clone());
             } else {
-                Need::Credentials
-            };
-            let working = judgement
-                .current_role
-                .clone()
-                .filter(|_| judgement.current_role_state == Some(CurrentRole::Works));
-            let working = working.map(RoleVariable::Value);
-            let is_held = |pod: &Pod<'_>| {
-                credentials.are_held_by(pod.pod, group.template_for(pod))
-                    || credentials.role_is_in(pod.pod)
-                    || pod
-                        .pod
-                        .containers
-                        .iter()
-                        .any(|container| Some(&container.role) == working.as_ref())
-            };
-            restarts.push(Restart {
-                reference: group.reference.clone(),
-                name: group.name.to_owned(),
-                need,
-                roll: self.roll(&stale, name, judgement),
-                has_role_now: group.pods.iter().any(is_held),
-                replacement: stale.replacement(),
-                rolled: None,
-            });
+                restarts.push(self.restart(&diagnosis, judgement, &faults));
+            }
         }
         restarts.sort_by(|a, b| a.reference.cmp(&b.reference));
         rolling_out.sort();
         (restarts, rolling_out)
     }
 
-    /// Whether controllers may still be backing off from the time when it was missing.
-    pub(super) fn was_missing_lately(&self, live: Option<&ServiceAccount>) -> bool {
-        live.is_none_or(|live| {
-            live.created
-                .is_some_and(|created| self.now.duration_since(created) < LONGEST_BACKOFF)
-        })
-    }
-
-    fn was_refused_pods(&self, group: &Group<'_>, name: &ServiceAccountName, live: Option<&ServiceAccount>) -> bool {
-        let (Some(kind), Some(controller), Some(rollout)) = (group.kind, group.controller, group.rollout()) else {
-            return false;
-        };
-        let is_short = self.workloads.can_count_pods_of(kind) && group.pods.len() < rollout.wanted_pods;
-        if !is_short || controller.service_account != *name || !self.was_missing_lately(live) {
-            return false;
+    /// `faults` are all of one workload, and there is at least one.
+    fn restart(&self, diagnosis: &Diagnosis<'_>, judgement: &Judgement, faults: &[Faulty<'_>]) -> Restart {
+        let workload = faults[0].0;
+        let stale = StalePods::new(
+            workload.group,
+            faults.iter().flat_map(|(_, it)| it.pods.clone()).collect(),
+        );
+        let roll = self.roll(diagnosis, judgement, workload, &stale);
+        let stakes = self.diagnoser.stakes(diagnosis, workload, StepBefore::None);
+        let is_deleted_by_remedy = matches!(roll, Err(NotRolled::Obstacle(_))) && !stale.pods.is_empty();
+        let hazard = stakes.clone().filter(|_| is_deleted_by_remedy).and_then(|stakes| {
+            let stakes = if judgement.is_well() {
+                stakes
+            } else {
+                stakes.before_repair(!judgement.exists)
+            };
+            Some(self.diagnoser.trial(&stakes)).filter(|trial| !stakes.is_safe(trial, true))
+        });
+        Restart {
+            reference: workload.group.reference.clone(),
+            need: if stale.pods.is_empty() {
+                Need::Pods
+            } else {
+                Need::Credentials
+            },
+            replacement: stale.replacement(),
+            rolled: None,
+            roll,
+            stakes,
+            hazard,
         }
-        let Some(came_back) = live.and_then(|live| live.created) else {
-            return true;
-        };
-        let has_gone_on = rollout.restarted_at.is_some_and(|time| time >= came_back)
-            || group.pods.iter().any(|it| it.pod.created >= Some(came_back));
-        let shows_refusal = if kind == DEPLOYMENTS {
-            // Other refusals, such as a quota's, do not end with a restart.
-            rollout
-                .refusal
-                .as_ref()
-                .is_some_and(|why| why.contains("serviceaccount") && why.contains("not found"))
-        } else {
-            controller.created.is_some_and(|created| created < came_back)
-        };
-        shows_refusal && !has_gone_on
     }
 
     fn roll(
         &self,
-        stale: &StalePods<'_>,
-        name: &ServiceAccountName,
+        diagnosis: &Diagnosis<'_>,
         judgement: &Judgement,
+        workload: &WorkloadPods<'_>,
+        stale: &StalePods<'_>,
     ) -> Result<Collection, NotRolled> {
-        let group = stale.group;
-        if group.kind.is_some() && group.controller.is_none() && self.workloads.is_partly_unread {
+        let group = workload.group;
+        if group.kind.is_some() && group.controller.is_none() && self.diagnoser.workloads.is_partly_unread {
             return Err(NotRolled::TemplateUnread);
         }
-        let kind = group
-            .kind
-            .filter(|kind| ROLLABLE.contains(kind))
-            .ok_or(NotRolled::Kind)?;
-        if group.controller.is_some_and(|it| it.state == State::Paused) {
-            Err(NotRolled::Paused)
-        } else if judgement.unchecked {
-            Err(NotRolled::RoleUnchecked)
-        } else if let Some(obstacle) = stale.obstacle() {
-            Err(NotRolled::Obstacle(obstacle))
-        } else if name.namespace == SYSTEM_NAMESPACE && self.request.namespace.is_none() {
-            Err(NotRolled::KubeSystem)
-        } else if !self.request.restart {
-            Err(NotRolled::NotAsked)
-        } else {
-            Ok(kind)
+        let is_unchecked = judgement.unchecked || diagnosis.routes_of(workload).any(|it| it.links.is_unreadable());
+        match (workload.renewal_of(&stale.pods, self.diagnoser.now), stale.obstacle()) {
+            (Renewal::ByHand, _) => Err(NotRolled::Kind),
+            (Renewal::Paused, _) => Err(NotRolled::Paused),
+            _ if is_unchecked => Err(NotRolled::RoleUnchecked),
+            (_, Some(obstacle)) => Err(NotRolled::Obstacle(obstacle)),
+            _ if diagnosis.name.namespace == SYSTEM_NAMESPACE && self.request.namespace.is_none() => {
+                Err(NotRolled::KubeSystem)
+            }
+            _ if !self.request.restart => Err(NotRolled::NotAsked),
+            _ => group.kind.ok_or(NotRolled::Kind),
         }
     }
 }

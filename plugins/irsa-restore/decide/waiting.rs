@@ -1,12 +1,22 @@
-//! When `--wait` is over: every workload that needed a restart, or was rolling out, has its pods ready and with the role.
+//! When a wait is over. It judges each ServiceAccount and each template as they are at that time.
 
-use common::inventory::{Cluster, Gaps};
+use common::diagnosis::{Diagnosis, is_about_a_missing_service_account};
+use common::inventory::{Gaps, PODS};
 use common::observed::Failure;
-use common::pods::Workloads;
+use common::pods::Group;
 use common::service_account::ServiceAccountName;
-use jiff::Timestamp;
 
-use super::{Item, Plan, Rolled};
+use super::judge::lookup;
+use super::restart::helped_by_a_restart;
+use super::{Item, Restart, Rolled, Rules, Status, Written};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Goal {
+    /// Each restarted workload whose old pods go first has a new one. The controller may be refused what the trial was not.
+    Admitted,
+    /// Each workload that needed a restart, or was rolling out, has its pods ready and with the role.
+    Working,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Waiting {
@@ -20,8 +30,12 @@ pub struct Waiting {
 pub enum Delay {
     Unreadable(Failure),
     RepairUndone,
+    /// Its template names this ServiceAccount by now.
+    RunsAs(String),
+    TemplateSpoilt,
     /// With its controller's words.
     Refused(String),
+    NoNewPod,
     WithoutRole(usize),
     Lacking(usize),
     NotReady(usize),
@@ -30,79 +44,130 @@ pub enum Delay {
 
 impl Item {
     /// A restart that was withheld or has failed is reported as that, and no wait would change it.
-    fn awaited(&self) -> impl Iterator<Item = &String> {
-        let may_come = self
+    pub fn awaited(&self, goal: Goal) -> Vec<String> {
+        let is_done = |it: &Restart| matches!(it.rolled, Some(Rolled::Done { .. }));
+        let is_awaited = |it: &&Restart| match goal {
+            Goal::Admitted => {
+                is_done(it)
+                    && it
+                        .stakes
+                        .as_ref()
+                        .is_some_and(|it| it.has_controller && !it.keeps_old_pods)
+            }
+            Goal::Working => self.is_well() && (is_done(it) || it.rolled.is_none()),
+        };
+        let mut awaited: Vec<_> = self
             .restart
             .iter()
-            .filter(|it| matches!(it.rolled, None | Some(Rolled::Done { .. })));
-        may_come
-            .map(|restart| &restart.reference)
-            .chain(&self.rolling_out)
-            .filter(|_| self.gives_credentials())
-    }
-}
-
-impl Plan {
-    pub fn awaited_namespaces(&self) -> impl Iterator<Item = &str> {
-        let items = self.items.iter().filter(|item| item.awaited().next().is_some());
-        items.map(|item| item.wanted.name.namespace.as_str())
-    }
-
-    /// `cluster` is a fresh reading of `namespace`, or of all.
-    pub fn still_waiting(&self, cluster: &Cluster, namespace: Option<&str>, now: Timestamp) -> Vec<Waiting> {
-        let workloads = Workloads::new(&cluster.workloads, None);
-        let failure = cluster.gaps().into_iter().next();
-        let mut waiting = Vec::new();
-        for item in &self.items {
-            let name = &item.wanted.name;
-            for reference in item
-                .awaited()
-                .filter(|_| namespace.is_none_or(|it| it == name.namespace))
-            {
-                let delay = failure
-                    .clone()
-                    .map(Delay::Unreadable)
-                    .or_else(|| delay(item, reference, cluster, &workloads, now));
-                waiting.extend(delay.map(|delay| Waiting {
-                    service_account: name.clone(),
-                    reference: reference.clone(),
-                    delay,
-                }));
+            .filter(is_awaited)
+            .map(|it| it.reference.clone())
+            .collect();
+        if goal == Goal::Working {
+            awaited.extend(self.rolling_out.iter().cloned());
+            if awaited.is_empty() && self.written == Written::Done {
+                awaited.push(format!("serviceaccount/{}", self.wanted.name.name));
             }
         }
-        waiting
+        awaited
     }
 }
 
-/// A workload that is gone keeps nobody waiting.
-fn delay(item: &Item, reference: &str, cluster: &Cluster, workloads: &Workloads<'_>, now: Timestamp) -> Option<Delay> {
-    let name = &item.wanted.name;
-    let group = workloads.of(name).find(|group| group.reference == reference)?;
-    let Some(live) = cluster.service_accounts.get(name).present() else {
-        return Some(Delay::RepairUndone);
-    };
-    let stale = item
-        .judgement
-        .credentials
-        .as_ref()?
-        .stale_pods(group, name, Some(live), now)
-        .pods
-        .len();
+impl Rules<'_> {
+    /// These rules are on a fresh reading of the item's namespace. `before` are those that made the plan.
+    pub fn still_waiting(&self, before: &Rules<'_>, item: &Item, goal: Goal) -> Vec<Waiting> {
+        let (name, cluster) = (&item.wanted.name, self.diagnoser.cluster);
+        let failure = cluster
+            .workloads
+            .gaps()
+            .into_iter()
+            .chain(cluster.service_accounts.gaps())
+            .next();
+        let diagnosis = self.diagnoser.diagnose(name, lookup(self.live(name)), &[]);
+        let now = self.judge(&item.wanted, self.live(name));
+        let is_undone = !now.exists
+            || now.write.is_some()
+            || (now.current_role.is_none() && !now.is_well())
+            || now.status == Status::Conflict;
+        let delay = |reference: &str| match (
+            &failure,
+            self.diagnoser.workloads.of(name).find(|it| it.reference == reference),
+        ) {
+            (Some(failure), _) => Some(Delay::Unreadable(failure.clone())),
+            (None, group) if goal == Goal::Admitted => before.admission(name, group?),
+            (None, _) if is_undone => Some(Delay::RepairUndone),
+            (None, group) => self
+                .other_service_account(name, reference)
+                .or_else(|| work(item, &diagnosis, group?)),
+        };
+        let waiting = |reference: String| {
+            Some(Waiting {
+                delay: delay(&reference)?,
+                service_account: name.clone(),
+                reference,
+            })
+        };
+        item.awaited(goal).into_iter().filter_map(waiting).collect()
+    }
+
+    /// A workload that is gone keeps nobody waiting, unlike one that has left its ServiceAccount.
+    fn other_service_account(&self, name: &ServiceAccountName, reference: &str) -> Option<Delay> {
+        let controllers = self
+            .diagnoser
+            .cluster
+            .workloads_seen()
+            .filter(|it| it.kind != PODS.kind);
+        let mut others = controllers.filter(|it| it.namespace() == name.namespace && it.service_account != *name);
+        others
+            .find(|it| it.reference() == reference)
+            .map(|it| Delay::RunsAs(it.service_account.name.clone()))
+    }
+
+    /// `group` is from a later reading.
+    fn admission(&self, name: &ServiceAccountName, group: &Group<'_>) -> Option<Delay> {
+        let old_pods = self.diagnoser.workloads.pods(name);
+        let is_old = |pod: &common::pods::Pod<'_>| {
+            old_pods
+                .iter()
+                .any(|old| (&old.pod.name, old.pod.created) == (&pod.pod.name, pod.pod.created))
+        };
+        let is_settled = !group.pods.iter().all(is_old) || group.rollout()?.wanted_pods == 0;
+        (!is_settled).then(|| refusal(group).unwrap_or(Delay::NoNewPod))
+    }
+}
+
+/// One from the time when the ServiceAccount was missing may still be on record.
+fn refusal(group: &Group<'_>) -> Option<Delay> {
+    group
+        .rollout()?
+        .refusal
+        .clone()
+        .filter(|words| !is_about_a_missing_service_account(words))
+        .map(Delay::Refused)
+}
+
+fn work(item: &Item, diagnosis: &Diagnosis<'_>, group: &Group<'_>) -> Option<Delay> {
+    let is_it = |other: &Group<'_>| other.reference == group.reference;
+    let stale: usize = helped_by_a_restart(diagnosis)
+        .filter(|(it, _)| is_it(it.group))
+        .map(|(_, it)| it.pods.len())
+        .sum();
+    let is_spoilt = diagnosis
+        .workloads
+        .iter()
+        .any(|it| is_it(it.group) && !diagnosis.would_new_pods_work(it));
     let rollout = group.rollout();
     let lacking = rollout.map_or(0, |rollout| rollout.wanted_pods.saturating_sub(group.pods.len()));
     let unready = group.pods.iter().filter(|it| !it.pod.is_ready).count();
-    let refusal = rollout
-        .and_then(|rollout| rollout.refusal.clone())
-        .filter(|_| stale + lacking > 0);
     // Where pods are deleted by hand, those below a partition come back in the old revision.
     let is_rolled = item
         .restart
         .iter()
-        .all(|it| it.reference != reference || it.rolled.is_some());
+        .all(|it| it.reference != group.reference || it.rolled.is_some());
     let is_rolling =
         rollout.is_some_and(|it| it.is_behind) || (is_rolled && group.pods.iter().any(|pod| group.is_outdated(pod)));
     let delays = [
-        refusal.map(Delay::Refused),
+        is_spoilt.then_some(Delay::TemplateSpoilt),
+        refusal(group).filter(|_| stale + lacking > 0),
         (stale > 0).then_some(Delay::WithoutRole(stale)),
         (lacking > 0).then_some(Delay::Lacking(lacking)),
         (unready > 0).then_some(Delay::NotReady(unready)),

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use common::arn::RoleArn;
+use common::diagnosis::Diagnoser;
 use common::input::cluster_config::DeclaredAccount;
 use common::inventory::{Phase, Purpose, Stack, StackStatus};
 use common::service_account::{ROLE_ANNOTATION, ServiceAccountName};
 
-use super::{MANAGED_BY, Metadata, Observation, Request};
+use super::{MANAGED_BY, Metadata, Rules};
 
 type ByName = BTreeMap<ServiceAccountName, Wanted>;
 
@@ -46,37 +47,40 @@ impl Candidate {
     }
 }
 
-/// In order of namespace and name, narrowed as asked.
-pub fn wanted(request: &Request, observation: &Observation) -> Vec<Wanted> {
-    let mut stacked = from_stacks(observation);
-    let mut trusted = if request.from_trust_policies {
-        from_trust_policies(observation)
-    } else {
-        ByName::new()
-    };
-    trusted.retain(|name, _| stacked.get(name).is_none_or(|it| it.is_for_pod_identity));
-    stacked.retain(|name, _| !trusted.contains_key(name));
-    let mut all = match &request.declared {
-        None => stacked,
-        Some(entries) => {
-            let declared = entries
-                .iter()
-                .map(|entry| from_entry(entry, &mut stacked, &mut trusted));
-            declared.map(|wanted| (wanted.name.clone(), wanted)).collect()
+impl Rules<'_> {
+    /// In order of namespace and name, narrowed as asked.
+    pub fn wanted(&self) -> Vec<Wanted> {
+        let request = self.request;
+        let mut stacked = from_stacks(&self.diagnoser);
+        let mut trusted = if request.from_trust_policies {
+            from_trust_policies(&self.diagnoser)
+        } else {
+            ByName::new()
+        };
+        trusted.retain(|name, _| stacked.get(name).is_none_or(|it| it.is_for_pod_identity));
+        stacked.retain(|name, _| !trusted.contains_key(name));
+        let mut all = match &request.declared {
+            None => stacked,
+            Some(entries) => {
+                let declared = entries
+                    .iter()
+                    .map(|entry| from_entry(entry, &mut stacked, &mut trusted));
+                declared.map(|wanted| (wanted.name.clone(), wanted)).collect()
+            }
+        };
+        for (name, wanted) in trusted {
+            all.entry(name).or_insert(wanted);
         }
-    };
-    for (name, wanted) in trusted {
-        all.entry(name).or_insert(wanted);
+        all.into_values()
+            .filter(|wanted| request.covers(&wanted.name))
+            .collect()
     }
-    all.into_values()
-        .filter(|wanted| request.covers(&wanted.name))
-        .collect()
 }
 
-fn from_stacks(observation: &Observation) -> ByName {
+fn from_stacks(diagnoser: &Diagnoser<'_>) -> ByName {
     let (mut irsa, mut pod_identity) = (ByName::new(), ByName::new());
-    for stack in observation.inventory.home.stacks_seen() {
-        if !observation.cluster.identity.has_stack(stack) {
+    for stack in diagnoser.inventory.home.stacks_seen() {
+        if !diagnoser.cluster.identity.has_stack(stack) {
             continue;
         }
         let (found, name) = if let Purpose::ServiceAccount(tag) = &stack.purpose {
@@ -89,8 +93,8 @@ fn from_stacks(observation: &Observation) -> ByName {
                     name: name.to_owned(),
                 },
             )
-        } else if let Some(name) = stack.pod_identity_account() {
-            (&mut pod_identity, name)
+        } else if let Some(subject) = diagnoser.subject_of(stack) {
+            (&mut pod_identity, subject.name)
         } else {
             continue;
         };
@@ -131,11 +135,11 @@ fn from_entry(entry: &DeclaredAccount, stacked: &mut ByName, trusted: &mut ByNam
     }
 }
 
-fn from_trust_policies(observation: &Observation) -> ByName {
+fn from_trust_policies(diagnoser: &Diagnoser<'_>) -> ByName {
     let mut found = ByName::new();
-    for (_, role) in observation.inventory.home.roles.seen() {
+    for (_, role) in diagnoser.inventory.home.roles.seen() {
         let grants = role.trust.grants().into_iter();
-        let ours = grants.filter(|grant| observation.cluster.identity.has_issuer(&grant.issuer));
+        let ours = grants.filter(|grant| diagnoser.cluster.identity.has_issuer(&grant.issuer));
         for name in ours.flat_map(|grant| grant.named) {
             let wanted = found
                 .entry(name.clone())

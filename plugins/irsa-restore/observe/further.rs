@@ -1,110 +1,71 @@
 //! The reads that only some faults call for. A healthy cluster needs none of them.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use common::arn::RoleKey;
+use common::arn::RoleArn;
 use common::connect::Connection;
+use common::diagnosis;
 use common::error::Result;
-use common::inventory::{Association, Listing, Role, Stack};
-use common::observed::{Observed, Read};
+use common::inventory::Listing;
+use common::observed::Observed;
 use common::read::AccountReader;
-use futures::future::join_all;
+use common::read::wanted::{Readers, Update, in_rounds};
 use futures::join;
 use jiff::Timestamp;
 
-use crate::decide::{FailedStack, Observation, PolicyCheck, Rules, Wanted};
+use crate::decide::{FailedStack, Item, Observation, PolicyCheck, Rules, Want};
 use crate::settings::Settings;
 
-pub async fn read(
-    settings: &Settings,
-    connection: &Connection,
-    listed_roles: &Listing<BTreeMap<RoleKey, Role>>,
-    wanted: &[Wanted],
-    observation: &mut Observation,
-) -> Result<()> {
-    let (aws, reader, request) = (&connection.aws, connection.reader()?, &settings.request);
-    let rules = Rules::new(request, observation, Timestamp::now());
-    let list = |kind| reader.workloads(kind, request.namespace.as_deref());
-    let mut started: BTreeMap<_, _> = rules
-        .likely_controllers(wanted)
-        .map(|kind| (kind, list(kind)))
-        .collect();
-    let wants = rules.further_reads(wanted);
-    let mut workloads = |&kind| {
-        let listing = started.remove(&kind).unwrap_or_else(|| list(kind));
-        async move { (kind, listing.await) }
+pub async fn read(settings: &Settings, connection: &Connection, observation: &mut Observation) -> Result<Vec<Item>> {
+    let aws = &connection.aws;
+    let readers = Readers {
+        cluster: connection.reader()?,
+        eks: connection.eks.as_ref(),
+        account: &|_| aws,
     };
-    let associations = connection.eks.iter().flat_map(|eks| {
-        let describe = move |listed| async move { (listed, aws.association(eks, listed).await) };
-        wants.associations.iter().map(describe)
-    });
-    let template = async |stack: &Stack| aws.template(&stack.region, &stack.id).await;
-    let policy_checks = wants.policy_checks.iter().map(|(stack, role)| async {
-        let (template, role) = join!(template(stack), aws.role_definition(role.name()));
-        (stack.name.clone(), PolicyCheck { template, role })
-    });
-    let (controllers, more_controllers, associations, templates, failed_stacks, policy_checks, current_roles, clusters) = join!(
-        join_all(wants.controllers.iter().map(&mut workloads)),
-        join_all(wants.more_controllers.iter().map(&mut workloads)),
-        join_all(associations),
-        join_all(
-            wants
-                .templates
-                .iter()
-                .map(|stack| async { (stack.name.clone(), template(stack).await) })
-        ),
-        join_all(wants.failed_stacks.iter().map(|stack| failed_stack(aws, stack))),
-        join_all(policy_checks),
-        aws.roles_named(
-            wants.current_roles.iter().filter(|_| settings.role_checks),
-            listed_roles
-        ),
-        join_all(wants.regions.iter().map(|region| aws.eks_clusters(region))),
+    let judge = |known: &Observation| Rules::new(&settings.request, known, Timestamp::now()).items();
+    let read = async |want, known: &Observation| match want {
+        Want::Diagnosis(diagnosis::Want::Role(_) | diagnosis::Want::Provider(_)) if !settings.role_checks => None,
+        Want::Diagnosis(diagnosis::Want::Role(role)) if known.readings.inventory.role(&role).present().is_none() => {
+            Some(another_role(aws, role).await)
+        }
+        Want::Diagnosis(want) => readers.read_into(want, &known.readings).await,
+        Want::FailedStack(id) => Some(failed_stack(aws, id).await),
+        Want::PolicyCheck { stack, role } => Some(policy_check(aws, stack, &role).await),
+    };
+    Ok(in_rounds(observation, &mut BTreeSet::new(), judge, read).await)
+}
+
+/// One that no stack or file names, so that a repair does not rest on it.
+async fn another_role(aws: &AccountReader, role: RoleArn) -> Update<Observation> {
+    let found = aws.roles_named([&role], &Listing::NotRead).await;
+    Box::new(|known| {
+        for (key, role) in found {
+            match role {
+                Observed::Unreadable(failure) => known.readings.further.incidental_failures.0.push(failure),
+                role => _ = known.readings.inventory.home.named_roles.insert(key, role),
+            }
+        }
+    })
+}
+
+async fn failed_stack(aws: &AccountReader, id: String) -> Update<Observation> {
+    let (state, reasons) = join!(
+        aws.stack_state(aws.region(), &id),
+        aws.failure_events(aws.region(), &id)
     );
-    observation.cluster.workloads.extend(controllers);
-    observation.more_controllers.0.extend(more_controllers);
-    for (listed, described) in associations {
-        add_association(observation, listed, described);
-    }
-    observation.templates.0.extend(templates);
-    observation.failed_stacks.0.extend(failed_stacks);
-    observation.policy_checks.extend(policy_checks);
-    for (region, listing) in wants.regions.into_iter().zip(clusters) {
-        match listing {
-            Listing::Unreadable(failure) => observation.optional_failures.0.push(failure),
-            whole => _ = observation.inventory.home.eks_clusters.insert(region, whole),
-        }
-    }
-    for (key, role) in current_roles {
-        match role {
-            Observed::Unreadable(failure) => observation.optional_failures.0.push(failure),
-            role => _ = observation.inventory.home.named_roles.insert(key, role),
-        }
-    }
-    Ok(())
+    Box::new(|known| {
+        _ = known.failed_stacks.0.insert(
+            id,
+            FailedStack {
+                state,
+                reasons: reasons.into(),
+            },
+        )
+    })
 }
 
-/// Its roles are kept apart, since a failure to read them is no gap.
-fn add_association(observation: &mut Observation, listed: &Association, described: Read<Option<Association>>) {
-    if let (Ok(Some(described)), Listing::Whole(all)) = (&described, &mut observation.cluster.associations)
-        && let Some(known) = all.iter_mut().find(|it| it.id == listed.id)
-    {
-        known.has_session_tags = described.has_session_tags;
-    }
-    let roles = described.map_or_else(Listing::Unreadable, |it| it.map_or(Listing::NotRead, |it| it.roles));
-    observation
-        .association_roles
-        .0
-        .insert(listed.service_account.clone(), roles);
-}
-
-async fn failed_stack(aws: &AccountReader, Stack { name, region, id, .. }: &Stack) -> (String, FailedStack) {
-    let (state, reasons) = join!(aws.stack_state(region, id), aws.failure_events(region, id));
-    (
-        name.clone(),
-        FailedStack {
-            state,
-            reasons: reasons.into(),
-        },
-    )
+async fn policy_check(aws: &AccountReader, stack: String, role: &RoleArn) -> Update<Observation> {
+    let (template, role) = join!(aws.template(aws.region(), &stack), aws.role_definition(role.name()));
+    Box::new(|known| _ = known.policy_checks.insert(stack, PolicyCheck { template, role }))
 }

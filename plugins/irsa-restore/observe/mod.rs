@@ -7,19 +7,21 @@ use std::collections::BTreeMap;
 
 use common::arn::{Account, RoleKey};
 use common::connect::Connection;
+use common::diagnosis::Readings;
 use common::error::Result;
 use common::inventory::{
-    Association, AwsAccount, Cluster, ClusterIdentity, EksName, Inventory, Listing, Namespace, PODS, Provider, Role,
-    ServiceAccount, Stack, WebhookMap, Workload,
+    Association, AwsAccount, CONTROLLERS, Cluster, ClusterIdentity, Collection, EksName, Inventory, Listing, Namespace,
+    PODS, Provider, Role, ServiceAccount, Stack, Workload,
 };
 use common::observed::Observed;
 use common::read::{AccountReader, Pending};
 use common::report::Progress;
-use common::run::{background, leave_to_the_exit};
+use common::run::background;
 use common::service_account::ServiceAccountName;
+use jiff::Timestamp;
 
 pub use self::wait::wait;
-use crate::decide::{self, Observation, Request, Wanted};
+use crate::decide::{Item, Observation, Request, Rules};
 use crate::settings::Settings;
 
 /// Listings that need nothing to be known first. They run while the cluster is confirmed.
@@ -31,8 +33,7 @@ pub struct FirstReads {
     associations: Pending<Vec<Association>>,
     service_accounts: Pending<BTreeMap<ServiceAccountName, ServiceAccount>>,
     namespaces: Pending<BTreeMap<String, Namespace>>,
-    webhook: Pending<WebhookMap>,
-    pods: Pending<Vec<Workload>>,
+    workloads: Vec<(Collection, Pending<Vec<Workload>>)>,
 }
 
 pub fn start(settings: &Settings, connection: &Connection) -> Result<FirstReads> {
@@ -41,6 +42,7 @@ pub fn start(settings: &Settings, connection: &Connection) -> Result<FirstReads>
     let is_short = |entries: &Vec<_>| AccountReader::is_quicker_by_name(entries.len());
     let has_few_roles = request.name.is_some() || request.declared.as_ref().is_some_and(is_short);
     let lists_roles = request.from_trust_policies || (settings.role_checks && !has_few_roles);
+    let list = |kind| (kind, Pending::new(reader.workloads(kind, namespace)));
     Ok(FirstReads {
         progress: Progress::start("Reading stacks, roles and ServiceAccounts"),
         stacks: Pending::maybe(eks.map(|eks| stacks(aws, eks, request))),
@@ -49,8 +51,7 @@ pub fn start(settings: &Settings, connection: &Connection) -> Result<FirstReads>
         associations: Pending::maybe(eks.map(|eks| aws.associations(eks))),
         service_accounts: Pending::new(reader.service_accounts(namespace)),
         namespaces: Pending::new(reader.namespaces(namespace)),
-        webhook: Pending::maybe(request.from_trust_policies.then(|| reader.webhook_map())),
-        pods: Pending::new(reader.workloads(PODS, namespace)),
+        workloads: [PODS].into_iter().chain(CONTROLLERS).map(list).collect(),
     })
 }
 
@@ -71,14 +72,14 @@ fn stacks(aws: &AccountReader, eks: &EksName, request: &Request) -> impl Future<
     })
 }
 
-/// Also gives the ServiceAccounts that should exist, since they decide what else is read.
+/// Also gives the items, since they decide what else is read.
 pub async fn finish(
     settings: &Settings,
     connection: &Connection,
     first: FirstReads,
     account: Account,
     identity: ClusterIdentity,
-) -> Result<(Observation, Vec<Wanted>)> {
+) -> Result<(Observation, Vec<Item>)> {
     let (aws, request) = (&connection.aws, &settings.request);
     let _progress = first.progress;
     let mut home = AwsAccount::new(account);
@@ -97,27 +98,28 @@ pub async fn finish(
     cluster.service_accounts = first.service_accounts.await.required()?;
     cluster.namespaces = first.namespaces.await;
     cluster.associations = first.associations.await;
-    cluster.webhook = first.webhook.await;
-    cluster.workloads.insert(PODS, first.pods.await);
-    let listed_roles = first.roles.await;
-    // Otherwise the listing only saves calls, and its failure is no gap if those succeed.
-    if request.from_trust_policies {
-        home.roles = listed_roles.clone();
+    for (kind, listing) in first.workloads {
+        cluster.workloads.insert(kind, listing.await);
     }
-    let mut observation = Observation::new(Inventory::new(home, Vec::new()), cluster);
-
-    let wanted = decide::wanted(request, &observation);
-    if settings.role_checks {
-        let home = &mut observation.inventory.home;
-        let arns = wanted.iter().flat_map(|it| &it.roles).map(|it| &it.arn);
-        home.named_roles = aws
-            .roles_named(arns.filter(|arn| home.id.owns(arn)), &listed_roles)
-            .await;
-    }
+    home.roles = first.roles.await;
     if let Some(audiences) = audiences {
-        observation.inventory.home.audiences.0.extend([audiences.await]);
+        home.audiences.0.extend([audiences.await]);
     }
-    further::read(settings, connection, &listed_roles, &wanted, &mut observation).await?;
-    leave_to_the_exit(listed_roles);
-    Ok((observation, wanted))
+    let mut observation = Observation::new(Readings::new(Inventory::new(home, Vec::new()), cluster));
+    if settings.role_checks && !observation.readings.inventory.home.roles.is_whole() {
+        look_up_roles(aws, request, &mut observation).await;
+    }
+    let items = further::read(settings, connection, &mut observation).await?;
+    Ok((observation, items))
+}
+
+/// Unless trust policies are the source, the listing only saves calls, and its failure is no gap if those succeed.
+async fn look_up_roles(aws: &AccountReader, request: &Request, observation: &mut Observation) {
+    let wanted = Rules::new(request, observation, Timestamp::now()).wanted();
+    let home = &mut observation.readings.inventory.home;
+    let arns = wanted.iter().flat_map(|it| &it.roles).map(|it| &it.arn);
+    home.named_roles = aws.roles_named(arns.filter(|arn| home.id.owns(arn)), &home.roles).await;
+    if !request.from_trust_policies {
+        home.roles = Listing::NotRead;
+    }
 }

@@ -1,6 +1,7 @@
 //! What to do about an item that is blocked, in conflict or failed. `restore` never writes to AWS: it prints the commands.
 
-use common::chain::{Fault, TrustCure};
+use common::chain::TrustCure;
+use common::diagnosis::RoleFault;
 use common::inventory::StackState;
 use common::report::{Command, Remedy, by_cause, remedies};
 use common::service_account::ROLE_ANNOTATION;
@@ -43,16 +44,17 @@ impl Wording<'_> {
                 Remedy::saying("Wait, and run this again. To follow the stack:").offer(self.events(first))
             }
             Reason::StackUnusable(_) | Reason::BadTag => self.for_each(items, Self::for_stack),
-            Reason::Role(Fault::ProviderMissing(issuer)) => {
+            Reason::Elsewhere(_) => self.for_each(items, Self::for_fault_elsewhere),
+            Reason::Role(RoleFault::ProviderMissing(issuer)) => {
                 remedies::create_provider(destination, self.connection.eks.as_ref(), issuer)
             }
-            Reason::Role(Fault::ProviderAudience { issuer, audience }) => {
+            Reason::Role(RoleFault::ProviderAudience { issuer, audience }) => {
                 let role = first.judgement.role.as_ref();
                 role.map(|role| remedies::add_audience(destination, &role.account(), issuer, audience))
                     .unwrap_or_default()
             }
-            Reason::Role(Fault::RoleMissing) => self.for_each(items, Self::for_missing_role),
-            Reason::Role(_) => self.for_all_trust(items),
+            Reason::Role(RoleFault::Missing) => self.for_each(items, Self::for_missing_role),
+            Reason::Role(RoleFault::Untrusted(_)) => self.for_all_trust(items),
             Reason::AssociationMissing => self.for_each(items, Self::for_association),
             Reason::Ambiguous(_) => {
                 Remedy::saying("Choose one with attachRoleARN in a config file, or annotate it by hand.")
@@ -117,6 +119,10 @@ impl Wording<'_> {
         }
     }
 
+    fn for_fault_elsewhere(&self, item: &Item) -> Remedy {
+        Remedy::saying("To see its cure:").offer(remedies::explain(&self.connection.destination, &item.wanted.name))
+    }
+
     fn for_role_only(&self, item: &Item) -> Remedy {
         let (destination, name) = (&self.connection.destination, &item.wanted.name);
         let Some(role) = &item.judgement.role else {
@@ -136,12 +142,17 @@ impl Wording<'_> {
             return lasting.comment("For now, without the file:").run(restore);
         }
         let annotations = remedies::role_annotations(role, None);
-        let command = if item.judgement.exists {
-            remedies::annotate(destination, name, &annotations)
+        let commands = if item.judgement.exists {
+            vec![remedies::annotate(destination, name, &annotations)]
         } else {
-            remedies::create_service_account(destination, name, &annotations, &[])
+            remedies::create_unowned_service_account(
+                destination,
+                name,
+                &annotations,
+                &item.judgement.inherited_pull_secrets,
+            )
         };
-        lasting.comment("For now:").run(command)
+        lasting.comment("For now:").run_all(commands)
     }
 
     fn for_no_stack(&self, Item { wanted, judgement, .. }: &Item) -> Remedy {
@@ -223,9 +234,13 @@ impl Wording<'_> {
             return Remedy::new();
         };
         let create = remedies::create_association(&self.connection.destination, eks, &item.wanted.name, role);
-        Remedy::saying(ON_PURPOSE)
-            .comment("To create the association again:")
-            .run(create)
+        if item.cure == Some(Cure::Association { is_vouched_for: true }) {
+            Remedy::saying(ON_PURPOSE)
+                .comment("To create the association again:")
+                .run(create)
+        } else {
+            Remedy::saying("Its stack does not prove that this role is its own. If it is:").offer(create)
+        }
     }
 
     fn for_stack(&self, item: &Item) -> Remedy {

@@ -85,8 +85,10 @@ impl Wording<'_> {
                     .option("--permissions-boundary", arn)
             }
         });
-        Remedy::new()
-            .comment(format!("{ON_PURPOSE} To put it back:"))
-            .run_all(commands)
+        if drift.is_stacks_own {
+            Remedy::saying(format!("{ON_PURPOSE} To put it back:")).run_all(commands)
+        } else {
+            Remedy::saying("The role is much younger than its stack and lacks its tags, so it may belong to somebody else. If it does not:").run_all(commands).offered()
+        }
     }
 }

@@ -7,7 +7,7 @@ use common::report::yaml;
 use serde_json::{Value, json};
 
 use super::pull_secrets;
-use crate::decide::{Credentials, Item, Reason, Request, Source, Status};
+use crate::decide::{Item, Reason, Request, Source, Status};
 
 pub(super) fn documents(request: &Request, items: &[Item]) -> Result<String> {
     let lacks_namespace = |item: &Item| item.judgement.reason == Some(Reason::NamespaceMissing);
@@ -34,7 +34,7 @@ pub(super) fn documents(request: &Request, items: &[Item]) -> Result<String> {
 
 fn service_account(item: &Item) -> Value {
     let Item { wanted, judgement, .. } = item;
-    let has_association = matches!(judgement.credentials, Some(Credentials::PodIdentity { .. }));
+    let has_association = judgement.has_association && judgement.current_role.is_none();
     let keys = wanted.metadata_with(judgement.role.as_ref().filter(|_| !has_association));
     let metadata = json!({"name": wanted.name.name, "namespace": wanted.name.namespace});
     let mut document = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata});

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use common::diagnosis::Trial;
 use common::report::{Note, Remedy, by_cause, remedies, some_names};
 
 use super::{Wording, names, pull_secrets};
-use crate::decide::{Item, Owner, Rolled, Source, Status, Trial, Write, Written};
+use crate::decide::{Item, Owner, Rolled, Source, Status, Write, Written};
 
 impl Wording<'_> {
     /// All but the items' own problems.
@@ -22,11 +23,7 @@ impl Wording<'_> {
 
     fn about_association(&self, item: &Item) -> Option<Note> {
         let note = Note::new(format!("{}: {}", item.wanted.name, untrusted_association(item)?));
-        Some(if item.judgement.status == Status::Blocked {
-            note
-        } else {
-            note.remedy(self.for_trust(item))
-        })
+        Some(note.remedy(self.for_trust(item)))
     }
 }
 
@@ -57,7 +54,7 @@ pub(super) fn warnings(items: &[&Item]) -> Vec<String> {
             warnings.extend(kept.map(|failure| {
                 format!("{workload} is restarted, but its fields were not handed back: {failure}. {conflict}")
             }));
-            without_role.extend((*trial == Trial::WebhookDidNotAct).then_some(workload));
+            without_role.extend((*trial == Trial::GetsNoCredentials).then_some(workload));
         }
     }
     if !without_role.is_empty() {
@@ -118,7 +115,7 @@ fn about_creations(items: &[&Item]) -> Vec<Note> {
         )));
     }
     let mut chart = Note::new(format!(
-        "{}: a chart that wants to create it needs it deleted first.",
+        "{}: a chart that has it can upgrade as before, but a new install needs it deleted first.",
         names(&created)
     ));
     if created

@@ -1,10 +1,12 @@
 //! What is said about workloads: those that need a restart, and what came of it.
 
+use common::diagnosis::Trial;
 use common::inventory::SYSTEM_NAMESPACE;
+use common::report::restarts::{held_back, stuck_on_another_pod};
 use common::report::{Command, Note, Remedy, by_cause, count, remedies, some_names};
 
 use super::Wording;
-use crate::decide::{Delay, Item, Need, NotRolled, Restart, Rolled, Trial, Waiting, Withheld, Written};
+use crate::decide::{Delay, Item, Need, NotRolled, Restart, Rolled, Waiting, Withheld, Written};
 
 /// A workload, with the item of its ServiceAccount.
 type Entry<'a> = (&'a Item, &'a Restart);
@@ -27,19 +29,19 @@ pub(super) fn setbacks(item: &Item) -> Vec<String> {
 fn setback(rolled: &Rolled) -> Option<String> {
     let why = match rolled {
         Rolled::Done {
-            trial: Trial::WebhookDidNotAct,
+            trial: Trial::GetsNoCredentials,
             ..
         } => {
             return Some("restarted, but a trial pod got no role, so the webhook did not act.".to_owned());
         }
         Rolled::Done { .. } => return None,
-        Rolled::Failed(failure) | Rolled::Withheld(Withheld::Unreadable(failure)) => &failure.to_string(),
+        Rolled::Failed(failure) | Rolled::Withheld(Withheld::Trial(Trial::NoAnswer(failure))) => &failure.to_string(),
         Rolled::Withheld(Withheld::RepairUndone) => "something has just undone the repair of its ServiceAccount",
         Rolled::Withheld(Withheld::WorkloadChanged) => "it has just been changed or deleted",
-        Rolled::Withheld(Withheld::PodRefused(words)) => &format!("a new pod would be refused: {words}"),
-        Rolled::Withheld(Withheld::WouldLoseRole) => {
+        Rolled::Withheld(Withheld::Trial(Trial::GetsNoCredentials)) => {
             "the webhook gave a trial pod no role, and its running pods have one"
         }
+        Rolled::Withheld(Withheld::Trial(trial)) => &trial.to_string(),
     };
     Some(format!("not restarted, because {why}."))
 }
@@ -47,7 +49,10 @@ fn setback(rolled: &Rolled) -> Option<String> {
 fn delay(delay: &Delay) -> String {
     match delay {
         Delay::Unreadable(failure) => format!("it could not be read: {failure}"),
-        Delay::RepairUndone => "its ServiceAccount is gone again".to_owned(),
+        Delay::RepairUndone => "its ServiceAccount is gone again, or has lost its role".to_owned(),
+        Delay::RunsAs(other) => format!("its template names the ServiceAccount {other} by now"),
+        Delay::TemplateSpoilt => "its new pods would get no credentials".to_owned(),
+        Delay::NoNewPod => "it has no new pod yet".to_owned(),
         Delay::Refused(words) => format!("its new pods are refused: {words}"),
         Delay::WithoutRole(pods) => format!("it still has {} without the role", count(*pods, "pod")),
         Delay::Lacking(pods) => format!("it still lacks {}", count(*pods, "pod")),
@@ -119,17 +124,19 @@ impl Wording<'_> {
     }
 
     fn after_setback(&self, rolled: &Rolled, group: &[Entry<'_>]) -> Remedy {
-        let check_webhook = "Check that the pod identity webhook is running";
         match rolled {
             Rolled::Done {
-                trial: Trial::WebhookDidNotAct,
+                trial: Trial::GetsNoCredentials,
                 ..
-            } => Remedy::saying(format!("{check_webhook}, then run this again.")),
-            Rolled::Done { .. } => Remedy::new(),
-            Rolled::Withheld(Withheld::WouldLoseRole) => {
-                Remedy::saying(format!("{check_webhook}, then run this again."))
             }
-            Rolled::Withheld(Withheld::PodRefused(_)) => {
+            | Rolled::Withheld(Withheld::Trial(Trial::GetsNoCredentials)) => {
+                Remedy::saying("Check that the pod identity webhook is running, then run this again.")
+            }
+            Rolled::Done { .. } => Remedy::new(),
+            Rolled::Withheld(Withheld::Trial(Trial::LosesPullSecrets(_))) => {
+                Remedy::saying("Give those to the ServiceAccount again, then run this again.")
+            }
+            Rolled::Withheld(Withheld::Trial(Trial::Refused(_))) => {
                 Remedy::saying("Its pods would not come back. Fix that, then run this again.")
             }
             Rolled::Withheld(Withheld::RepairUndone) => {
@@ -187,14 +194,11 @@ impl Wording<'_> {
     /// One chain for each workload, which stops at the first pod that does not come back.
     fn delete_one_by_one(&self, mut remedy: Remedy, group: &[Entry<'_>]) -> Remedy {
         for (item, restart) in group {
-            let repair = (!item.gives_credentials()).then(|| self.again(&[item]));
+            let repair = (!item.is_well()).then(|| self.again(&[item]));
             if restart.replacement.pods.is_empty() {
                 remedy = remedy.comment("Its controller creates the missing pods when it next tries.");
             } else if restart.replacement.waits_for_other_pod {
-                remedy = remedy.comment(format!(
-                    "Delete no pod of {} yet. One is not ready for another cause, and no pod comes back until it is.",
-                    restart.reference
-                ));
+                remedy = remedy.and(stuck_on_another_pod(&restart.reference));
             } else if matches!(repair, Some(None)) || matches!(item.written, Written::Failed(_)) {
                 remedy = remedy.comment("Repair the ServiceAccount first. The next run then prints the commands.");
             } else {
@@ -207,12 +211,21 @@ impl Wording<'_> {
                     &item.wanted.name.namespace,
                     &restart.replacement,
                 );
-                remedy = remedy
-                    .comment(format!(
-                        "This replaces the pods of {} one at a time:",
-                        restart.reference
-                    ))
-                    .run_all(repair.chain(steps));
+                remedy = match &restart.hazard {
+                    None => remedy
+                        .comment(format!(
+                            "This replaces the pods of {} one at a time:",
+                            restart.reference
+                        ))
+                        .run_all(repair.chain(steps)),
+                    Some(hazard) => {
+                        let offered = Remedy::new().run_all(steps).offered();
+                        remedy
+                            .run_all(repair.take(1))
+                            .and(held_back(hazard, &restart.reference))
+                            .and(offered)
+                    }
+                };
             }
         }
         remedy

@@ -50,7 +50,9 @@ impl Wording<'_> {
             ),
         ]);
         let mut sentences = vec![counts.unwrap_or("No ServiceAccount with a role is in this selection.".to_owned())];
-        if self.settings.wait.is_some() && restarted > 0 && rows.iter().all(|row| row.waiting.is_empty()) {
+        if plan.is_interrupted {
+            sentences.push("Interrupted: run this again for the rest.".to_owned());
+        } else if self.settings.wait.is_some() && restarted > 0 && rows.iter().all(|row| row.waiting.is_empty()) {
             sentences.push("The restarted pods are ready.".to_owned());
         }
         if plan.not_looked_at > 0 {
@@ -63,7 +65,7 @@ impl Wording<'_> {
         if is_from_stacks_alone && (rows.is_empty() || plan.not_looked_at > 0) {
             sentences.push("For roles that eksctl did not make, add --from-trust-policies.".to_owned());
         }
-        if with_result(RowResult::Planned) > 0 {
+        if with_result(RowResult::Planned) > 0 && !self.settings.approve {
             sentences.push("Nothing was changed; add --approve to repair.".to_owned());
         }
         sentences.join(" ")

@@ -96,30 +96,38 @@ fn role_only_is_never_written_but_is_checked() {
             s.annotate("").runs(DEPLOYED).associate().file().role_only = true
         }),
         ("skipped role-only", |s| {
-            s.annotate("").runs(DEPLOYED).top().containers[0].role = RoleVariable::Indirect;
-            s.file().role_only = true;
+            let mut hidden = lab::webhook::with_role(template(), "");
+            hidden["spec"]["containers"][0]["env"][0] = serde_json::json!({"name": "AWS_ROLE_ARN", "valueFrom": {}});
+            s.annotate("")
+                .runs(DEPLOYED)
+                .set_template(hidden.clone())
+                .set_pod(hidden)
+                .file()
+                .role_only = true;
         }),
     ]);
 }
 
 #[test]
 fn pod_identity_wins() {
-    fn associated_with(s: &mut Scene, role: &str) {
-        s.associate()
-            .seen
-            .association_roles
-            .0
-            .insert(web(), Listing::Whole(vec![arn(role)]));
-    }
     check_statuses(&[
+        ("blocked role-missing", |s| {
+            s.runs(DEPLOYED)
+                .associate_with("gone")
+                .home()
+                .named_roles
+                .insert(arn("gone").key(), Observed::Absent);
+        }),
+        ("blocked untrusted", |s| _ = s.runs(DEPLOYED).associate_with("team/web")),
+        ("ok", |s| _ = s.associate_with("team/web")),
         ("skipped pod-identity", |s| {
             _ = s.annotate("").iam(Observed::Absent).associate()
         }),
         ("blocked role-missing", |s| {
-            associated_with(s.annotate("").iam(Observed::Absent), "web")
+            _ = s.annotate("").iam(Observed::Absent).associate_with("web")
         }),
         ("skipped pod-identity", |s| {
-            associated_with(s.iam(Observed::Absent), "other")
+            _ = s.iam(Observed::Absent).associate_with("other")
         }),
         ("skipped pod-identity", |s| {
             _ = s
@@ -145,7 +153,7 @@ fn a_conflict_says_whether_the_current_role_works() {
         ("Some(Works)", |s| {
             with_other(s, Observed::Present(role("other", trusts("app/web", PROD))))
         }),
-        ("Some(Fails(RoleMissing))", |s| with_other(s, Observed::Absent)),
+        ("Some(Fails(Missing))", |s| with_other(s, Observed::Absent)),
         ("Some(Unchecked)", |s| {
             _ = s.annotate("arn:aws:iam::999999999999:role/web")
         }),
@@ -193,7 +201,7 @@ fn blocked_comes_before_ok() {
         }),
         ("blocked namespace-missing", |s| _ = s.without_namespace()),
         ("blocked namespace-terminating", |s| {
-            whole(&mut s.seen.cluster.namespaces)
+            whole(&mut s.seen.readings.cluster.namespaces)
                 .get_mut("app")
                 .unwrap()
                 .is_terminating = true
@@ -210,7 +218,7 @@ fn what_cannot_be_read_or_judged_does_not_block() {
             s.delete().home().providers = Listing::Unreadable(denied())
         }),
         ("missing create", |s| {
-            s.delete().seen.cluster.namespaces = Listing::Unreadable(denied())
+            s.delete().seen.readings.cluster.namespaces = Listing::Unreadable(denied())
         }),
         ("missing create", |s| {
             _ = s
@@ -229,8 +237,11 @@ fn a_trust_policy_alone_needs_confirming() {
         ("ok", |s| _ = s.trusted_by(&["team/web"])),
         ("ok", |s| _ = s.trusted_by(&["other", "team/web"])),
         ("ok", |s| {
-            s.trusted_by(&["team/web"]).annotate("").runs(DEPLOYED).top().containers[0].role =
-                RoleVariable::Value(role_arn("team/web"))
+            _ = s
+                .trusted_by(&["team/web"])
+                .annotate("")
+                .runs(DEPLOYED)
+                .brings("team/web")
         }),
         // The policy has a typing mistake, and the ServiceAccount that it names was never meant to exist.
         ("blocked unconfirmed", |s| {
@@ -240,6 +251,7 @@ fn a_trust_policy_alone_needs_confirming() {
                     .trusted_by(&["team/web"])
                     .without_namespace()
                     .seen
+                    .readings
                     .cluster
                     .service_accounts,
             );
@@ -251,13 +263,34 @@ fn a_trust_policy_alone_needs_confirming() {
             _ = s.trusted_by(&["other", "team/web"]).delete().select()
         }),
         ("ok", |s| {
-            s.trusted_by(&["team/web"]).annotate("").seen.cluster.webhook = mapped("*/web", "team/web")
+            _ = s
+                .trusted_by(&["team/web"])
+                .annotate("")
+                .off_eks(mapped("*/web", "team/web"))
         }),
         ("conflict", |s| {
-            s.trusted_by(&["team/web"]).annotate("").select().seen.cluster.webhook = mapped("app/web", "other")
+            _ = s
+                .trusted_by(&["team/web"])
+                .annotate("")
+                .select()
+                .off_eks(mapped("app/web", "other"))
+        }),
+        // EKS's own webhook has no ConfigMap, so this one is a tenant's.
+        ("unannotated patch", |s| {
+            s.trusted_by(&["team/web"])
+                .annotate("")
+                .select()
+                .seen
+                .readings
+                .cluster
+                .webhook = mapped("app/web", "other")
         }),
         ("blocked unconfirmed", |s| {
-            s.trusted_by(&["team/web"]).annotate("").select().seen.cluster.webhook = Listing::Unreadable(denied())
+            _ = s
+                .trusted_by(&["team/web"])
+                .annotate("")
+                .select()
+                .off_eks(Listing::Unreadable(denied()))
         }),
     ]);
 }

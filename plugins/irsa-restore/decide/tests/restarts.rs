@@ -2,7 +2,14 @@
 
 use common::inventory::Strategy;
 
+use lab::webhook::{Injection, with_agent};
+use serde_json::{Value, json};
+
 use super::*;
+
+fn with_audience(audience: &str) -> Value {
+    Injection::of_role(&role_arn("team/web"), audience).apply(template())
+}
 
 fn references(item: Item) -> String {
     item.restart.into_iter().map(|it| it.reference).collect()
@@ -51,6 +58,7 @@ fn a_workload_that_lacks_pods_is_restarted_only_if_the_service_account_was_the_c
                 .runs(DEPLOYED)
                 .delete()
                 .seen
+                .readings
                 .cluster
                 .workloads
                 .insert(PODS, Listing::Unreadable(denied()))
@@ -84,29 +92,21 @@ fn restarts_are_for_pods_that_a_restart_would_help() {
             s.runs(DEPLOYED).inject("team/web").pod().created = second(99);
             s.now = second(100 + 86_400).unwrap();
         }),
-        ("", |s| s.runs(DEPLOYED).associate().pod().has_pod_identity = true),
-        ("deployment/x", |s| {
-            s.runs(DEPLOYED).pod().has_pod_identity = true;
-            s.seen.cluster.associations = Listing::Whole(Vec::new());
-        }),
+        ("", |s| _ = s.runs(DEPLOYED).associate().set_pod(with_agent(template()))),
+        ("deployment/x", |s| _ = s.runs(DEPLOYED).set_pod(with_agent(template()))),
         ("deployment/x", |s| _ = s.runs(DEPLOYED).annotate("").associate()),
         ("", |s| _ = s.runs(DEPLOYED).inject("team/web").annotate("").associate()),
-        ("deployment/x", |s| {
-            s.runs(DEPLOYED).inject("team/web").pod().audience = Some("other".to_owned())
-        }),
-        ("", |s| {
-            s.runs(DEPLOYED).inject("team/web").pod().audience = Some("other".to_owned());
-            s.top().audience = Some("other".to_owned());
-        }),
+        ("deployment/x", |s| _ = s.runs(DEPLOYED).set_pod(with_audience("other"))),
         ("daemonset.apps.kruise.io/x", |s| {
             s.runs(&["Pod", "DaemonSet"]).pod().controller = Some(Controller::new("apps.kruise.io", "DaemonSet", "x"))
         }),
-        ("", |s| s.runs(DEPLOYED).pod().containers[0].skipped = true),
-        ("", |s| s.runs(DEPLOYED).pod().state = State::Terminating),
         ("", |s| {
-            s.runs(DEPLOYED).inject("other").top().containers[0].role = RoleVariable::Value(role_arn("other"))
+            let mut skipped = template();
+            skipped["metadata"]["annotations"] = json!({"eks.amazonaws.com/skip-containers": "app"});
+            s.runs(DEPLOYED).set_template(skipped.clone()).set_pod(skipped);
         }),
-        ("", |s| s.runs(DEPLOYED).pod().containers[0].name = "sidecar".to_owned()),
+        ("", |s| s.runs(DEPLOYED).pod().state = State::Terminating),
+        ("", |s| _ = s.runs(DEPLOYED).inject("other").brings("other")),
         ("", |s| _ = s.runs(DEPLOYED).iam(Observed::Absent)),
         ("", |s| _ = s.runs(DEPLOYED).annotate(&role_arn("other"))),
     ];
@@ -124,9 +124,10 @@ fn rolling_needs_a_checked_role_and_spares_kube_system() {
     };
     fn in_kube_system(s: &mut Scene) -> &mut Scene {
         s.stacks()[0].purpose = Purpose::ServiceAccount("kube-system/web".to_owned());
-        s.seen.cluster.namespaces = Listing::Unreadable(denied());
+        s.seen.readings.cluster.namespaces = Listing::Unreadable(denied());
         s.home().named_roles.clear();
         s.runs(&["Pod", "DaemonSet"]).pod().service_account.namespace = "kube-system".to_owned();
+        s.top().service_account.namespace = "kube-system".to_owned();
         s
     }
     assert_eq!(roll(|_| {}), Ok("Deployment"));
@@ -134,6 +135,7 @@ fn rolling_needs_a_checked_role_and_spares_kube_system() {
     assert_eq!(
         roll(|s| _ = s
             .seen
+            .readings
             .cluster
             .workloads
             .insert(DEPLOYMENTS, Listing::Unreadable(denied()))),
@@ -175,10 +177,10 @@ fn a_stateful_set_that_is_stuck_on_another_pod_is_neither_rolling_out_nor_safe_t
         Scene::new(|s| {
             s.runs(&["Pod", "StatefulSet"]).rollout().is_ordered = true;
             (s.pod().revision, s.top().revision) = (Some("old".to_owned()), Some("new".to_owned()));
-            let mut updated = s.pod().clone();
+            let old = s.pod().clone();
+            let mut updated = std::mem::replace(s.inject("team/web").pod(), old);
             (updated.name, updated.revision, updated.is_ready) = ("y".to_owned(), Some("new".to_owned()), false);
-            updated.containers[0].role = RoleVariable::Value(role_arn("team/web"));
-            whole(s.seen.cluster.workloads.get_mut(&PODS).unwrap()).push(updated);
+            whole(s.seen.readings.cluster.workloads.get_mut(&PODS).unwrap()).push(updated);
             s.now = second(now).unwrap();
         })
         .item()
@@ -195,13 +197,18 @@ fn a_stateful_set_that_is_stuck_on_another_pod_is_neither_rolling_out_nor_safe_t
 }
 
 #[test]
-fn a_pod_has_something_to_lose_with_any_audience_or_with_another_role_that_works() {
+fn a_pod_has_something_to_lose_unless_its_role_is_known_to_fail() {
     let cases: &[Case] = &[
         ("false", |s| _ = s.runs(DEPLOYED)),
-        ("false", |s| _ = s.runs(DEPLOYED).inject("other")),
-        ("true", |s| {
-            s.runs(DEPLOYED).inject("team/web").pod().audience = Some("old".to_owned())
+        ("false", |s| {
+            s.runs(DEPLOYED)
+                .inject("gone")
+                .home()
+                .named_roles
+                .insert(arn("gone").key(), Observed::Absent);
         }),
+        ("true", |s| _ = s.runs(DEPLOYED).inject("unchecked")),
+        ("false", |s| _ = s.runs(DEPLOYED).set_pod(with_audience("refused"))),
         ("true", |s| {
             let other = Observed::Present(role("other", trusts("app/web", PROD)));
             s.runs(DEPLOYED)
@@ -212,9 +219,10 @@ fn a_pod_has_something_to_lose_with_any_audience_or_with_another_role_that_works
             s.home().named_roles.insert(arn("other").key(), other);
         }),
         ("true", |s| {
-            s.runs(DEPLOYED).inject("team/web").delete().top().containers[0].role =
-                RoleVariable::Value(role_arn("team/web"))
+            _ = s.runs(DEPLOYED).inject("team/web").delete().brings("team/web")
         }),
     ];
-    check(cases, |item| item.restart[0].has_role_now.to_string());
+    check(cases, |item| {
+        item.restart[0].stakes.as_ref().unwrap().has_role_to_lose.to_string()
+    });
 }

@@ -1,6 +1,7 @@
 //! A healthy ServiceAccount, `app/web`, and the changes that the cases make to it.
 
 use common::arn::RoleArn;
+use common::diagnosis::Readings;
 use common::input::cluster_config::DeclaredAccount;
 use common::inventory::*;
 use common::issuer::Issuer;
@@ -8,7 +9,9 @@ use common::observed::{Failure, Kind, Observed};
 use common::service_account::{ROLE_ANNOTATION, ServiceAccountName};
 use common::trust::TrustPolicy;
 use jiff::Timestamp;
+use lab::cluster::Cluster as Objects;
 use lab::{PROD, policy, role_arn, trusts};
+use serde_json::{Value, json};
 
 use crate::decide::{Item, Observation, Request, Rules};
 
@@ -81,8 +84,8 @@ impl Scene {
         live.created = second(100);
         cluster.service_accounts = Listing::Whole([(web(), live)].into());
         cluster.namespaces = Listing::Whole([("app".to_owned(), Namespace::default())].into());
-        cluster.webhook = Listing::Whole(WebhookMap::default());
-        let seen = Observation::new(Inventory::new(home, Vec::new()), cluster);
+        cluster.associations = Listing::Whole(Vec::new());
+        let seen = Observation::new(Readings::new(Inventory::new(home, Vec::new()), cluster));
         let mut scene = Self {
             request: Request::default(),
             seen,
@@ -97,7 +100,7 @@ impl Scene {
     }
 
     pub fn home(&mut self) -> &mut AwsAccount {
-        &mut self.seen.inventory.home
+        &mut self.seen.readings.inventory.home
     }
 
     pub fn stacks(&mut self) -> &mut Vec<Stack> {
@@ -105,16 +108,34 @@ impl Scene {
     }
 
     pub fn live(&mut self) -> &mut ServiceAccount {
-        whole(&mut self.seen.cluster.service_accounts).entry(web()).or_default()
+        whole(&mut self.seen.readings.cluster.service_accounts)
+            .entry(web())
+            .or_default()
     }
 
     pub fn associate(&mut self) -> &mut Self {
-        self.seen.cluster.associations = Listing::Whole(vec![Association::new(web(), Listing::NotRead)]);
+        self.seen.readings.cluster.associations = Listing::Whole(vec![Association::new(web(), Listing::NotRead)]);
         self
     }
 
+    pub fn associate_with(&mut self, role: &str) -> &mut Self {
+        self.seen.readings.cluster.associations =
+            Listing::Whole(vec![Association::new(web(), Listing::Whole(vec![arn(role)]))]);
+        self
+    }
+
+    /// A cluster that runs its own webhook, with this ConfigMap.
+    pub fn off_eks(&mut self, map: Listing<WebhookMap>) -> &mut Self {
+        let (issuer, cluster) = (Issuer::parse(lab::KOPS).unwrap(), &mut self.seen.readings.cluster);
+        (cluster.identity.issuer, cluster.identity.eks, cluster.webhook) = (Some(issuer.clone()), None, map);
+        whole(&mut self.home().providers)[0].issuer = issuer;
+        let role = role("team/web", trusts("app/web", lab::KOPS));
+        self.home().roles = Listing::Whole([(role.arn.key(), role.clone())].into());
+        self.iam(Observed::Present(role))
+    }
+
     pub fn without_namespace(&mut self) -> &mut Self {
-        whole(&mut self.delete().seen.cluster.namespaces).clear();
+        whole(&mut self.delete().seen.readings.cluster.namespaces).clear();
         self
     }
 
@@ -126,7 +147,7 @@ impl Scene {
     }
 
     pub fn delete(&mut self) -> &mut Self {
-        whole(&mut self.seen.cluster.service_accounts).clear();
+        whole(&mut self.seen.readings.cluster.service_accounts).clear();
         self
     }
 
@@ -165,7 +186,8 @@ impl Scene {
     /// The pod, then its owners, each owned by the next.
     pub fn runs(&mut self, kinds: &[&'static str]) -> &mut Self {
         let mut chain = (0..kinds.len()).map(|index| {
-            let mut workload = Workload::new(kinds[index], "x", web());
+            let mut workload = made_from(kinds[index], template());
+            workload.kind = kinds[index];
             workload.controller = kinds
                 .get(index + 1)
                 .map(|kind| Controller::new(if kind.ends_with("Job") { "batch" } else { "apps" }, kind, "x"));
@@ -174,23 +196,20 @@ impl Scene {
             if ["Deployment", "StatefulSet", "DaemonSet"].contains(&kinds[index]) {
                 workload.rollout.get_or_insert_default().wanted_pods = 1;
             }
-            workload.containers = [Container {
-                name: "app".to_owned(),
-                role: RoleVariable::Unset,
-                skipped: false,
-            }]
-            .into();
             workload
         });
         self.seen
+            .readings
             .cluster
             .workloads
             .insert(PODS, Listing::Whole(chain.next().into_iter().collect()));
         self.seen
+            .readings
             .cluster
             .workloads
             .insert(DEPLOYMENTS, Listing::Whole(chain.collect()));
         self.seen
+            .readings
             .cluster
             .workloads
             .insert(REPLICA_SETS, Listing::Whole(Vec::new()));
@@ -198,16 +217,30 @@ impl Scene {
     }
 
     pub fn pod(&mut self) -> &mut Workload {
-        &mut whole(self.seen.cluster.workloads.get_mut(&PODS).unwrap())[0]
+        &mut whole(self.seen.readings.cluster.workloads.get_mut(&PODS).unwrap())[0]
     }
 
     pub fn inject(&mut self, role: &str) -> &mut Self {
-        self.pod().containers[0].role = RoleVariable::Value(role_arn(role));
+        self.set_pod(lab::webhook::with_role(template(), &role_arn(role)))
+    }
+
+    pub fn set_pod(&mut self, pod: Value) -> &mut Self {
+        replace_spec(self.pod(), pod);
         self
     }
 
+    pub fn set_template(&mut self, template: Value) -> &mut Self {
+        replace_spec(self.top(), template);
+        self
+    }
+
+    /// Its template has the role and its token, with no help from the webhook.
+    pub fn brings(&mut self, role: &str) -> &mut Self {
+        self.set_template(lab::webhook::with_role(template(), &role_arn(role)))
+    }
+
     pub fn top(&mut self) -> &mut Workload {
-        whole(self.seen.cluster.workloads.get_mut(&DEPLOYMENTS).unwrap())
+        whole(self.seen.readings.cluster.workloads.get_mut(&DEPLOYMENTS).unwrap())
             .last_mut()
             .unwrap()
     }
@@ -218,21 +251,39 @@ impl Scene {
 
     /// The pod's own controller.
     pub fn maker(&mut self) -> &mut Workload {
-        &mut whole(self.seen.cluster.workloads.get_mut(&DEPLOYMENTS).unwrap())[0]
+        &mut whole(self.seen.readings.cluster.workloads.get_mut(&DEPLOYMENTS).unwrap())[0]
     }
 
     pub fn without_pods(&mut self) -> &mut Self {
-        whole(self.seen.cluster.workloads.get_mut(&PODS).unwrap()).clear();
+        whole(self.seen.readings.cluster.workloads.get_mut(&PODS).unwrap()).clear();
         self
     }
 
     pub fn item(&self) -> Item {
-        let wanted = crate::decide::wanted(&self.request, &self.seen);
-        let mut items = Rules::new(&self.request, &self.seen, self.now)
-            .plan(wanted)
-            .unwrap()
-            .items;
+        let (mut items, _) = Rules::new(&self.request, &self.seen, self.now).items();
         assert_eq!(items.len(), 1);
         items.remove(0)
     }
+}
+
+pub fn template() -> Value {
+    Objects::pod_template("app/web", None)
+}
+
+fn made_from(kind: &str, pod: Value) -> Workload {
+    let kind = CONTROLLERS.into_iter().find(|it| it.kind == kind).unwrap_or(PODS);
+    let mut object = if kind == PODS {
+        pod
+    } else {
+        json!({"spec": {"template": pod}})
+    };
+    (object["metadata"]["name"], object["metadata"]["namespace"]) = (json!("x"), json!("app"));
+    Workload::from_json(kind, &object).unwrap()
+}
+
+fn replace_spec(workload: &mut Workload, pod: Value) {
+    let mut new = made_from(workload.kind, pod);
+    (new.controller, new.created, new.is_ready) = (workload.controller.take(), workload.created, workload.is_ready);
+    (new.name, new.revision, new.rollout) = (workload.name.clone(), workload.revision.take(), workload.rollout.take());
+    *workload = new;
 }
