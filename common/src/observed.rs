@@ -4,8 +4,6 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::aws::Action;
-
 /// One thing that was looked up.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Observed<T> {
@@ -84,6 +82,7 @@ pub enum Kind {
 /// [`Kind`] is released and cannot grow, so these causes are known by their words. The first are those of rustls.
 pub(crate) const BAD_CERTIFICATE: &str = "invalid peer certificate";
 pub(crate) const NOT_INSTALLED: &str = "is not installed, or not on the PATH";
+const OVER_QUOTA: &str = "(LimitExceeded)";
 pub(crate) const NOT_MAPPED: &str = "is not mapped to a user of the cluster";
 
 /// A call that failed. For a read, this is a gap.
@@ -105,8 +104,14 @@ impl Failure {
         }
     }
 
+    #[cfg(feature = "unstable")]
+    pub fn is_over_quota(&self) -> bool {
+        self.message.ends_with(OVER_QUOTA)
+    }
+
     pub fn hint(&self) -> Option<String> {
-        let kubernetes = Action::parse(&self.action).is_none();
+        // Only IAM's actions are one word with a colon.
+        let kubernetes = self.action.contains(' ') || !self.action.contains(':');
         let hint = match (self.kind, kubernetes) {
             (_, false) if self.message.contains(BAD_CERTIFICATE) => {
                 "behind a company proxy, set AWS_CA_BUNDLE or the profile's ca_bundle to the file with its CA certificate"

@@ -5,9 +5,10 @@
 
 use std::cell::Cell;
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
@@ -30,6 +31,15 @@ pub(crate) enum Effect {
 
 tokio::task_local! {
     static REPLY_WAS_LOST: Cell<bool>;
+static BEFORE_RETRY: Option<Check>;
+}
+
+/// Its failure ends the call.
+pub(crate) type Check = Arc<dyn Fn() -> BoxFuture<'static, Read<()>> + Send + Sync>;
+
+/// Much can change while a write waits for its next attempt.
+pub(crate) async fn checking_before_retries<T>(check: Option<Check>, call: impl Future<Output = T>) -> T {
+    BEFORE_RETRY.scope(check, call).await
 }
 
 /// Also tells whether any attempt within `calls` went unanswered. The last attempt's failure does not show that.
@@ -170,6 +180,10 @@ impl Gate {
                 return Err(failure);
             }
             sleep(pause).await;
+            if let Ok(Some(check)) = BEFORE_RETRY.try_with(Clone::clone) {
+                // As a task of its own, its reads are no part of this call.
+                crate::run::background(check()).await?;
+            }
         }
     }
 

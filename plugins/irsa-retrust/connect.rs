@@ -51,7 +51,7 @@ pub async fn confirm(settings: &Settings, connection: &Connection) -> Result<(Pl
                 ("--drop", &settings.drop, &mut request.drop),
             ] {
                 if let Some(other) = other {
-                    *issuer = Some(finder.issuer(flag, other).await?);
+                    *issuer = Some(finder.issuer(flag, other, &mut request.answering).await?);
                 }
             }
         }
@@ -74,7 +74,8 @@ struct Finder<'a> {
 }
 
 impl Finder<'_> {
-    async fn issuer(&self, flag: &str, other: &OtherCluster) -> Result<Issuer> {
+    /// A context that answers is added to `answering`.
+    async fn issuer(&self, flag: &str, other: &OtherCluster, answering: &mut Vec<(Issuer, String)>) -> Result<Issuer> {
         let typed = &other.typed;
         // In another account or region, the same name is another cluster.
         let (region, account) = other.whereabouts();
@@ -93,7 +94,10 @@ impl Finder<'_> {
         let mut unreachable = None;
         if let Some(context) = &other.context {
             match self.of_context(context).await {
-                Ok(issuer) => _ = found.insert(issuer),
+                Ok(issuer) => {
+                    answering.push((issuer.clone(), context.name.clone()));
+                    found.insert(issuer);
+                }
                 Err(failure) => unreachable = Some(failure),
             }
         }
@@ -110,6 +114,15 @@ impl Finder<'_> {
         }
 
         let urls = found.iter().map(|issuer| format!("{flag} https://{issuer}"));
+        if is_this_cluster && self.has_live_namesake(&found).await? {
+            let error = Error::new(format!(
+                "{flag} {typed} is this cluster's name, and that of a live cluster in another region"
+            ));
+            return Err(urls.fold(
+                error.hint("choose by the issuer, if it is among these:"),
+                Error::command,
+            ));
+        }
         match (found.first(), unreachable) {
             (Some(only), _) if found.len() == 1 => Ok(only.clone()),
             (Some(_), _) => Err(urls.fold(
@@ -124,6 +137,25 @@ impl Finder<'_> {
             .hint("give its issuer's URL")),
             (None, failure) => Err(self.not_found(flag, typed, failure).await),
         }
+    }
+
+    async fn has_live_namesake(&self, issuers: &BTreeSet<Issuer>) -> Result<bool> {
+        for issuer in issuers {
+            if let Some(region) = issuer
+                .eks_region()
+                .filter(|region| Some(*region) != self.own.eks_region())
+                && self
+                    .aws
+                    .eks_clusters(region)
+                    .await
+                    .required()?
+                    .seen()
+                    .any(|cluster| cluster.has_issuer(issuer))
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// EKS is asked first, since the server of a deleted cluster may take long not to answer.

@@ -2,7 +2,6 @@
 
 mod apply;
 mod args;
-mod backup;
 mod connect;
 mod decide;
 mod observe;
@@ -31,14 +30,20 @@ async fn run(args: args::Args) -> Result<Outcome> {
     let first_reads = observe::start(&connection)?;
     let (place, request) = connect::confirm(&settings, &connection).await?;
     let mut observation = observe::finish(&request, &connection, first_reads, place).await?;
-    if settings.args.save_plan.is_some() {
+    if settings.args.save_plan.is_some() || request.review.is_some() {
         observe::add_definitions(&request, &connection.aws, &mut observation).await?;
     }
 
     let mut plan = decide::decide(&request, &observation)?;
     report::warn_before_writing(&settings, &request, &plan);
     if settings.args.approve {
-        apply::apply(&connection.aws, &settings.backups, &mut plan.items).await;
+        apply::apply(
+            &connection.aws,
+            &settings.backups,
+            &mut plan.items,
+            apply::Direction::Forward,
+        )
+        .await;
     }
     if let Some(path) = &settings.args.save_plan {
         saved_plan::of(&request, &connection, &observation, &plan)?.save(path)?;

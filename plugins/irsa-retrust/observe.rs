@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 
 use common::arn::RoleKey;
 use common::connect::Connection;
+use common::diagnosis::is_eks;
 use common::error::Result;
 use common::inventory::{
-    Association, AwsAccount, Cluster, Inventory, Listing, Namespace, Provider, Role, ServiceAccount, Stack, WebhookMap,
+    Association, AwsAccount, CONTROLLERS, Cluster, Inventory, Listing, Namespace, Provider, Role, ServiceAccount,
+    Stack, Workload,
 };
+use common::observed::Observed;
 use common::read::{AccountReader, Pending};
 use common::report::Progress;
 use common::service_account::ServiceAccountName;
@@ -24,7 +27,7 @@ pub struct FirstReads {
     stacks: Pending<Vec<Stack>>,
     service_accounts: Pending<BTreeMap<ServiceAccountName, ServiceAccount>>,
     namespaces: Pending<BTreeMap<String, Namespace>>,
-    webhook: Pending<WebhookMap>,
+    templates: Vec<Pending<Vec<Workload>>>,
     associations: Pending<Vec<Association>>,
 }
 
@@ -37,7 +40,9 @@ pub fn start(connection: &Connection) -> Result<FirstReads> {
         stacks: Pending::maybe(connection.eks.as_ref().map(|eks| aws.stacks(&eks.region))),
         service_accounts: Pending::new(reader.service_accounts(None)),
         namespaces: Pending::new(reader.namespaces(None)),
-        webhook: Pending::new(reader.webhook_map()),
+        templates: CONTROLLERS
+            .map(|kind| Pending::new(reader.example_workloads(kind)))
+            .into(),
         associations: Pending::maybe(connection.eks.as_ref().map(|eks| aws.associations(eks))),
     })
 }
@@ -62,10 +67,23 @@ pub async fn finish(
         None => first.service_accounts.await.required()?,
     };
     cluster.namespaces = first.namespaces.await;
-    cluster.webhook = first.webhook.await;
     cluster.associations = first.associations.await;
-
-    let mut observation = Observation::new(Inventory::new(home, vec![cluster]));
+    let mut observation = Observation::new(Inventory::new(home, Vec::new()));
+    if !is_eks(&cluster.identity) {
+        let own = connection.reader()?.own_webhook_map().await;
+        (cluster.webhook, observation.further.webhook_audiences) = (own.roles, own.audiences);
+        observation.further.incidental_failures.0.extend(own.unplaced);
+    }
+    observation.inventory.clusters.push(cluster);
+    observation.templates.0 = join_all(first.templates.into_iter().map(IntoFuture::into_future)).await;
+    add_tags_of_young_roles(aws, &mut observation).await;
+    let old_region = request
+        .from
+        .as_ref()
+        .and_then(|old| observation.inventory.home.region_of(old));
+    if let Some(region) = old_region.filter(|region| *region != aws.region()) {
+        observation.more_stacks.0 = aws.stacks(region).await;
+    }
     let regions = decide::regions_of_other_clusters(request, &observation);
     let clusters = join_all(regions.iter().map(|region| aws.eks_clusters(region))).await;
     observation.inventory.home.eks_clusters = regions.into_iter().zip(clusters).collect();
@@ -84,12 +102,29 @@ pub async fn finish(
     Ok(observation)
 }
 
-/// The policies of the roles to change, for those who review a saved plan.
+async fn add_tags_of_young_roles(aws: &AccountReader, observation: &mut Observation) {
+    let young = decide::roles_younger_than_their_stacks(&observation.inventory.home);
+    let reads = young
+        .into_iter()
+        .map(async |role| (role.arn.key(), aws.role_with_tags(role.arn.name()).await));
+    for (key, details) in join_all(reads).await {
+        match details {
+            Observed::Unreadable(failure) => observation.further.incidental_failures.0.push(failure),
+            details => _ = observation.inventory.home.role_details.insert(key, details),
+        }
+    }
+}
+
+/// The policies of the roles to change: for those who review a saved plan, or to compare with what they saw.
 pub async fn add_definitions(request: &Request, aws: &AccountReader, observation: &mut Observation) -> Result<()> {
     let _progress = Progress::start("Reading the roles' policies");
     let plan = decide::decide(request, observation)?;
     let changing = plan.items.iter().filter(|item| item.change().is_some());
     let reads = changing.map(|item| async { (item.arn.key(), aws.role_definition(item.arn.name()).await) });
-    observation.definitions = join_all(reads).await.into_iter().collect();
+    let definitions = join_all(reads).await.into_iter().collect();
+    match request.review {
+        Some(_) => observation.reviewed_definitions.0 = definitions,
+        None => observation.definitions = definitions,
+    }
     Ok(())
 }

@@ -2,23 +2,22 @@
 
 use common::connect::open_account_of_context;
 use common::error::{Error, Result};
-use common::inventory::Role;
-use common::observed::Observed;
 use common::report::Destination;
 use common::run::Outcome;
-use common::write::{Departure, Store, stored};
+use common::write::trust_backup::TrustBackup;
+use common::write::{Store, stored};
 use futures::future::join_all;
 
+use crate::apply::Direction;
 use crate::args::Args;
-use crate::backup::{Backup, is_same};
-use crate::decide::{Change, Fate, Fault, Item, Plan, Request, Skip, Status, Verdict};
+use crate::decide::{Fate, Fault, Plan, Request, Skip, undo};
 use crate::{apply, report};
 
 pub async fn run(args: &Args) -> Result<Outcome> {
     let mut backups = args
         .undo
         .iter()
-        .map(|path| stored::load::<Backup>(path))
+        .map(|path| stored::load::<TrustBackup>(path))
         .collect::<Result<Vec<_>>>()?;
     let region = backups.first().map(|backup| backup.region.as_str());
     let (aws, account) = open_account_of_context(&args.flags, args.kube.context.as_deref(), region).await?;
@@ -31,23 +30,21 @@ pub async fn run(args: &Args) -> Result<Outcome> {
     }
 
     backups.sort_by_key(|backup| (backup.role_arn.key(), std::cmp::Reverse(backup.saved_at)));
-    let by_role = backups
+    let store = Store::new(args.backup_dir.as_deref());
+    let reads = backups
         .chunk_by(|a, b| a.role_arn.same_role(&b.role_arn))
-        .filter_map(|all| Some((all.first()?, all)));
-    let reads = by_role.map(|(newest, all)| async {
-        decide(
-            newest,
-            all,
-            aws.role_details(newest.role_arn.name()).await.map(|it| it.role),
-        )
-    });
+        .map(async |of_role| {
+            let role = aws.role_with_tags(of_role[0].role_arn.name()).await.map(|it| it.role);
+            let last_known = role.present().and_then(|role| TrustBackup::recent(&store, role).pop());
+            undo::decide(of_role, role, last_known.as_ref())
+        });
     let mut plan = Plan {
         items: join_all(reads).await,
         ..Plan::default()
     };
 
     if args.approve {
-        apply::apply(&aws, &Store::new(args.backup_dir.as_deref()), &mut plan.items).await;
+        apply::apply(&aws, &store, &mut plan.items, Direction::Undo).await;
     }
     for item in &mut plan.items {
         if let Some(Fate::Skipped(Skip::Changed(departure))) = item.fate {
@@ -62,56 +59,4 @@ pub async fn run(args: &Args) -> Result<Outcome> {
         &plan,
     )?;
     Ok(plan.outcome())
-}
-
-/// Several backups of one role are undone in one write, from the newest back.
-fn decide(newest: &Backup, newest_first: &[Backup], role: Observed<Role>) -> Item {
-    let refused = |fault| {
-        let change = Change {
-            status: Status::Replace,
-            after: newest.before.clone(),
-        };
-        let item = Item::bare(
-            newest.role_arn.clone(),
-            newest.role_id.clone(),
-            newest.after.clone(),
-            Verdict::Change(change),
-        );
-        Item {
-            fate: Some(Fate::Failed(fault)),
-            ..item
-        }
-    };
-    let role = match role {
-        Observed::Present(role) if newest_first.iter().all(|backup| backup.role_id == role.id) => role,
-        Observed::Present(_) => return refused(Fault::NotAsWritten(Some(Departure::OtherId))),
-        Observed::Absent => return refused(Fault::NotAsWritten(None)),
-        Observed::Unreadable(failure) => return refused(Fault::Unreadable(failure)),
-    };
-
-    let item = Item::new(&role, Verdict::Trusted);
-    let mut policy = &item.before;
-    for backup in newest_first {
-        if is_same(policy, &backup.after) {
-            policy = &backup.before;
-        }
-    }
-    if !newest_first
-        .last()
-        .is_some_and(|oldest| is_same(policy, &oldest.before) || is_same(&item.before, &oldest.before))
-    {
-        return refused(Fault::NotAsWritten(Some(Departure::OtherTrustPolicy)));
-    }
-    // With an undo's own backup among them, they lead round in a circle. The oldest then says what is meant.
-    let after = newest_first.last().map_or(policy, |oldest| &oldest.before).clone();
-    if is_same(&after, &item.before) {
-        return item;
-    }
-    Item {
-        verdict: Verdict::Change(Change {
-            status: Status::Replace,
-            after,
-        }),
-        ..item
-    }
 }

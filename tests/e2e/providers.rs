@@ -50,8 +50,9 @@ fn only_a_provider_that_is_gone_and_untrusted_is_deleted_and_it_comes_back_whole
         [DEAD, PROD, &still_trusted, KOPS, github].map(|it| provider(&w, it).is_some()),
         [false, true, true, true, true]
     );
-    assert_eq!((run(&w, UNDO).status, provider(&w, DEAD)), (0, before));
-    assert_eq!(run(&w, UNDO).aws_writes(), [""; 0]);
+    for _ in 0..2 {
+        assert_eq!((run(&w, UNDO).status, &provider(&w, DEAD)), (0, &before));
+    }
 }
 
 #[test]

@@ -59,7 +59,7 @@ async fn add_by_templates(aws: &AccountReader, home: &AwsAccount, proofs: &mut P
             .collect::<Vec<_>>()
         {
             let proof = match &template {
-                Observed::Present(Some(template)) if template.trusts(&issuer) => {
+                Observed::Present(Some(template)) if template.is_eksctls_for(&issuer) => {
                     Observed::Present(Proof::Template(stack.name.clone()))
                 }
                 Observed::Unreadable(failure) => Observed::Unreadable(failure.clone()),

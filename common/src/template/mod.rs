@@ -16,6 +16,9 @@ use crate::trust::TrustPolicy;
 pub const ROLE_TYPE: &str = "AWS::IAM::Role";
 pub const INLINE_POLICY_TYPES: [&str; 2] = ["AWS::IAM::Policy", "AWS::IAM::RolePolicy"];
 
+/// A key of the template's `Metadata`.
+const UNDO_MARK: &str = "WrittenByUndoOfIrsaOrphans";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Template {
     root: Value,
@@ -45,6 +48,25 @@ impl Template {
             .to_string()
             .to_ascii_lowercase();
         trust.contains(&format!("oidc-provider/{}\"", issuer.as_str().to_ascii_lowercase()))
+    }
+
+    /// Whether it shows that the issuer's cluster was in the stack's account. eksctl names its own cluster's issuer
+    /// alone. A second one, or what an undo took over from a role, may be anybody's.
+    pub(crate) fn is_eksctls_for(&self, issuer: &Issuer) -> bool {
+        let trust = self.property("AssumeRolePolicyDocument").to_string();
+        let mut named = trust
+            .split("oidc-provider/")
+            .skip(1)
+            .map(|rest| Issuer::parse(rest.split('"').next()?));
+        self.trusts(issuer)
+            && named.all(|it| it.is_some_and(|it| it.same_cluster(issuer)))
+            && !self.is_written_by_undo()
+    }
+
+    /// Undos of earlier releases left no mark, but only an undo spells out a name that CloudFormation made up.
+    fn is_written_by_undo(&self) -> bool {
+        let made_up = format!("-{}-", self.role);
+        !self.root["Metadata"][UNDO_MARK].is_null() || self.role_name().is_some_and(|name| name.contains(&made_up))
     }
 
     /// `None` if CloudFormation is to make one up.

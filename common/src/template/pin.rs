@@ -44,6 +44,9 @@ impl Template {
         ];
 
         let mut pinned = self.clone();
+        if pinned.root["Metadata"].is_null() || pinned.root["Metadata"].is_object() {
+            pinned.root["Metadata"][super::UNDO_MARK] = json!("true");
+        }
         if let Some(resources) = pinned.root["Resources"].as_object_mut() {
             resources.retain(|_, resource| !self.is_own_policy(resource) || had_inline(&resource["Properties"]));
         }

@@ -112,6 +112,32 @@ impl TrustPolicy {
         )
     }
 
+    /// The whole policy, in which no principal is this role. `None` if none is anyway.
+    #[cfg(feature = "unstable")]
+    pub fn without_principal(&self, role: &crate::arn::RoleArn) -> Option<Value> {
+        let is_the_role = |name: &str| crate::arn::RoleArn::parse(name).is_some_and(|arn| arn.same_role(role));
+        self.statements
+            .iter()
+            .flat_map(Statement::other_principals)
+            .find(|name| is_the_role(name))?;
+        let mut document: Map<String, Value> = serde_json::from_str(&self.document).ok()?;
+        let mut statements = super::parse::list(document.get("Statement")?).to_vec();
+        statements.retain_mut(|statement| {
+            let Some(principals) = statement.get_mut("Principal").and_then(Value::as_object_mut) else {
+                return true;
+            };
+            let mut others = principals
+                .remove("AWS")
+                .map(|it| super::parse::list(&it).to_vec())
+                .unwrap_or_default();
+            others.retain(|name| !name.as_str().is_some_and(is_the_role));
+            principals.extend((!others.is_empty()).then(|| ("AWS".to_owned(), others.into())));
+            !principals.is_empty()
+        });
+        document.insert("Statement".to_owned(), statements.into());
+        Some(document.into())
+    }
+
     /// Whether any statement leaves this ServiceAccount out by name, for whichever cluster or mechanism.
     /// Whoever wrote that meant it.
     fn rules_out(&self, name: &ServiceAccountName) -> bool {

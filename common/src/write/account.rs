@@ -1,5 +1,7 @@
 //! The writes to IAM and CloudFormation. Each is safe to repeat, and none deletes a managed policy.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use aws_sdk_cloudformation::{Client as CloudFormation, types as cloudformation};
@@ -15,6 +17,7 @@ use crate::inventory::{
 };
 use crate::observed::{Failure, Kind, Observed, Read};
 use crate::read::AccountReader;
+use crate::retry::{Check, checking_before_retries};
 use crate::template::Template;
 
 /// IAM's reads trail its writes, so a role can seem to have policies just after it lost them.
@@ -31,6 +34,9 @@ pub enum Removal {
 pub struct AccountWriter {
     pub(super) reader: AccountReader,
     pub(super) interrupt: Interrupt,
+    before_retry: Option<Check>,
+    /// Its last write failed, and may have landed.
+    is_in_doubt: Arc<AtomicBool>,
 }
 
 impl AccountWriter {
@@ -38,7 +44,43 @@ impl AccountWriter {
         Self {
             reader: reader.clone(),
             interrupt,
+            before_retry: None,
+            is_in_doubt: Arc::default(),
         }
+    }
+
+    /// Before it tries a write again, it reads the role, and gives up unless that `is_as_judged`.
+    #[cfg(feature = "unstable")]
+    #[must_use]
+    pub fn while_role(
+        &self,
+        name: &str,
+        is_as_judged: impl Fn(&crate::inventory::RoleDetails) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        let shared = Arc::new((self.reader.clone(), name.to_owned(), is_as_judged));
+        let check: Check = Arc::new(move || {
+            let shared = shared.clone();
+            Box::pin(async move {
+                let (reader, name, is_as_judged) = &*shared;
+                match reader.role_with_tags(name).await.read()? {
+                    Some(now) if !is_as_judged(&now) => Err(Failure::new(
+                        "the retry",
+                        Kind::Other,
+                        "the role was changed while the write waited",
+                    )),
+                    Some(_) | None => Ok(()),
+                }
+            })
+        });
+        Self {
+            before_retry: Some(check),
+            is_in_doubt: self.is_in_doubt.clone(),
+            ..Self::new(&self.reader, self.interrupt.clone())
+        }
+    }
+
+    pub(super) fn is_in_doubt(&self) -> bool {
+        self.is_in_doubt.load(Relaxed)
     }
 
     /// For bringing back what a backup holds. Every other change gets its writer from [`carry_out`](super::carry_out).
@@ -105,6 +147,9 @@ impl AccountWriter {
                 (Kind::NotFound, _) => return Ok(()),
                 (Kind::Conflict, Some(pause)) => sleep(pause).await,
                 _ => return Err(failed),
+            }
+            if let Some(check) = &self.before_retry {
+                check().await.map_err(|failure| WriteFailure { failure, ..failed })?;
             }
         }
     }
@@ -284,13 +329,17 @@ impl AccountWriter {
     }
 
     async fn send<T>(&self, action: Action, call: impl Future<Output = Read<T>>) -> Sent<()> {
-        match self.interrupt.until_soon_after_first(send(call)).await {
+        let call = send(checking_before_retries(self.before_retry.clone(), call));
+        let answer = match self.interrupt.until_soon_after_first(call).await {
             Some(answer) => answer.map(drop),
             None => Err(WriteFailure {
                 failure: given_up(action),
                 may_have_landed: true,
             }),
-        }
+        };
+        self.is_in_doubt
+            .store(answer.as_ref().is_err_and(|failed| failed.may_have_landed), Relaxed);
+        answer
     }
 }
 

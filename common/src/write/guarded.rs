@@ -108,10 +108,10 @@ pub async fn carry_out<W: GuardedWrite>(
     doing: &str,
     writes: &[W],
 ) -> Vec<Written<W>> {
-    let writer = &AccountWriter::new(aws, Interrupt::listen());
+    let writer = || AccountWriter::new(aws, Interrupt::listen());
     let progress = Progress::start(&format!("{doing}: 0 of {} done", writes.len()));
     let mut running = stream::iter(writes.iter().enumerate())
-        .map(|(index, write)| async move { (index, carry_out_one(writer, store, write).await) })
+        .map(|(index, write)| async move { (index, carry_out_one(&writer(), store, write).await) })
         .buffer_unordered(ROLES_AT_ONCE);
     let mut results = Vec::new();
     while let Some(result) = running.next().await {
@@ -136,8 +136,9 @@ async fn carry_out_one<W: GuardedWrite>(writer: &AccountWriter, store: &Store, w
     };
     let writing = async {
         let answer = write.write(writer, &mut before, &backup).await;
-        let found = read_back(writer, write, &before, answer.is_ok()).await;
-        ending(answer, found)
+        let may_have_landed = answer.is_ok() || writer.is_in_doubt();
+        let found = read_back(writer, write, &before, may_have_landed).await;
+        ending(answer, found, may_have_landed)
     };
     let ending = writer.interrupt.until_second(writing).await;
     let ending = ending.unwrap_or(Ending::Failed(Cause::Abandoned, Left::Unknown(None)));
@@ -152,7 +153,7 @@ async fn read_back<W: GuardedWrite>(
     writer: &AccountWriter,
     write: &W,
     before: &W::Before,
-    was_accepted: bool,
+    may_have_landed: bool,
 ) -> Result<Found<W::Damage>, Option<Failure>> {
     let mut pauses = READ_BACK_PAUSES.into_iter();
     loop {
@@ -162,7 +163,7 @@ async fn read_back<W: GuardedWrite>(
         let found = reading.await.ok_or(None)??;
         let fits = match found {
             Found::AsItShouldBe => true,
-            Found::AsItWas => !was_accepted,
+            Found::AsItWas => !may_have_landed,
             Found::Damaged(_) => false,
         };
         match pauses.next() {
@@ -175,12 +176,15 @@ async fn read_back<W: GuardedWrite>(
 fn ending<W: GuardedWrite>(
     answer: Result<(), W::Fault>,
     found: Result<Found<W::Damage>, Option<Failure>>,
+    may_have_landed: bool,
 ) -> Ending<W> {
     let left = match found {
         Ok(Found::AsItShouldBe) => return Ending::Done,
         // A policy that is narrowed by path may deny every call about a role that is gone. AWS's yes stands.
         Err(_) if answer.is_ok() => return Ending::Done,
         Err(failure) => Left::Unknown(failure),
+        // No read can show that such a write has not landed.
+        Ok(Found::AsItWas) if may_have_landed => Left::Unknown(None),
         Ok(Found::AsItWas) => Left::AsItWas,
         Ok(Found::Damaged(damage)) => Left::Damaged(damage),
     };

@@ -7,6 +7,8 @@ mod interrupt;
 mod plan;
 mod store;
 pub mod stored;
+#[cfg(feature = "unstable")]
+pub mod trust_backup;
 
 use std::fmt;
 
@@ -21,6 +23,13 @@ pub use self::plan::{Departure, PlanScope, PlannedRole, RecordedCluster, SavedPl
 pub use self::store::{Backup, BackupFile, Store, file_stem};
 use crate::observed::{Failure, Read};
 use crate::retry::noting_lost_replies;
+
+/// Whether a read may still show what was there before a write at this time. AWS gives no bound, and it is seconds
+/// as a rule.
+#[cfg(feature = "unstable")]
+pub fn is_recent(time: jiff::Timestamp) -> bool {
+    jiff::Timestamp::now().duration_since(time) < jiff::SignedDuration::from_mins(5)
+}
 
 pub type Sent<T> = Result<T, WriteFailure>;
 

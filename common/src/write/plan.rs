@@ -132,8 +132,11 @@ impl<Scope: PlanScope> SavedPlan<Scope> {
     pub fn save(&self, path: &Path) -> Result<()> {
         Self::check_destination(path)?;
         stored::replace(path, self).map_err(|error| {
-            Error::new(format!("cannot write the plan to {}: {error}", path.display()))
-                .hint("give --save-plan a file in a directory that exists and is writable")
+            let hint = match error.kind() {
+                std::io::ErrorKind::FileTooLarge => "split it into several plans, with --include or the names of roles",
+                _ => "give --save-plan a file in a directory that exists and is writable",
+            };
+            Error::new(format!("cannot write the plan to {}: {error}", path.display())).hint(hint)
         })
     }
 
@@ -186,6 +189,32 @@ impl<Decision> PlannedRole<Decision> {
                 .map(|(name, document)| (name.clone(), readable(document)))
                 .collect(),
         }
+    }
+
+    /// How the role's permissions are not those that were reviewed, as a clause.
+    #[cfg(feature = "unstable")]
+    pub fn other_permissions(&self, today: &RoleDefinition) -> Option<String> {
+        use crate::inventory::PolicyId;
+        let inline = self.inline_policies.keys().cloned().map(PolicyId::Inline);
+        let reviewed: BTreeSet<_> = inline
+            .chain(self.attached_policies.iter().cloned().map(PolicyId::Attached))
+            .collect();
+        if let Some(policy) = today.policies().difference(&reviewed).next() {
+            return Some(format!("it has {policy}, which the plan does not show"));
+        }
+        if let Some(policy) = reviewed.difference(&today.policies()).next() {
+            return Some(format!("it lacks {policy}, which the plan shows"));
+        }
+        let is_as_reviewed = |name: &String, text: &String| {
+            self.inline_policies
+                .get(name)
+                .is_some_and(|it| *it == readable(text) || is_same_policy(text, &it.to_string()))
+        };
+        let (name, _) = today
+            .inline_policies
+            .iter()
+            .find(|(name, text)| !is_as_reviewed(name, text))?;
+        Some(format!("its inline policy {name} is not as the plan shows it"))
     }
 
     pub fn departure(&self, today: &Role) -> Option<Departure> {

@@ -88,7 +88,7 @@ impl Store {
         files
     }
 
-    /// If the role's newest backup in this run's folder is like this one, it stands for it.
+    /// If the role's newest backup in this run's folder is like this one, and was made just now, it stands for it.
     pub fn save<B: Backup>(&self, backup: &B) -> Result<PathBuf> {
         let fail = |message: String| Error::new(message).hint("choose a writable directory with --backup-dir");
         let folder = self
@@ -106,7 +106,10 @@ impl Store {
             let newest = files.rfind(|file| file.stem == stem && file.path.parent() == Some(folder));
             let name = match newest {
                 None => format!("{stem}.{}", B::EXTENSION),
-                Some(file) if stored::load(&file.path).is_ok_and(|earlier| backup.is_like(&earlier)) => {
+                Some(file)
+                    if is_fresh(&file.path)
+                        && stored::load(&file.path).is_ok_and(|earlier| backup.is_like(&earlier)) =>
+                {
                     return Ok(file.path);
                 }
                 Some(file) => format!("{stem}.{}.{}", file.number.saturating_add(1), B::EXTENSION),
@@ -135,6 +138,14 @@ impl Store {
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
         builder.recursive(true).create(folder)
     }
+}
+
+/// An undo goes by a backup's time to tell whether IAM's reads may still trail the write.
+fn is_fresh(path: &Path) -> bool {
+    let age = fs::metadata(path)
+        .and_then(|file| file.modified())
+        .map(|time| time.elapsed().unwrap_or_default());
+    age.is_ok_and(|age| age < std::time::Duration::from_secs(60))
 }
 
 /// A role's ID is never all digits, so a last part that is must be the number.

@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 use tempfile::NamedTempFile;
 
 use crate::error::{Error, Result};
-use crate::input::Source;
+use crate::input::{MAX_BYTES, Source};
 use crate::output;
 
 pub trait Stored: Serialize + DeserializeOwned {
@@ -101,12 +101,19 @@ fn text<T: Stored>(value: &T) -> io::Result<String> {
         #[serde(flatten)]
         value: &'a T,
     }
-    output::json(&Document {
+    let text = output::json(&Document {
         schema_version: T::VERSION,
         kind: T::KIND,
         value,
     })
-    .map_err(io::Error::other)
+    .map_err(io::Error::other)?;
+    if text.len() as u64 > MAX_BYTES {
+        return Err(io::Error::new(
+            io::ErrorKind::FileTooLarge,
+            "it would be over the limit of 16 MiB, and could not be opened",
+        ));
+    }
+    Ok(text)
 }
 
 /// The file has mode 0600, and gets its name only when it is whole.

@@ -2,6 +2,7 @@
 
 use common::inventory::{Stack, StackDefinition, StackStatus};
 use common::read::AccountReader;
+use common::write::trust_backup::TrustBackup;
 use common::write::{Backup as _, Stop, Store};
 use futures::join;
 use jiff::Timestamp;
@@ -9,7 +10,7 @@ use jiff::Timestamp;
 use super::Before;
 use super::dismantle::Progress;
 use crate::backup::{Backup, History};
-use crate::decide::{Deletable, Skip, stack_obstacle};
+use crate::decide::{Change, Deletable, Skip, stack_obstacle};
 
 const ALREADY_GONE: Stop<Skip> = Stop::Skip(Skip::AlreadyGone);
 const STACK_GONE: Stop<Skip> = Stop::Skip(Skip::StackGone);
@@ -36,6 +37,9 @@ pub(super) async fn read_again(
         return Err(Stop::Skip(Skip::Changed(change)));
     }
 
+    if TrustBackup::outdating(store, &details.role).is_some() {
+        return Err(Stop::Skip(Skip::Changed(Change::Trust)));
+    }
     let region = deletable.stack().map_or(aws.region(), |stack| &stack.region).to_owned();
     let mut backup = Backup {
         saved_at: Timestamp::now(),

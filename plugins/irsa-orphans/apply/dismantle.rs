@@ -24,7 +24,9 @@ pub(super) struct Progress {
 }
 
 pub(super) struct Dismantling<'a> {
+    /// It tries no write again once the role has changed.
     pub aws: &'a AccountWriter,
+    pub for_roll_back: &'a AccountWriter,
     pub store: &'a Store,
     pub before: &'a mut Before,
 }
@@ -161,7 +163,7 @@ impl Dismantling<'_> {
         let taken = progress.may_lack.within(present);
         let mut answers = Vec::new();
         for policy in taken.policies {
-            let answer = self.aws.add_policy(&backup.role, &policy).await;
+            let answer = self.for_roll_back.add_policy(&backup.role, &policy).await;
             answers.push((
                 Parts {
                     policies: [policy].into(),
@@ -171,7 +173,7 @@ impl Dismantling<'_> {
             ));
         }
         if let Some(stack) = backup.stack.as_ref().filter(|_| taken.termination_protection) {
-            let answer = self.aws.protect_stack(&backup.region, &stack.id, true).await;
+            let answer = self.for_roll_back.protect_stack(&backup.region, &stack.id, true).await;
             answers.push((
                 Parts {
                     termination_protection: true,

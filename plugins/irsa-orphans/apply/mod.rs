@@ -125,8 +125,13 @@ impl GuardedWrite for Deletion {
 
     async fn write(&self, aws: &AccountWriter, before: &mut Before, backup: &Path) -> Result<(), Fault> {
         before.progress.backup = backup.to_owned();
+        let judged = self.deletable.clone();
+        let careful = &aws.while_role(judged.role().arn.clone().name(), move |now| {
+            judged.voided_by(now).is_none()
+        });
         Dismantling {
-            aws,
+            aws: careful,
+            for_roll_back: aws,
             store: &self.store,
             before,
         }

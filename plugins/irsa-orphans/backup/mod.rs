@@ -10,6 +10,7 @@ use std::path::PathBuf;
 
 use common::inventory::{RoleDefinition, StackDefinition};
 use common::template::{Placement, Template};
+use common::trust::TrustPolicy;
 use common::write::stored::{self, Stored};
 use common::write::{self, Store, file_stem};
 use jiff::Timestamp;
@@ -135,6 +136,15 @@ impl Backup {
     /// The template that an undo submits.
     pub fn pinned_template(&self) -> Option<Template> {
         self.template()
-            .map(|(template, placement)| template.pinned_to(&self.role, placement))
+            .map(|(template, placement)| template.pinned_to(&self.role_to_create(), placement))
+    }
+
+    /// IAM refuses a principal that does not exist yet, so a role that trusts itself is made without that at first.
+    pub fn role_to_create(&self) -> RoleDefinition {
+        let mut role = self.role.clone();
+        if let Some(policy) = TrustPolicy::parse(&role.trust_policy).without_principal(&role.arn) {
+            role.trust_policy = policy.to_string();
+        }
+        role
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use common::chain::{self, Chain, Link, Mechanism, Question, Source};
+use common::chain::{Question, Source};
 use common::inventory::{
     Cluster, Listing, Lookup, Purpose, Role, RoleDetails, RoleVariable, SYSTEM_NAMESPACE, ServiceAccount, Stack,
     StackResource,
@@ -16,7 +16,7 @@ use common::trust::Grant;
 use super::facts::KopsOwner;
 use super::index::{Index, Use};
 
-use super::scope::{Scope, is_made_by};
+use super::scope::Scope;
 use super::{Evidence, Observation, Request, Subject, Successor};
 
 pub(super) struct Case<'a> {
@@ -84,7 +84,7 @@ impl<'a> Case<'a> {
 
     /// The stack that a deletion would delete.
     pub(super) fn owning_stack(&self) -> Option<&'a Stack> {
-        self.stack.filter(|stack| is_made_by(self.role, stack))
+        self.stack.filter(|stack| stack.fits_age_of(self.role))
     }
 
     pub(super) fn kops_owner(&self) -> Option<KopsOwner<'a>> {
@@ -223,21 +223,12 @@ impl<'a> Case<'a> {
             misspelt,
             is_idle,
         }];
-        if let Some(fault) = self.chain_to_role(index, name).role_fault() {
-            evidence.push(Evidence::CannotAssume {
-                subject,
-                fault: fault.clone(),
-            });
-        }
+        evidence.extend(
+            self.index
+                .fault_of(index, name, &self.role.arn)
+                .map(|fault| Evidence::CannotAssume { subject, fault }),
+        );
         evidence
-    }
-
-    fn chain_to_role(&self, index: usize, name: &ServiceAccountName) -> Chain {
-        chain::follow(
-            &self.observation.inventory,
-            self.cluster(index),
-            Question::about(name).with_role(&self.role.arn),
-        )
     }
 
     fn weigh(&self, grant: &Grant) -> Vec<Evidence> {
@@ -284,25 +275,27 @@ impl<'a> Case<'a> {
     pub(super) fn fate_of(&self, index: usize, name: &ServiceAccountName) -> Option<Evidence> {
         let cluster = self.cluster(index);
         let (subject, running) = (subject(cluster, name), self.index.running_as(index, name));
-        let chain = chain::follow(&self.observation.inventory, cluster, Question::about(name));
-        match (&chain.service_account, running.first()) {
-            (Link::Holds, _) => {}
-            (Link::Broken(_), Some(workload)) => {
+        let diagnoser = &self.index.diagnosers[index];
+        let live = diagnoser.live(name);
+        match (live, running.first()) {
+            (Lookup::Present(_), _) => {}
+            (Lookup::Absent, Some(workload)) => {
                 return Some(Evidence::Wanted {
                     subject,
                     workload: workload.reference(),
                 });
             }
-            (Link::Broken(_), None) => {
+            (Lookup::Absent, None) => {
                 let namespace_exists = !cluster.namespaces.get(&name.namespace).is_absent();
                 return Some(Evidence::ServiceAccountGone {
                     subject,
                     namespace_exists,
                 });
             }
-            _ => return None,
+            (Lookup::Unreadable(_) | Lookup::NotRead, _) => return None,
         }
-        if let Some(binding) = &chain.bound_to {
+        let binding = diagnoser.binding(name, live);
+        if let Some((route, role)) = binding.route().and_then(|route| Some((route, route.role.as_ref()?))) {
             let hides_its_role = |it: &&&common::inventory::Workload| {
                 it.containers
                     .iter()
@@ -314,11 +307,12 @@ impl<'a> Case<'a> {
                     workload: workload.reference(),
                 });
             }
+            let links = diagnoser.role_links(name, route);
             let successor = Successor {
-                role: binding.role.clone(),
-                is_by_association: binding.mechanism == Mechanism::PodIdentity,
-                works: chain.role_works(),
-                fault: chain.role_fault().cloned(),
+                role: role.clone(),
+                is_by_association: route.is_pod_identity(),
+                works: links.works(),
+                fault: links.obstacle().cloned(),
             };
             return Some(Evidence::Superseded { subject, successor });
         }
@@ -375,7 +369,11 @@ impl<'a> Case<'a> {
         let names: BTreeSet<_> = existing
             .chain(cluster.workloads_seen().map(|it| &it.service_account))
             .collect();
-        let is_refused = |name| matches!(self.chain_to_role(index, name).trust, Link::Broken(_));
+        let diagnoser = &self.index.diagnosers[index];
+        let is_refused = |name| {
+            let route = diagnoser.route_if_annotated(name, diagnoser.live(name).present(), &self.role.arn);
+            diagnoser.role_links(name, &route).trust.fault().is_some()
+        };
         self.index.failures_in(index).is_empty() && names.into_iter().all(is_refused)
     }
 

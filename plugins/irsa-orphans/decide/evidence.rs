@@ -1,7 +1,7 @@
 //! Findings about a role. Each one argues for a reason, and the first reason in order wins.
 
 use common::arn::RoleArn;
-use common::chain::Fault;
+use common::diagnosis::RoleFault;
 use common::inventory::EksName;
 use common::issuer::Issuer;
 use common::service_account::ServiceAccountName;
@@ -74,14 +74,14 @@ pub struct Successor {
     pub is_by_association: bool,
     /// With neither of these two, it could not be checked.
     pub works: bool,
-    pub fault: Option<Fault>,
+    pub fault: Option<RoleFault>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Evidence {
     CannotAssume {
         subject: Subject,
-        fault: Fault,
+        fault: RoleFault,
     },
     /// `misspelt` is the annotation, if its path or case is not IAM's.
     Annotated {

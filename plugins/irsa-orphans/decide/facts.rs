@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use common::arn::{RoleArn, RoleKey};
+use common::diagnosis::FurtherReadings;
 use common::filter::{Exclusions, Filter};
 use common::inventory::{
-    AwsAccount, Cluster, EksCluster, Incidental, Inventory, Listing, Optional, ProviderDefinition, RoleDetails,
-    SearchedKind, StackResource,
+    AwsAccount, Cluster, EksCluster, Incidental, Inventory, Listing, Optional, ProviderDefinition, RoleDefinition,
+    RoleDetails, SearchedKind, StackResource,
 };
 use common::issuer::Issuer;
 use common::observed::{Failure, Observed};
@@ -57,6 +58,10 @@ with_gaps! {
         /// Contexts that could not be read far enough to learn which cluster they are.
         pub unidentified: Vec<Failure>,
         pub proofs: Proofs,
+/// The templates that tell whether a refusal is meant.
+pub further: Incidental<FurtherReadings>,
+/// Of the roles of a saved plan.
+pub reviewed_definitions: Incidental<BTreeMap<RoleKey, Observed<RoleDefinition>>>,
         /// Of the providers whose clusters are gone, under `--providers`. By ARN.
         pub provider_definitions: BTreeMap<String, Observed<ProviderDefinition>>,
         /// For leftover stacks, in the regions whose clusters nothing else asked for.
@@ -82,6 +87,8 @@ impl Observation {
             searches,
             backed_up,
             unfinished,
+            further: Incidental::default(),
+            reviewed_definitions: Incidental::default(),
             provider_definitions: BTreeMap::new(),
             more_eks_clusters: Incidental::default(),
         }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use common::arn::{RoleArn, RoleKey};
+use common::diagnosis::{Diagnoser, RoleFault, is_meant_to_name};
 use common::inventory::{Cluster, Gaps, Mention, RoleVariable, ServiceAccount, Stack, State, Workload};
 use common::observed::Failure;
 use common::service_account::ServiceAccountName;
@@ -34,6 +35,7 @@ pub(super) struct Index<'a> {
     running: HashMap<(usize, &'a ServiceAccountName), Vec<&'a Workload>>,
     stacks: HashMap<RoleKey, &'a Stack>,
     failures: Vec<Vec<Failure>>,
+    pub diagnosers: Vec<Diagnoser<'a>>,
 }
 
 impl<'a> Index<'a> {
@@ -42,8 +44,17 @@ impl<'a> Index<'a> {
             .home()
             .stacks_seen()
             .filter_map(|stack| Some((stack.role()?.key(), stack)));
+        let diagnoser = |cluster| {
+            Diagnoser::new(
+                &observation.inventory,
+                cluster,
+                &observation.further.0,
+                jiff::Timestamp::now(),
+            )
+        };
         let mut index = Self {
             observation,
+            diagnosers: observation.clusters().iter().map(diagnoser).collect(),
             uses: HashMap::new(),
             running: HashMap::new(),
             // Of two stacks that name one role, the later one has made it.
@@ -130,6 +141,14 @@ impl<'a> Index<'a> {
             _ => false,
         };
         !uses.is_empty() && uses.iter().all(is_idle)
+    }
+
+    /// What keeps the ServiceAccount from this role, if that is the one that the webhook gives it.
+    pub(super) fn fault_of(&self, cluster: usize, name: &ServiceAccountName, role: &RoleArn) -> Option<RoleFault> {
+        let diagnoser = &self.diagnosers[cluster];
+        let binding = diagnoser.binding(name, diagnoser.live(name));
+        let route = binding.route().filter(|it| is_meant_to_name(&it.text, role))?;
+        diagnoser.role_links(name, &route.with_role(role)).fault().cloned()
     }
 
     pub(super) fn failures_in(&self, cluster: usize) -> &[Failure] {

@@ -1,6 +1,7 @@
 //! A saved plan only narrows. A role in it is deleted if it is the same role, and would be today for the same reason.
 
 use common::inventory::{Gaps, Lookup};
+use common::report::code;
 use common::write::Departure;
 
 use super::scope::Scope;
@@ -22,6 +23,8 @@ pub enum Lapse {
     OutOfScope,
     /// With the reason in the plan.
     OtherReason(Reason),
+    /// With a clause that says how.
+    NotAsReviewed(String),
     Held,
 }
 
@@ -59,7 +62,20 @@ impl Review {
         match item {
             None => Some(Lapse::OutOfScope),
             Some(item) if item.reason != reviewed.decision.reason => Some(Lapse::OtherReason(reviewed.decision.reason)),
-            Some(item) => (!item.is_deletable()).then_some(Lapse::Held),
+            Some(item) if !item.is_deletable() => Some(Lapse::Held),
+            Some(item) if item.reason.verdict() != reviewed.decision.verdict => Some(Lapse::NotAsReviewed(format!(
+                "the plan has the verdict {}",
+                code(&reviewed.decision.verdict)
+            ))),
+            Some(item) => {
+                let today = scope
+                    .observation
+                    .reviewed_definitions
+                    .0
+                    .get(&item.arn.key())?
+                    .present()?;
+                reviewed.other_permissions(today).map(Lapse::NotAsReviewed)
+            }
         }
     }
 }

@@ -3,25 +3,17 @@
 use std::collections::BTreeSet;
 
 use common::arn::RoleArn;
+use common::diagnosis::{Diagnoser, FromEks, Want};
 use common::inventory::{Lookup, Purpose, Role, Stack};
 use common::issuer::Issuer;
 use common::service_account::ServiceAccountName;
 use common::standing::Standing;
-use jiff::SignedDuration;
 
 use super::case::Case;
 use super::facts::KopsOwner;
 use super::index::{Index, Use};
 
 use super::{Observation, Request};
-
-/// CloudFormation makes a role within minutes of its stack's creation or update.
-const STACK_MAKES_ROLE_WITHIN: SignedDuration = SignedDuration::from_hours(24);
-
-/// A stack knows its role by name alone, so it also claims a later role of that name that someone else made.
-pub(super) fn is_made_by(role: &Role, stack: &Stack) -> bool {
-    role.created.duration_since(stack.changed) <= STACK_MAKES_ROLE_WITHIN
-}
 
 pub(super) struct Scope<'a> {
     pub request: &'a Request,
@@ -178,6 +170,24 @@ pub fn roles_wanting_details<'a>(request: &'a Request, observation: &'a Observat
         .collect()
 }
 
+/// Only its template tells whether a role's pattern was meant to leave out the ServiceAccount that has it.
+pub fn stacks_wanting_templates<'a>(request: &'a Request, observation: &'a Observation) -> Vec<&'a Stack> {
+    let scope = Scope::new(request, observation);
+    for role in scope
+        .selected()
+        .filter(|role| role.trust.trusted_issuers().any(|it| role.trust.has_pattern_on(it)))
+    {
+        for (cluster, by) in scope.index.uses_of(&role.arn) {
+            if let Use::Annotation(name, _) = by {
+                scope.index.fault_of(*cluster, name, &role.arn);
+            }
+        }
+    }
+    let wants: BTreeSet<_> = scope.index.diagnosers.iter().flat_map(Diagnoser::take_wants).collect();
+    let is_wanted = |stack: &&Stack| wants.contains(&Want::Eks(FromEks::Template(stack.id.clone())));
+    observation.home().stacks_seen().filter(is_wanted).collect()
+}
+
 /// Naming a role lifts the `no-owner` hold, so first make sure that no other stack has it.
 pub fn roles_wanting_their_stack<'a>(request: &'a Request, observation: &'a Observation) -> Vec<&'a Role> {
     if request.named.is_empty() {
@@ -188,7 +198,7 @@ pub fn roles_wanting_their_stack<'a>(request: &'a Request, observation: &'a Obse
         scope
             .index
             .stack_of(&role.arn)
-            .is_some_and(|stack| is_made_by(role, stack))
+            .is_some_and(|stack| stack.fits_age_of(role))
     };
     scope
         .selected()

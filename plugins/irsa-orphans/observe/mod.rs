@@ -92,6 +92,14 @@ pub async fn finish(settings: &Settings, fleet: &Fleet, first: FirstReads) -> Re
         .into_iter()
         .map(|provider| async { (provider.arn.clone(), aws.provider_definition(provider).await) });
     observation.provider_definitions = join_all(definitions).await.into_iter().collect();
+    let templates = scope::stacks_wanting_templates(request, &observation).into_iter();
+    let templates = templates.map(async |stack| (stack.id.clone(), aws.template(&stack.region, &stack.id).await));
+    let (templates, reviewed) = join!(
+        join_all(templates),
+        roles::reviewed_definitions(aws, request, observation.home())
+    );
+    (observation.further.0.templates.0, observation.reviewed_definitions.0) =
+        (templates.into_iter().collect(), reviewed);
     search_if_needed(settings, fleet, &mut observation).await;
     Ok(observation)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use common::arn::RoleKey;
-use common::inventory::{RoleDefinition, RoleDetails, StackResource};
+use common::inventory::{AwsAccount, RoleDefinition, RoleDetails, StackResource};
 use common::observed::Observed;
 use common::read::AccountReader;
 use futures::future::join_all;
@@ -39,6 +39,24 @@ pub async fn other_stacks(
         )
     });
     join_all(found).await.into_iter().collect()
+}
+
+/// To compare with what the reviewers of a saved plan saw.
+pub async fn reviewed_definitions(
+    aws: &AccountReader,
+    request: &Request,
+    home: &AwsAccount,
+) -> BTreeMap<RoleKey, Observed<RoleDefinition>> {
+    let reviewed = request
+        .review
+        .iter()
+        .flat_map(|review| &review.roles)
+        .map(|it| &it.role_arn);
+    let standing = reviewed.filter(|role| home.role(&role.key()).present().is_some());
+    join_all(standing.map(async |role| (role.key(), aws.role_definition(role.name()).await)))
+        .await
+        .into_iter()
+        .collect()
 }
 
 /// The policies of the roles to delete, for those who review a saved plan.

@@ -1,6 +1,6 @@
 //! What would fix a role, settle a doubt about it, or lift its hold. Each remedy serves roles that share a cause.
 
-use common::chain::Fault;
+use common::diagnosis::RoleFault;
 use common::inventory::EksName;
 use common::report::{Command, Remedy, remedies};
 use common::service_account::ROLE_ANNOTATION;
@@ -82,7 +82,7 @@ impl Wording<'_> {
             (
                 None,
                 Some(Evidence::CannotAssume {
-                    fault: Fault::Untrusted(_),
+                    fault: RoleFault::Untrusted(_),
                     ..
                 }),
             ) if retrust.is_some() => retrust.unwrap_or_default(),
@@ -97,7 +97,7 @@ impl Wording<'_> {
         match evidence {
             Evidence::CannotAssume {
                 subject,
-                fault: Fault::ProviderMissing(issuer),
+                fault: RoleFault::ProviderMissing(issuer),
             } => {
                 let eks = self
                     .fleet
@@ -105,7 +105,10 @@ impl Wording<'_> {
                     .and_then(|member| member.identity.eks.as_ref());
                 remedies::create_provider(&self.fleet.destination, eks, issuer)
             }
-            Evidence::CannotAssume { subject, .. } => {
+            Evidence::CannotAssume {
+                subject,
+                fault: RoleFault::Missing | RoleFault::ProviderAudience { .. } | RoleFault::Untrusted(_),
+            } => {
                 let explain = remedies::explain(&self.fleet.destination_in(&subject.context), &subject.service_account);
                 Remedy::saying(if items.len() == 1 {
                     "To see the cure:"

@@ -97,6 +97,7 @@ pub(super) fn why_lapsed(lapse: &Lapse) -> String {
         Lapse::ClusterUnread(RecordedCluster { name, context, .. }) => {
             format!("the plan rests on cluster {name} (context {context}), which was not found or not read whole")
         }
+        Lapse::NotAsReviewed(how) => how.clone(),
         Lapse::Gone => "it has been deleted since the plan was saved".to_owned(),
         Lapse::Departed(departure) => format!("{departure} since the plan was saved"),
         Lapse::OutOfScope => "it no longer belongs to the clusters of the plan".to_owned(),

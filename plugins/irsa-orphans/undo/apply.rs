@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use common::inventory::{Phase, RoleDefinition, StackState};
-use common::observed::{Failure, Read};
+use common::inventory::{Phase, PolicyId, RoleDefinition, StackState};
+use common::observed::{Failure, Kind, Read};
 use common::read::AccountReader;
 use common::template::Template;
-use common::write::{AccountWriter, Backup as _, Sent};
+use common::trust::is_same_policy;
+use common::write::{AccountWriter, Backup as _, Sent, is_recent};
 
 use super::decide::{self, Found, Repair, Step};
 use super::observe::observe;
@@ -41,24 +42,47 @@ struct Undoing<'a> {
     case: &'a Case,
 }
 
-pub(super) async fn apply(aws: &AccountReader, case: &Case, found: &Found, step: &Step) -> Result<(), Fault> {
+/// Gives the step that it came to.
+pub(super) async fn apply(aws: &AccountReader, case: &Case, found: &Found, step: &Step) -> Result<Step, Fault> {
     let undoing = Undoing {
         aws,
         writer: AccountWriter::for_undo(aws),
         case,
     };
     match step {
-        Step::Nothing => Ok(()),
-        Step::Refill(lacks) => undoing.refill(found, lacks).await,
+        Step::Nothing => {}
+        Step::Refill(lacks) => undoing.refill(found, lacks).await?,
         Step::Create { with_stack } => {
             undoing.create(found, *with_stack).await?;
-            undoing.finish(*with_stack, None).await
+            undoing.finish(*with_stack, None).await?;
         }
-        Step::Finish { with_stack } => undoing.finish(*with_stack, Some(found)).await,
+        Step::CreateUnlessThere => match undoing.create(found, false).await {
+            Err(Fault::NotCreated(failure)) if failure.kind == Kind::Conflict => {
+                return undoing.refill_standing_role(found).await;
+            }
+            Err(fault) => return Err(fault),
+            Ok(()) => undoing.finish(false, None).await?,
+        },
+        Step::Finish { with_stack } => undoing.finish(*with_stack, Some(found)).await?,
     }
+    Ok(step.clone())
 }
 
 impl Undoing<'_> {
+    async fn refill_standing_role(&self, found: &Found) -> Result<Step, Fault> {
+        let present = Parts {
+            policies: found.role.iter().flat_map(RoleDefinition::policies).collect(),
+            termination_protection: true,
+        };
+        let lacks = self.case.backup.parts().without(&present);
+        self.refill(found, &lacks).await?;
+        Ok(if lacks.is_empty() {
+            Step::Nothing
+        } else {
+            Step::Refill(lacks)
+        })
+    }
+
     async fn refill(&self, found: &Found, lacks: &Parts) -> Result<(), Fault> {
         let Case {
             backup, store, path, ..
@@ -107,7 +131,7 @@ impl Undoing<'_> {
             .filter(|_| with_stack)
         {
             Some((stack, template)) => self.writer.create_stack(&backup.region, stack, &template).await,
-            None => self.writer.create_role(&backup.role).await,
+            None => self.writer.create_role(&backup.role_to_create()).await,
         };
         let Err(failed) = answer else { return Ok(()) };
         if !failed.may_have_landed {
@@ -133,7 +157,8 @@ impl Undoing<'_> {
             Some(saved) => Some(self.await_stack(&saved.name).await?),
             None => None,
         };
-        let now = self.await_role().await?.ok_or(Fault::EndUnseen(None))?;
+        let mut now = self.await_role().await?.ok_or(Fault::EndUnseen(None))?;
+        self.forget_policies_of_old_role(&mut now, with_stack, earlier);
         let submitted = earlier
             .filter(|_| with_stack)
             .and_then(|found| found.stack.as_ref()?.template.as_ref());
@@ -147,7 +172,12 @@ impl Undoing<'_> {
             let was_protected = saved_stack.is_some_and(|saved| saved.termination_protection);
             let protection = stack.filter(|it| was_protected && !it.is_protected);
             let mut repairs = decide::surplus(backup, now, submitted);
+            let has_first_trust = is_same_policy(&now.trust_policy, &backup.role_to_create().trust_policy);
+            if has_first_trust && self.trusts_itself() {
+                repairs.push(Repair::Trust);
+            }
             repairs.extend(decide::repairs(&backup.role, now, as_made.as_ref()));
+            repairs.dedup();
             repairs.extend(
                 decide::never_given(&backup.role, now, stages)
                     .into_iter()
@@ -189,6 +219,51 @@ impl Undoing<'_> {
         }
         note.write(&Stage::Finished(now.id.clone()));
         Ok(())
+    }
+
+    /// A role's policies are listed by its name, so a read that trails may show those of the deleted one.
+    fn forget_policies_of_old_role(&self, now: &mut RoleDefinition, with_stack: bool, earlier: Option<&Found>) {
+        let backup = &self.case.backup;
+        let by_stack = backup
+            .template()
+            .filter(|_| with_stack)
+            .map(|(template, placement)| template.policies(placement));
+        let mut not_given = &backup.role.policies() - &by_stack.unwrap_or_default();
+        for stage in earlier.iter().flat_map(|found| &found.stages) {
+            match stage {
+                Stage::Lacking { policies, .. } if is_recent(backup.saved_at) => {
+                    not_given.retain(|it| policies.contains(it))
+                }
+                Stage::Began if is_recent(backup.saved_at) => {}
+                _ => not_given.clear(),
+            }
+        }
+        now.inline_policies
+            .retain(|name, _| !not_given.contains(&PolicyId::Inline(name.clone())));
+        now.attached_policies
+            .retain(|arn| !not_given.contains(&PolicyId::Attached(arn.clone())));
+    }
+
+    fn trusts_itself(&self) -> bool {
+        let backup = &self.case.backup;
+        backup.role_to_create().trust_policy != backup.role.trust_policy
+    }
+
+    /// IAM takes a while to know the new role as a principal.
+    async fn set_trust(&self) -> Sent<()> {
+        let role = &self.case.backup.role;
+        let mut pauses = VISIBILITY_PAUSES_MS.into_iter().filter(|_| self.trusts_itself());
+        loop {
+            match (
+                self.writer.set_trust_policy(role.arn.name(), &role.trust_policy).await,
+                pauses.next(),
+            ) {
+                (Err(failed), Some(pause)) if failed.failure.kind == Kind::Other => {
+                    tokio::time::sleep(Duration::from_millis(pause)).await
+                }
+                (answer, _) => return answer,
+            }
+        }
     }
 
     fn as_made_by(&self, submitted: Option<&Template>) -> Option<RoleDefinition> {
@@ -250,7 +325,7 @@ impl Undoing<'_> {
         let backup = &self.case.backup;
         let role = &backup.role;
         match repair {
-            Repair::Trust => self.writer.set_trust_policy(role.arn.name(), &role.trust_policy).await,
+            Repair::Trust => self.set_trust().await,
             Repair::Settings => self.writer.set_role_settings(role).await,
             Repair::Tags(tags) => self.writer.tag_role(role.arn.name(), tags).await,
             Repair::Policy(policy) => self.writer.add_policy(role, policy).await,

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use common::inventory::{Pair, Phase, PolicyId, RoleDefinition, StackState};
 use common::template::Template;
 use common::trust::is_same_policy;
+use common::write::is_recent;
 
 use crate::backup::{Backup, DeletionNote, Parts, Stage};
 use crate::decide::parts_present;
@@ -29,7 +30,7 @@ pub(super) struct LiveStack {
     pub template: Option<Template>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Step {
     Nothing,
     /// The role was never deleted, but an unfinished deletion took these.
@@ -38,6 +39,8 @@ pub(super) enum Step {
     Create {
         with_stack: bool,
     },
+    /// The role was deleted just now, and reads still show it. Only IAM's answer to a creation can tell.
+    CreateUnlessThere,
     /// An earlier undo made the role or its stack, and stopped.
     Finish {
         with_stack: bool,
@@ -102,7 +105,18 @@ pub(super) fn decide(backup: &Backup, found: &Found) -> Result<Step, Obstacle> {
         {
             return Err(Obstacle::Superseded(note.backup.clone()));
         }
-        let lacks = taken(backup, found).without(&parts_present(now.policies(), old_stack));
+        // A deletion that did not end leaves a note, and one that did has removed it.
+        if found.deletion.is_none() && old_stack.is_none() && is_recent(backup.saved_at) {
+            let with_stack = backup.stack.is_some() && state.is_none();
+            return Ok(if with_stack {
+                Step::Create { with_stack }
+            } else {
+                Step::CreateUnlessThere
+            });
+        }
+        let may_be_stale = found.deletion.as_ref().is_some_and(|note| is_recent(note.updated_at));
+        let policies = if may_be_stale { BTreeSet::new() } else { now.policies() };
+        let lacks = taken(backup, found).without(&parts_present(policies, old_stack));
         return Ok(if lacks.is_empty() {
             Step::Nothing
         } else {
@@ -117,7 +131,8 @@ pub(super) fn decide(backup: &Backup, found: &Found) -> Result<Step, Obstacle> {
         .stages
         .iter()
         .any(|it| matches!(it, Stage::Created(id) | Stage::Lacking { id, .. } if *id == now.id));
-    let is_just_created = now.policies().is_empty() && is_same_policy(&now.trust_policy, &backup.role.trust_policy);
+    let is_just_created =
+        now.policies().is_empty() && is_same_policy(&now.trust_policy, &backup.role_to_create().trust_policy);
     if has_same_arn && (is_known || (has_begun && (with_stack || is_just_created))) {
         return Ok(Step::Finish { with_stack });
     }
@@ -141,11 +156,12 @@ fn is_made_by_undo(backup: &Backup, live: &LiveStack) -> bool {
     else {
         return false;
     };
-    let pinned = original.pinned_to(&backup.role, placement);
+    let role = backup.role_to_create();
+    let pinned = original.pinned_to(&role, placement);
     live.state.id != saved.id
         && template.role_name() == Some(backup.role.arn.name())
         && (template.has_trust_policy_of(&pinned) || template.has_trust_policy_of(&original))
-        && template.pinned_to(&backup.role, placement) == pinned
+        && template.pinned_to(&role, placement) == pinned
 }
 
 /// The policies that the new role has never been given.

@@ -78,7 +78,7 @@ async fn undo(aws: &AccountReader, case: &Case, is_approved: bool) -> Fate {
         Err(obstacle) => Fate::Refused(obstacle),
         Ok(step) if !is_approved => Fate::Planned(step),
         Ok(step) => match apply::apply(aws, case, &found, &step).await {
-            Ok(()) => Fate::Done(step),
+            Ok(done) => Fate::Done(done),
             Err(fault) => Fate::Failed(step, fault),
         },
     }

@@ -211,6 +211,9 @@ fn planned(step: &Step) -> String {
             part_names(lacks).join(", ")
         ),
         Step::Create { .. } => format!("it would come back with {NEW_ID}"),
+        Step::CreateUnlessThere => format!(
+            "IAM still shows it, as it may for minutes after a deletion. If it is gone, it would come back with {NEW_ID}"
+        ),
         Step::Finish { .. } => "an earlier undo has begun to bring it back, and this would finish".to_owned(),
     }
 }
@@ -219,7 +222,7 @@ fn done(step: &Step) -> String {
     match step {
         Step::Nothing => planned(step),
         Step::Refill(lacks) => format!("it was never deleted, and has back {}", part_names(lacks).join(", ")),
-        Step::Create { .. } | Step::Finish { .. } => format!("it is back with {NEW_ID}"),
+        Step::Create { .. } | Step::CreateUnlessThere | Step::Finish { .. } => format!("it is back with {NEW_ID}"),
     }
 }
 

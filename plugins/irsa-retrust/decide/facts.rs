@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use common::arn::{RoleArn, RoleKey};
+use common::diagnosis::FurtherReadings;
 use common::filter::{Exclusions, Filter};
-use common::inventory::{Inventory, RoleDefinition};
+use common::inventory::{Incidental, Inventory, Listing, RoleDefinition, Stack, Workload};
 use common::issuer::Issuer;
 use common::observed::Observed;
 use common::standing::Proofs;
@@ -24,6 +25,8 @@ pub struct Request {
     pub included: Filter,
     pub excluded: Exclusions,
     pub issuers_gone: Vec<Issuer>,
+    /// The issuers of the contexts that have answered in this run, each with its context's name.
+    pub answering: Vec<(Issuer, String)>,
     /// From `--plan`.
     pub review: Option<Review>,
 }
@@ -46,8 +49,15 @@ with_gaps! {
         /// It has one cluster.
         pub inventory: Inventory,
         pub proofs: Proofs,
-        /// Only for `--save-plan`.
-        pub definitions: BTreeMap<RoleKey, Observed<RoleDefinition>>,
+        pub further: FurtherReadings,
+/// A few controllers of each kind for each role that their templates name.
+pub templates: Incidental<Vec<Listing<Vec<Workload>>>>,
+/// Those of the old cluster's region, where that is another.
+pub more_stacks: Incidental<Listing<Vec<Stack>>>,
+/// Only for `--save-plan`.
+pub definitions: BTreeMap<RoleKey, Observed<RoleDefinition>>,
+/// Only for `--plan`.
+pub reviewed_definitions: Incidental<BTreeMap<RoleKey, Observed<RoleDefinition>>>,
     }
 }
 
@@ -56,7 +66,11 @@ impl Observation {
         Self {
             inventory,
             proofs: Proofs::new(),
+            further: FurtherReadings::default(),
+            templates: Incidental::default(),
+            more_stacks: Incidental::default(),
             definitions: BTreeMap::new(),
+            reviewed_definitions: Incidental::default(),
         }
     }
 }

@@ -23,11 +23,19 @@ pub struct Item {
     pub verdict: Verdict,
     /// The eksctl stack that made it.
     pub stack: Option<String>,
+    /// The stack of another cluster that made it, and would take it along.
+    pub other_stack: Option<OtherStack>,
     /// Those that the new statements admit, and that this cluster does not have.
     pub missing_namespaces: BTreeSet<String>,
     /// `None` until a write has been tried or ruled out.
     pub fate: Option<Fate>,
     pub backup: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OtherStack {
+    pub name: String,
+    pub cluster: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,8 +94,12 @@ pub enum Skip {
     Changed(Departure),
     Gone,
     Interrupted,
+    /// IAM still shows the policy that a write of the last minutes has replaced.
+    Outdated,
     /// The rest are for a saved plan.
     ChangedSincePlan(Departure),
+    /// With a clause that says how.
+    NotAsReviewed(String),
     NotPlannedToday,
     ClusterUnread,
 }
@@ -128,6 +140,7 @@ impl Item {
             before,
             verdict,
             stack: None,
+            other_stack: None,
             missing_namespaces: BTreeSet::new(),
             fate: None,
             backup: None,

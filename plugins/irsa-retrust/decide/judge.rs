@@ -1,6 +1,7 @@
 //! The verdict on one role.
 
 use common::chain::{self, Question, Source};
+use common::diagnosis::is_eks;
 use common::inventory::Role;
 use common::issuer::Issuer;
 use common::service_account::{ServiceAccountName, is_namespace};
@@ -70,6 +71,7 @@ impl Scope<'_> {
     fn item(&self, role: &Role, verdict: Verdict) -> Item {
         Item {
             stack: self.stack_of(role).map(|stack| stack.name.clone()),
+            other_stack: self.other_stack_of(role),
             ..Item::new(role, verdict)
         }
     }
@@ -134,6 +136,14 @@ impl Scope<'_> {
     }
 
     fn drop(&self, role: &Role, policy: &TrustPolicy, dead: &Issuer) -> Result<Transferred, Reason> {
+        if let Some((_, context)) = self
+            .request
+            .answering
+            .iter()
+            .find(|(issuer, _)| issuer.same_cluster(dead))
+        {
+            return Err(Reason::ClusterAlive(Life::Cluster(context.clone())));
+        }
         match standing(self.request, self.observation, dead) {
             Standing::Gone(_) => Ok(()),
             Standing::Read(_) => Err(Life::Cluster(self.cluster.identity.name().to_owned())),
@@ -149,17 +159,10 @@ impl Scope<'_> {
         let has_grant_here = |name: &ServiceAccountName| {
             chain::may_admit(&after, &self.home.id, self.cluster, self.here, Question::about(name))
         };
-        let has_association = |name: &ServiceAccountName| {
-            after.trusts_pod_identity()
-                && self
-                    .cluster
-                    .associations
-                    .find(|it| it.service_account == *name)
-                    .present()
-                    .is_some()
-        };
+        let has_association =
+            |name: &ServiceAccountName| after.trusts_pod_identity() && self.diagnoser.associations.contains_key(name);
         // A ConfigMap that could not be read may give the role to a ServiceAccount too.
-        if !self.cluster.webhook.is_whole() && self.cluster.identity.eks.is_none() {
+        if !self.cluster.webhook.is_whole() && !is_eks(&self.cluster.identity) {
             return Err(Reason::ClusterAlive(Life::Unreadable));
         }
         // An add-on's stack does not say which ServiceAccount it is for.

@@ -5,6 +5,9 @@ mod item;
 mod judge;
 mod review;
 mod scope;
+#[cfg(test)]
+mod tests;
+pub mod undo;
 
 use std::collections::BTreeSet;
 
@@ -18,8 +21,9 @@ use common::run::Outcome;
 use common::standing::Standing;
 
 pub use self::facts::{Observation, Request, Review};
-pub use self::item::{Change, Fate, Fault, Item, Left, Life, Reason, Skip, Status, Verdict};
+pub use self::item::{Change, Fate, Fault, Item, Left, Life, OtherStack, Reason, Skip, Status, Verdict};
 use self::scope::Scope;
+pub use self::scope::roles_younger_than_their_stacks;
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
@@ -34,6 +38,7 @@ pub struct Plan {
     /// Patterns of `--exclude` that spare nothing.
     pub idle_exclusions: Vec<String>,
     pub gaps: Vec<Failure>,
+    pub unchecked: Vec<Failure>,
 }
 
 /// A name or a pattern that selects nothing is a mistake, and must not pass for a clean result.
@@ -49,6 +54,7 @@ pub enum BadSelection {
 pub fn decide(request: &Request, observation: &Observation) -> Result<Plan, BadSelection> {
     let mut plan = Plan {
         gaps: observation.gaps(),
+        unchecked: observation.unchecked(),
         ..Plan::default()
     };
     let scope = Scope::new(request, observation);

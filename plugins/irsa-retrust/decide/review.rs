@@ -1,6 +1,9 @@
 //! A saved plan only narrows. A role in it is changed if it is the same role, and would be today in the same way.
 
 use common::inventory::Gaps;
+use common::report::some_names;
+use common::trust::diff;
+use common::write::trust_backup::is_same;
 
 use super::scope::Scope;
 use super::{Change, Fate, Item, Review, Skip, Verdict};
@@ -37,7 +40,10 @@ fn against_today(scope: &Scope<'_>, reviewed: &ReviewedRole, today: &[Item]) -> 
     let item = today.iter().find(|item| item.arn == role.arn);
     let skip = match (reviewed.departure(role), item) {
         (Some(departure), _) => Skip::ChangedSincePlan(departure),
-        (None, Some(item)) if item.status() == reviewed.decision.status => return item.clone(),
+        (None, Some(item)) if item.status() == reviewed.decision.status => match difference(scope, reviewed, item) {
+            Some(how) => Skip::NotAsReviewed(how),
+            None => return item.clone(),
+        },
         (None, _) => Skip::NotPlannedToday,
     };
     match item {
@@ -47,6 +53,28 @@ fn against_today(scope: &Scope<'_>, reviewed: &ReviewedRole, today: &[Item]) -> 
         },
         None => skipped(reviewed, skip),
     }
+}
+
+fn difference(scope: &Scope<'_>, reviewed: &ReviewedRole, item: &Item) -> Option<String> {
+    let (after, planned) = (&item.change()?.after, &reviewed.decision.after);
+    if !is_same(after, planned) {
+        let lines = diff(planned, after);
+        let words = lines
+            .iter()
+            .map(|line| format!("{} {}", if line.is_added { "with" } else { "without" }, line.gist));
+        return Some(format!(
+            "today's new policy is not the plan's after, but one {}",
+            some_names(words.chain(lines.is_empty().then(|| "that differs".to_owned())))
+        ));
+    }
+    reviewed.other_permissions(
+        scope
+            .observation
+            .reviewed_definitions
+            .0
+            .get(&item.arn.key())?
+            .present()?,
+    )
 }
 
 /// As the file has it. Nothing in it is ever written.

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 
 use common::arn::RoleKey;
-use common::chain::{self, Link, NamedRole, Question};
-use common::inventory::{AwsAccount, Cluster, Role, Stack};
+use common::chain::{self, Question};
+use common::diagnosis::Diagnoser;
+use common::inventory::{AwsAccount, Cluster, Listing, Lookup, Role, RoleVariable, Stack, State};
 use common::issuer::Issuer;
 use common::service_account::ServiceAccountName;
 
-use super::{BadSelection, Item, Observation, Reason, Request, Verdict};
+use super::{BadSelection, Item, Observation, OtherStack, Reason, Request, Verdict};
 
 pub(super) struct Scope<'a> {
     pub request: &'a Request,
@@ -17,9 +18,10 @@ pub(super) struct Scope<'a> {
     pub cluster: &'a Cluster,
     /// This cluster's issuer.
     pub here: &'a Issuer,
-    /// The stacks of this cluster's name, by their roles.
+    pub diagnoser: Diagnoser<'a>,
+    /// Of each role, the stack that made it. Some are those of other clusters.
     stacks: HashMap<RoleKey, &'a Stack>,
-    /// The ServiceAccounts here that name each role.
+    /// The ServiceAccounts here that name each role, or whose templates do.
     users: HashMap<RoleKey, Vec<&'a ServiceAccountName>>,
 }
 
@@ -27,29 +29,66 @@ impl<'a> Scope<'a> {
     /// `None` unless the cluster is known.
     pub fn new(request: &'a Request, observation: &'a Observation) -> Option<Self> {
         let (home, cluster) = (&observation.inventory.home, observation.inventory.clusters.first()?);
-        let own_stacks = home.stacks_seen().filter(|stack| cluster.identity.has_stack(stack));
+        let diagnoser = Diagnoser::new(
+            &observation.inventory,
+            cluster,
+            &observation.further,
+            jiff::Timestamp::now(),
+        );
         let mut users = HashMap::<_, Vec<_>>::new();
-        for name in cluster.service_accounts.whole()?.keys() {
-            if let Some(role) = NamedRole::of(cluster, name).and_then(|it| home.id.role_meant_by(it.text())) {
+        let mut add_user = |text: &str, name| {
+            if let Some(role) = home.id.role_meant_by(text) {
                 users.entry(role.key()).or_default().push(name);
             }
+        };
+        for (name, live) in cluster.service_accounts.whole()? {
+            if let Some(route) = diagnoser.binding_by_irsa(name, Lookup::Present(live)).route() {
+                add_user(&route.text, name);
+            }
         }
-        let stacks = own_stacks
-            .filter_map(|stack| Some((stack.role()?.key(), stack)))
-            .collect();
+        for template in observation
+            .templates
+            .0
+            .iter()
+            .flat_map(Listing::seen)
+            .filter(|it| it.state != State::History)
+        {
+            for container in &template.containers {
+                if let RoleVariable::Value(text) = &container.role {
+                    add_user(text, &template.service_account);
+                }
+            }
+        }
+        let here = cluster.identity.issuer.as_ref()?;
         Some(Self {
             request,
             observation,
             home,
             cluster,
-            here: cluster.identity.issuer.as_ref()?,
-            stacks,
+            here,
+            stacks: stacks_by_role(observation, cluster),
+            diagnoser,
             users,
         })
     }
 
+    /// This cluster's.
     pub fn stack_of(&self, role: &Role) -> Option<&'a Stack> {
-        self.stacks.get(&role.arn.key()).copied()
+        self.stacks
+            .get(&role.arn.key())
+            .copied()
+            .filter(|stack| self.cluster.identity.has_stack(stack))
+    }
+
+    pub fn other_stack_of(&self, role: &Role) -> Option<OtherStack> {
+        let stack = self
+            .stacks
+            .get(&role.arn.key())
+            .filter(|stack| !self.cluster.identity.has_stack(stack))?;
+        Some(OtherStack {
+            name: stack.name.clone(),
+            cluster: stack.cluster.clone(),
+        })
     }
 
     /// Those that name it, and the one that its stack is for.
@@ -100,7 +139,7 @@ impl<'a> Scope<'a> {
 
     fn wanted_here(&self) -> impl Iterator<Item = &'a Role> {
         self.roles()
-            .filter(|role| self.stacks.contains_key(&role.arn.key()) || self.users.contains_key(&role.arn.key()))
+            .filter(|role| self.stack_of(role).is_some() || self.users.contains_key(&role.arn.key()))
     }
 
     fn names_of(&self, role: &Role) -> Vec<String> {
@@ -145,12 +184,12 @@ impl<'a> Scope<'a> {
     }
 
     pub fn is_refused_here(&self, role: &Role, name: &ServiceAccountName) -> bool {
-        let chain = chain::follow(
-            &self.observation.inventory,
-            self.cluster,
-            Question::about(name).with_role(&role.arn),
+        let diagnoser = &self.diagnoser;
+        let links = diagnoser.role_links(
+            name,
+            &diagnoser.route_if_annotated(name, diagnoser.live(name).present(), &role.arn),
         );
-        matches!(chain.trust, Link::Broken(_))
+        links.trust.fault().is_some() && links.intended_refusal.is_none() && !diagnoser.associations.contains_key(name)
     }
 
     /// Roles that are wanted here, and that need the grants of a cluster other than `--from`.
@@ -235,4 +274,29 @@ impl<'a> Scope<'a> {
         }
         Ok(())
     }
+}
+
+/// A stack does not speak for a later role of the same name. Where two do, this cluster's counts.
+fn stacks_by_role<'a>(observation: &'a Observation, cluster: &Cluster) -> HashMap<RoleKey, &'a Stack> {
+    let home = &observation.inventory.home;
+    let mut stacks: Vec<_> = home.stacks_seen().chain(observation.more_stacks.0.seen()).collect();
+    stacks.sort_by_key(|stack| cluster.identity.has_stack(stack));
+    let with_its_role = |stack: &'a Stack| {
+        let key = stack.role()?.key();
+        let tags = home.details(&key).present().map(|it| &it.tags);
+        stack
+            .may_have_made(home.role(&key).present()?, tags)
+            .then_some((key, stack))
+    };
+    stacks.into_iter().filter_map(with_its_role).collect()
+}
+
+/// Only their tags can show that these were made again for their stacks.
+pub fn roles_younger_than_their_stacks(home: &AwsAccount) -> Vec<&Role> {
+    let young = |stack: &Stack| {
+        home.role(&stack.role()?.key())
+            .present()
+            .filter(|role| !stack.fits_age_of(role))
+    };
+    home.stacks_seen().filter_map(young).collect()
 }

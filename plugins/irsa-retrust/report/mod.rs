@@ -77,6 +77,7 @@ pub fn report(
     report.notes.extend(wording.about_saved_plan(report.names.len()));
     report.summary = wording.summary(plan, &report.items);
     report.gaps = plan.gaps.clone();
+    report.unchecked = plan.unchecked.clone();
     report.print(args.output, !args.flags.no_headers)
 }
 

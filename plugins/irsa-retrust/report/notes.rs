@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use common::report::{Note, Remedy, some_names};
+use common::report::{Note, Remedy, by_cause, some_names};
+use common::trust::{USUAL_QUOTA, size_for_quota};
 
 use super::Wording;
 use super::problems::names;
 use crate::decide::{Fate, Item, Status, Verdict};
 
-/// IAM's usual quota is 2,048 characters, and one more statement takes about 400.
-const USUAL_QUOTA: usize = 2048;
+/// One more statement takes about 400 characters.
 const NEARLY_FULL: usize = 1650;
 
 fn those<'a>(items: &[&'a Item], is_so: impl Fn(&Item) -> bool) -> Option<Vec<&'a Item>> {
@@ -17,12 +17,11 @@ fn those<'a>(items: &[&'a Item], is_so: impl Fn(&Item) -> bool) -> Option<Vec<&'
     (!those.is_empty()).then_some(those)
 }
 
-/// As IAM counts it.
 fn size_after(item: &Item) -> usize {
     let Verdict::Change(change) = &item.verdict else {
         return 0;
     };
-    change.after.to_string().chars().filter(|c| !c.is_whitespace()).count()
+    size_for_quota(&change.after)
 }
 
 impl Wording<'_> {
@@ -31,6 +30,7 @@ impl Wording<'_> {
         let changing = those(items, |item| item.change().is_some() || is_applied(item)).unwrap_or_default();
         let mut notes = Vec::new();
         if self.args.undo.is_empty() {
+            notes.extend(about_other_stacks(items));
             notes.extend(about_namespaces(&changing));
             notes.extend(self.about_quota(&changing));
             notes.extend(about_owners(&changing));
@@ -79,6 +79,18 @@ impl Wording<'_> {
         Note::new(format!("{}: changed, with a backup.", names(applied)))
             .remedy(remedy.comment("To put the old policy back:").offer(undo))
     }
+}
+
+/// Only for roles that this cluster has, or is to get.
+fn about_other_stacks(items: &[&Item]) -> Vec<Note> {
+    let at_stake = items.iter().filter(|item| item.status() != Status::Drop);
+    let by_cluster = by_cause(at_stake.filter_map(|item| Some((&item.other_stack.as_ref()?.cluster, *item))));
+    let note = |(cluster, items): (&String, Vec<&Item>)| {
+        let stacks = some_names(items.iter().filter_map(|item| Some(&item.other_stack.as_ref()?.name)));
+        Note::new(format!("{}: eksctl delete cluster {cluster} would delete the role too, with {stacks}.", names(&items)))
+.remedy(Remedy::saying("Before that, set DeletionPolicy: Retain on all that such a stack has. The guide for a rebuilt cluster has the commands."))
+    };
+    by_cluster.into_iter().map(note).collect()
 }
 
 fn about_namespaces(changing: &[&Item]) -> Option<Note> {

@@ -1,6 +1,5 @@
 //! Why a role is blocked, skipped or failed, and what to do about it.
 
-use common::observed::Failure;
 use common::report::{Command, Note, Remedy, by_cause, remedies, some_names};
 
 use super::Wording;
@@ -47,6 +46,8 @@ fn why_skipped(skip: &Skip) -> String {
         Skip::Changed(departure) => format!("{departure} since it was read"),
         Skip::ChangedSincePlan(departure) => format!("{departure} since the plan was saved"),
         Skip::Gone => "it has been deleted".to_owned(),
+        Skip::Outdated => "IAM still shows the policy that a run of the last minutes has replaced".to_owned(),
+        Skip::NotAsReviewed(how) => how.clone(),
         Skip::Interrupted => "the run was interrupted before its turn".to_owned(),
         Skip::NotPlannedToday => "this change would not be planned today".to_owned(),
         Skip::ClusterUnread => "the plan's cluster was not found, or not read whole".to_owned(),
@@ -63,7 +64,7 @@ fn why_failed(fault: &Fault) -> String {
             let left = match left {
                 Left::AsItWas => "it has its old policy",
                 Left::OtherPolicy => "it has neither its old policy nor the new one, so somebody else is at work on it",
-                Left::Unknown => "it has its old policy or the new one, and could not be read back",
+                Left::Unknown => "the write may have landed, though no read has shown it",
             };
             why.as_ref()
                 .map_or(format!("the write was not seen to take effect; {left}"), |failure| {
@@ -71,10 +72,6 @@ fn why_failed(fault: &Fault) -> String {
                 })
         }
     }
-}
-
-fn is_over_quota(failure: &Failure) -> bool {
-    failure.message.ends_with("(LimitExceeded)")
 }
 
 impl Wording<'_> {
@@ -93,6 +90,9 @@ impl Wording<'_> {
         match (&first.fate, &first.verdict) {
             (Some(Fate::Skipped(Skip::Gone)), _) => Remedy::new(),
             (Some(Fate::Skipped(Skip::Changed(_) | Skip::Interrupted)), _) => Remedy::saying("Run this again."),
+            (Some(Fate::Skipped(Skip::Outdated)), _) => Remedy::saying(
+                "Its reads trail its writes. Run this again in a minute, or in five if somebody has put that policy back.",
+            ),
             (Some(Fate::Skipped(Skip::ClusterUnread)), _) => {
                 Remedy::saying("Fix any failed reads. If your context has another name, give it with --context.")
             }
@@ -107,7 +107,7 @@ impl Wording<'_> {
 
     fn after_failure(&self, fault: &Fault, items: &[&Item]) -> Remedy {
         match fault {
-            Fault::Write { why: Some(failure), .. } if is_over_quota(failure) => self.for_full_policy(items),
+            Fault::Write { why: Some(failure), .. } if failure.is_over_quota() => self.for_full_policy(items),
             Fault::Unreadable(failure) | Fault::Write { why: Some(failure), .. } => failure
                 .hint()
                 .map(Remedy::saying)
