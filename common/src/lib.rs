@@ -17,6 +17,8 @@ pub mod diagnosis;
 pub mod duration;
 pub mod error;
 pub mod filter;
+#[cfg(feature = "unstable")]
+pub mod finding;
 pub mod flags;
 pub mod input;
 pub mod inventory;

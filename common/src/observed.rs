@@ -109,6 +109,13 @@ impl Failure {
         self.message.ends_with(OVER_QUOTA)
     }
 
+    /// A denial by IAM names the action. Another is the service's own, such as that of a region which lacks it.
+    #[cfg(feature = "unstable")]
+    pub fn is_denied_by_the_service(&self) -> bool {
+        let operation = self.action.rsplit(':').next().unwrap_or_default();
+        self.kind == Kind::Denied && !self.message.contains(operation)
+    }
+
     pub fn hint(&self) -> Option<String> {
         // Only IAM's actions are one word with a colon.
         let kubernetes = self.action.contains(' ') || !self.action.contains(':');

@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 
-use common::flags::{ContextFlags, Flags};
-
-use crate::decide::Severity;
+use common::flags::{ContextFlags, FailOn, Flags};
+use common::report::FindingsFormat;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -17,7 +16,7 @@ Examples:
   # Get the input for a copy of a group that has the full ARN
   kubectl nodegroup rolecheck --print-replacement web > web.json
 
-Exit status: 0 no finding, 1 a finding, 2 could not run, 3 a read failed.";
+Exit status: 0 no error or warning, 1 an error or warning, 2 could not run, 3 a read failed.";
 
 /// Check that node role ARNs keep their IAM path, and show where one was lost
 #[derive(Debug, clap::Parser)]
@@ -37,7 +36,7 @@ pub struct Args {
 
     /// The least severe finding that makes the exit status 1
     #[arg(long, value_name = "SEVERITY", default_value = "warning")]
-    pub fail_on: Severity,
+    pub fail_on: FailOn,
 
     /// Print `aws eks create-nodegroup --cli-input-json` input for a copy of this group with the full ARN
     #[arg(long, value_name = "GROUP", conflicts_with_all = ["offline", "groups"])]
@@ -45,23 +44,13 @@ pub struct Args {
 
     /// Output format
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
-    pub output: Format,
+    pub output: FindingsFormat,
 
     #[command(flatten)]
     pub kube: ContextFlags,
 
     #[command(flatten)]
     pub flags: Flags,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
-    Table,
-    Wide,
-    Json,
-    Yaml,
-    Name,
-    Sarif,
 }
 
 impl AsRef<Flags> for Args {

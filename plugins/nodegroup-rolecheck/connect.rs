@@ -22,6 +22,8 @@ pub struct Live {
     pub account: Account,
     /// `None` if it does not exist yet.
     pub cluster: Option<EksCluster>,
+    /// Of its Kubernetes.
+    pub version: Option<String>,
     pub mode: Mode,
     pub api_server: ApiServer,
 }
@@ -70,7 +72,7 @@ pub async fn open(choice: &Choice) -> Result<Link> {
 }
 
 pub async fn confirm(settings: &Settings, link: Link) -> Result<Live> {
-    let (account, cluster) = describe(&link).await?;
+    let (account, cluster, version) = describe(&link).await?;
     let mode = cluster
         .as_ref()
         .map(|cluster| Mode::of_cluster(cluster.authentication_mode.as_deref()));
@@ -103,24 +105,27 @@ pub async fn confirm(settings: &Settings, link: Link) -> Result<Live> {
         link,
         account,
         cluster,
+        version,
         mode,
     })
 }
 
-/// For work that needs no API server.
-pub async fn confirm_in_aws(link: &Link) -> Result<()> {
-    let (account, cluster) = describe(link).await?;
+/// For work that needs no API server. Gives the cluster's Kubernetes version.
+pub async fn confirm_in_aws(link: &Link) -> Result<Option<String>> {
+    let (account, cluster, version) = describe(link).await?;
     link.connection.announce(&link.eks.name, &account, None);
     cluster
-        .map(drop)
+        .map(|_| version)
         .ok_or_else(|| no_such_cluster(&link.eks.name, &link.eks.region, &account))
 }
 
-async fn describe(link: &Link) -> Result<(Account, Option<EksCluster>)> {
+async fn describe(link: &Link) -> Result<(Account, Option<EksCluster>, Option<String>)> {
     let aws = &link.connection.aws;
-    let (account, cluster) = try_join!(aws.account(), aws.eks_cluster(&link.eks).map(Ok))?;
-    link.connection.require_account(&account, cluster.present())?;
-    Ok((account, cluster.read()?))
+    let (account, described) = try_join!(aws.account(), aws.eks_cluster_and_version(&link.eks).map(Ok))?;
+    link.connection
+        .require_account(&account, described.present().map(|(cluster, _)| cluster))?;
+    let (cluster, version) = described.read()?.unzip();
+    Ok((account, cluster, version.flatten()))
 }
 
 /// An error only if the context is another cluster, and there is an `aws-auth` to read.

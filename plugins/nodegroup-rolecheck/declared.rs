@@ -2,6 +2,7 @@
 
 use common::arn::RoleArn;
 use common::error::Result;
+use common::finding::Location;
 use common::input::cluster_config::ClusterConfig;
 use common::input::fields::Field;
 
@@ -14,19 +15,6 @@ pub struct DeclaredGroup {
     pub is_windows: bool,
     /// `None` where eksctl is to make the role, which it does at path `/`.
     pub role: Option<(RoleArn, Location)>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Location {
-    /// As the user typed it.
-    pub file: String,
-    pub line: usize,
-}
-
-impl std::fmt::Display for Location {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
-    }
 }
 
 pub fn groups(config: &ClusterConfig) -> Result<Vec<DeclaredGroup>> {

@@ -55,8 +55,8 @@ async fn run(args: args::Args) -> Result<Outcome> {
 }
 
 async fn replace(link: connect::Link, group: &str) -> Result<Outcome> {
-    connect::confirm_in_aws(&link).await?;
-    let original = observe::original(&link, group).await?;
+    let version = connect::confirm_in_aws(&link).await?;
+    let original = observe::original(&link, group, version).await?;
     let replacement = decide::replacement::decide(&link.eks.name, group, &original)?;
     report::replacement(group, &replacement)?;
     Ok(Outcome::default())

@@ -46,12 +46,15 @@ pub enum Sort {
     Linux,
     Windows,
     Fargate,
+    /// EC2 nodes that take their instance's ID for their name, and not its DNS name.
+    NamedById,
     AutoMode,
     Hybrid,
     HyperPod,
 }
 
 impl Sort {
+    /// Each has a type of entry to itself, but for Auto Mode, which shares that of `NamedById`.
     const ALL: [Self; 6] = [
         Self::Linux,
         Self::Windows,
@@ -92,7 +95,7 @@ impl Sort {
             Self::Linux => "EC2_LINUX",
             Self::Windows => "EC2_WINDOWS",
             Self::Fargate => "FARGATE_LINUX",
-            Self::AutoMode => "EC2",
+            Self::NamedById | Self::AutoMode => "EC2",
             Self::Hybrid => "HYBRID_LINUX",
             Self::HyperPod => "HYPERPOD_LINUX",
         }
@@ -100,7 +103,11 @@ impl Sort {
 
     /// Whether a mapping for this sort admits the other. A role has one, so Linux nodes may use that of Windows nodes.
     pub fn serves(self, other: Self) -> bool {
-        self == other || (self, other) == (Self::Windows, Self::Linux)
+        self == other
+            || matches!(
+                (self, other),
+                (Self::Windows, Self::Linux) | (Self::AutoMode, Self::NamedById)
+            )
     }
 
     pub fn username(self) -> &'static str {
@@ -136,6 +143,7 @@ impl Sort {
             Self::Linux => "Linux",
             Self::Windows => "Windows",
             Self::Fargate => "Fargate",
+            Self::NamedById => "instance-named",
             Self::AutoMode => "Auto Mode",
             Self::Hybrid => "hybrid",
             Self::HyperPod => "HyperPod",

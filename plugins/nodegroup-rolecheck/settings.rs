@@ -2,12 +2,12 @@
 
 use common::connect::{Choice, Given};
 use common::error::{Error, Result};
-use common::flags::Flags;
+use common::flags::{FailOn, Flags};
 use common::input::cluster_config::ClusterConfig;
-use common::report::{ClusterRef, Destination};
+use common::report::{ClusterRef, Destination, FindingsFormat};
 
-use crate::args::{Args, Format};
-use crate::decide::{Request, Severity};
+use crate::args::Args;
+use crate::decide::Request;
 use crate::declared::{self, DeclaredGroup};
 use crate::nodes::Mode;
 
@@ -16,8 +16,8 @@ pub struct Settings {
     pub request: Request,
     pub files: Vec<ConfigFile>,
     pub replace: Option<String>,
-    pub fail_on: Severity,
-    pub format: Format,
+    pub fail_on: FailOn,
+    pub format: FindingsFormat,
     pub headers: bool,
 }
 

@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 use crate::rolecheck::{row, with_role};
 use crate::{paste_remedy, run};
 
-/// `create iamidentitymapping` adds a row at the end, as eksctl does. `delete nodegroup` asks EKS.
+/// `create iamidentitymapping` adds a row at the end, and reads groups as CSV, as eksctl does. `delete nodegroup` asks EKS.
 const EKSCTL: &str = r#"eksctl() {
   local verb=$1 arn= user= name= groups=
   while (($#)); do
-    case $1 in --arn) arn=$2 ;; --username) user=$2 ;; --group) groups+="'$2'," ;; --name) name=$2 ;; esac
+    case $1 in --arn) arn=$2 ;; --username) user=$2 ;; --group) groups+="$2," ;; --name) name=$2 ;; esac
     shift
   done
   if [[ $verb == delete ]]; then
@@ -150,13 +150,15 @@ fn rows_are_added_until_the_nodes_can_join() {
 #[test]
 fn a_role_is_made_to_trust_its_nodes_and_keeps_its_other_statements() {
     let (mut w, _) = with_role("API");
-    let [ec2, fargate] = ["for-ec2", "for-fargate"].map(|name| w.role(name, &[trusts_pod_identity()], &[]));
+    let lambda =
+        json!({"Effect": "Allow", "Principal": {"Service": "lambda.amazonaws.com"}, "Action": "sts:AssumeRole"});
+    let [ec2, fargate] = ["for-ec2", "for-fargate"].map(|name| w.role(name, std::slice::from_ref(&lambda), &[]));
     w.node_group("web", &ec2, json!({}));
     w.member("fargate-profiles", "pods", json!({"podExecutionRoleArn": fargate}));
     w.access_entry(&ec2, "EC2_LINUX");
     w.access_entry(&fargate, "FARGATE_LINUX");
     cure(&mut w, &["role-untrusted", "role-untrusted"]);
-    assert_eq!(w.trust("for-ec2"), lab::policy(&[trusts_pod_identity(), trusts_ec2()]));
+    assert_eq!(w.trust("for-ec2"), lab::policy(&[lambda, trusts_ec2()]));
 }
 
 #[test]
@@ -250,4 +252,89 @@ fn no_group_is_retired_while_eksctl_could_not_put_its_row_back() {
         !has(&steps, "drain") && !has(&steps, "delete") && !steps.last().unwrap().ends_with("&&"),
         "{report}"
     );
+}
+
+/// The lines of all remedies that would run if they were pasted.
+fn live_commands(w: &World) -> Vec<String> {
+    let findings = run(w, "kubectl nodegroup rolecheck -o json").findings();
+    let lines = findings
+        .iter()
+        .flat_map(|it| it["remedy"].as_str().unwrap_or_default().lines());
+    lines.filter(|line| !line.starts_with('#')).map(str::to_owned).collect()
+}
+
+#[test]
+fn a_role_for_pods_is_never_made_one_for_nodes() {
+    let (w, _) = with_role("API");
+    w.node_group("web", &w.role("pods", &[trusts_pod_identity()], &[]), json!({}));
+    w.node_group("batch", &w.stack("shop/api"), json!({}));
+    assert_eq!(codes(&w), ["not-mapped", "role-untrusted"].repeat(2));
+    assert_eq!(live_commands(&w), [""; 0]);
+}
+
+#[test]
+fn the_mapping_of_nodes_that_may_be_named_by_instance_id_stays() {
+    let (mut w, role) = with_role("API");
+    w.node_group("web", &role, json!({}));
+    w.access_entry(&role, "EC2");
+    assert_eq!(
+        (codes(&w), live_commands(&w)),
+        (vec!["access-entry-type".to_owned()], vec![])
+    );
+    node(&w, "i-0123456789abcdef0", "web", "linux");
+    assert_eq!(codes(&w), [""; 0]);
+
+    w.aws
+        .eks()
+        .clusters
+        .values_mut()
+        .for_each(|it| it.members.retain(|key, _| key.0 != "access-entries"));
+    cure(&mut w, &["not-mapped"]);
+    let entry = member(&w, "access-entries", &role);
+    assert_eq!([&entry["type"], &entry["policies"]], [&json!("EC2"), &Value::Null]);
+}
+
+#[test]
+fn a_group_with_a_comma_stays_one_group() {
+    let (mut w, role) = with_role("CONFIG_MAP");
+    w.prod.aws_auth(&format!(
+        "- {{rolearn: '{role}', username: ops, groups: ['cn=ops,system:masters']}}"
+    ));
+    cure(&mut w, &["aws-auth-has-path"]);
+    let rows = w.prod.get("configmaps", "kube-system/aws-auth")["data"]["mapRoles"].clone();
+    let rows = common::input::yaml::parse(rows.as_str().unwrap()).unwrap();
+    let groups = rows[0].list().unwrap()[1].get_ignoring_case("groups").unwrap();
+    assert_eq!(groups.list().unwrap().len(), 1);
+}
+
+#[test]
+fn a_copy_takes_an_image_that_the_cluster_can_have() {
+    let (w, role) = with_role("API");
+    w.access_entry(&role, "EC2_LINUX");
+    w.node_group(
+        "web",
+        &role_arn("node"),
+        json!({"amiType": "AL2_ARM_64", "version": "1.32"}),
+    );
+    let copy = run(&w, "kubectl nodegroup rolecheck --print-replacement web").json();
+    assert_eq!(copy["amiType"], "AL2023_ARM_64_STANDARD");
+    assert_eq!(live_commands(&w), [""; 0]);
+}
+
+#[test]
+fn an_arn_is_no_instance_profile_and_auto_mode_may_be_off() {
+    let (w, role) = with_role("API");
+    w.describe("computeConfig", json!({"enabled": false, "nodeRoleArn": role}));
+    assert_eq!(codes(&w), [""; 0]);
+    w.aws
+        .call("iam:CreateInstanceProfile", &[("InstanceProfileName", "spot")]);
+    w.aws.call(
+        "iam:AddRoleToInstanceProfile",
+        &[("InstanceProfileName", "spot"), ("RoleName", "node")],
+    );
+    w.access_entry(&role, "EC2_LINUX");
+    let spec = json!({"instanceProfile": role_arn("spot").replace("role/", "instance-profile/")});
+    w.prod
+        .custom("ec2nodeclasses.karpenter.k8s.aws", "EC2NodeClass", "spot", spec);
+    assert_eq!(codes(&w), ["role-missing"]);
 }

@@ -58,8 +58,9 @@ impl Aws {
                 authentication_mode: cluster
                     .access_config()
                     .and_then(|it| Some(it.authentication_mode()?.as_str().to_owned())),
-                auto_mode_role: cluster
-                    .compute_config()
+                // The role may stay after Auto Mode is switched off.
+                auto_mode_role: compute
+                    .filter(|_| is_auto_mode)
                     .and_then(|it| RoleArn::parse(it.node_role_arn()?)),
                 endpoint: cluster.endpoint,
             };

@@ -93,7 +93,7 @@ pub struct NodeClass {
     pub name: String,
     pub is_auto_mode: bool,
     pub is_windows: bool,
-    /// A class has one of these two. Each is a bare name.
+    /// A class has one of these two. Each is a bare name, but for a profile that Karpenter was given as an ARN.
     pub role: Option<String>,
     pub instance_profile: Option<String>,
     #[cfg(feature = "unstable")]

@@ -25,6 +25,13 @@ impl AccountReader {
             .and_then(|it| it.version))
     }
 
+    /// Both in one call.
+    #[cfg(feature = "unstable")]
+    pub async fn eks_cluster_and_version(&self, cluster: &EksName) -> Observed<(EksCluster, Option<String>)> {
+        let described = self.0.describe_cluster(&cluster.region, &cluster.name).await;
+        described.map(|it| (it.cluster, it.version))
+    }
+
     pub async fn eks_clusters(&self, region: &str) -> Listing<Vec<EksCluster>> {
         self.0.clusters(region).await.into()
     }

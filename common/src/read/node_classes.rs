@@ -52,7 +52,7 @@ impl ClusterReader {
 
 fn class(object: &Value, is_auto_mode: bool) -> Option<NodeClass> {
     let spec = &object["spec"];
-    // Karpenter keeps the text after the last slash, so a path or an ARN works too.
+    // Of a role, Karpenter keeps the text after the last slash, so a path or an ARN works too.
     let name = |key: &str| {
         spec[key]
             .as_str()?
@@ -72,7 +72,13 @@ fn class(object: &Value, is_auto_mode: bool) -> Option<NodeClass> {
         is_auto_mode,
         is_windows: families.any(|family| family.to_ascii_lowercase().starts_with("windows")),
         role: name("role"),
-        instance_profile: name("instanceProfile"),
+        instance_profile: match is_auto_mode {
+            true => name("instanceProfile"),
+            false => spec["instanceProfile"]
+                .as_str()
+                .filter(|it| !it.is_empty())
+                .map(str::to_owned),
+        },
         #[cfg(feature = "unstable")]
         metadata_reach: metadata_reach(&spec["metadataOptions"]),
     })

@@ -1,6 +1,8 @@
 //! What a run prints: a result on stdout, and on stderr only what needs saying.
 
 mod command;
+#[cfg(feature = "unstable")]
+mod findings;
 mod note;
 mod page;
 pub mod remedies;
@@ -12,6 +14,8 @@ mod table;
 use serde::Serialize;
 
 pub use self::command::{Command, Destination};
+#[cfg(feature = "unstable")]
+pub use self::findings::{FindingsFormat, WordedFinding};
 pub use self::note::{Note, by_cause, some_names};
 pub use self::page::Page;
 pub use self::remedy::Remedy;

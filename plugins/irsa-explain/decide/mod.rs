@@ -18,6 +18,7 @@ use std::collections::BTreeSet;
 
 use common::chain::TrustCures;
 use common::diagnosis::Diagnoser;
+pub use common::finding::Severity;
 use common::flags::FailOn;
 use common::inventory::Gaps;
 use common::observed::{self, Failure, Observed};
@@ -28,7 +29,7 @@ use jiff::Timestamp;
 use self::case::Case;
 pub use self::facts::{Observation, Request, StsQuestion, Want};
 pub use self::item::{Affected, Check, Doubt, Fact, Finding, Item, Status};
-pub use self::problem::{Candidate, Code, Evidence, Link, Problem, Severity, StackOf, WouldNewPodsWork};
+pub use self::problem::{Candidate, Code, Evidence, Link, Problem, StackOf, WouldNewPodsWork};
 
 pub struct Explanation {
     pub items: Vec<Item>,
@@ -100,16 +101,11 @@ pub fn conclude(
 
 impl Explanation {
     pub fn outcome(&self, fail_on: FailOn) -> Outcome {
-        let least = if fail_on == FailOn::Error {
-            Severity::Error
-        } else {
-            Severity::Warning
-        };
         let mut findings = self.items.iter().flat_map(|item| &item.findings);
         Outcome {
             write_failed: false,
             has_gaps: !self.gaps.is_empty(),
-            work_left: findings.any(|it| it.severity >= least),
+            work_left: findings.any(|it| it.severity.fails(fail_on)),
         }
     }
 }

@@ -3,6 +3,7 @@
 use common::arn::RoleArn;
 use common::chain::{Refusal, TrustCure};
 use common::diagnosis::{Defect, IntendedRefusal, PodFault, RoleFault, TemplateFault};
+use common::finding::Severity;
 use common::inventory::{Denial, MisplacedKey, Platform};
 use common::issuer::Issuer;
 use common::service_account::ServiceAccountName;
@@ -162,14 +163,6 @@ pub enum Code {
     NoPermissions,
     ActionDenied,
     StsRefused,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    Note,
-    Warning,
-    Error,
 }
 
 /// In the order of the chain.

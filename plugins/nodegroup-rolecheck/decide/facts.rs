@@ -10,6 +10,7 @@ use common::inventory::{
 use common::observed::{Failure, Observed};
 use common::{with_gaps, without_gaps};
 
+use super::rules::Role as RoleInCluster;
 use super::stacks::{FailedStack, StackTemplate};
 use crate::aws_auth::{AwsAuth, Row};
 use crate::declared::DeclaredGroup;
@@ -34,6 +35,8 @@ with_gaps! {
         pub mode: Mode,
         /// `None` offline.
         pub cluster: Option<EksName>,
+        /// Of the cluster's Kubernetes.
+        pub version: Option<String>,
         pub declared: Vec<DeclaredGroup>,
         pub managed: Listing<Vec<LiveGroup>>,
         /// From eksctl's stacks.
@@ -62,8 +65,8 @@ pub struct InCluster {
     /// In `API` mode the rest of the check does not need that server, so no failure of it is a gap.
     pub is_server_needed: bool,
     pub classes: Vec<Listing<Vec<LiveGroup>>>,
-    /// Read only for a group on a custom AMI.
-    pub nodes: Option<Listing<Vec<Node>>>,
+    /// Read only for a group on a custom AMI, and where their names matter.
+    pub nodes: Option<Listing<BTreeMap<String, Node>>>,
 }
 
 impl Gaps for InCluster {
@@ -83,6 +86,7 @@ impl Observation {
         Self {
             mode,
             cluster: None,
+            version: None,
             declared: Vec::new(),
             managed: Listing::Whole(Vec::new()),
             self_managed: Listing::Whole(Vec::new()),
@@ -109,11 +113,15 @@ impl Observation {
     pub(super) fn sort_of(&self, group: &LiveGroup) -> Sort {
         let mut nodes = self.in_cluster.nodes.iter().flat_map(Listing::seen);
         let has_windows_node = group.kind == Kind::Managed
-            && nodes.any(|node| node.platform == Platform::Windows && node.group.as_ref() == Some(&group.name));
-        Sort::of_group(
-            group.kind,
-            has_windows_node || group.details.whole().is_some_and(|it| it.is_windows),
-        )
+            && nodes.any(|(_, node)| node.platform == Platform::Windows && node.group.as_ref() == Some(&group.name));
+        let is_windows = has_windows_node || group.details.whole().is_some_and(|it| it.is_windows);
+        let is_named_by_id = |role| RoleInCluster::find(self, role).has_nodes_named_by_id();
+        match Sort::of_group(group.kind, is_windows) {
+            Sort::Linux if group.role().is_some_and(is_named_by_id) && !self.has_only_dns_names(group) => {
+                Sort::NamedById
+            }
+            other => other,
+        }
     }
 
     pub(super) fn rows_seen(&self) -> &[Row] {
@@ -182,6 +190,8 @@ with_gaps! {
 pub enum Roleless {
     /// This instance profile does not exist, or holds no role.
     Profile(String),
+    /// Karpenter hands this to EC2 as the name of an instance profile.
+    ProfileArn(String),
     /// No role can have this name.
     Name(String),
 }

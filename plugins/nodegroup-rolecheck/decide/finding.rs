@@ -1,6 +1,8 @@
 //! What the check says about one group or mapping.
 
 use common::arn::RoleArn;
+use common::finding::{Location, Severity};
+use common::flags::FailOn;
 use common::inventory::HealthIssue;
 use common::trust::ServiceCall;
 use serde::Serialize;
@@ -8,7 +10,6 @@ use serde::Serialize;
 use super::Roleless;
 use super::stacks::FailedStack;
 use crate::aws_auth::Row;
-use crate::declared::Location;
 use crate::nodes::{Kind, Sort};
 
 #[derive(Clone, Debug)]
@@ -27,6 +28,8 @@ pub struct Item {
     pub row: Option<Row>,
     /// It is degraded, and nothing maps its role with the path.
     pub has_only_that_row: bool,
+    /// Its mapping is one for nodes that are named by instance ID, and no Node shows whether these are.
+    pub may_be_named_by_id: bool,
 }
 
 impl Item {
@@ -41,11 +44,12 @@ impl Item {
             sort: Sort::Linux,
             row: None,
             has_only_that_row: false,
+            may_be_named_by_id: false,
         }
     }
 
-    pub fn fails(&self, fail_on: Severity) -> bool {
-        self.findings.iter().any(|finding| finding.severity >= fail_on)
+    pub fn fails(&self, fail_on: FailOn) -> bool {
+        self.findings.iter().any(|finding| finding.severity.fails(fail_on))
     }
 
     pub fn has(&self, is_it: impl Fn(&Fault) -> bool) -> bool {
@@ -78,13 +82,6 @@ pub struct Finding {
     pub location: Option<Location>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    Warning,
-    Error,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fault {
     PathStripped {
@@ -107,6 +104,8 @@ pub enum Fault {
         iam: RoleArn,
         call: ServiceCall,
         sort: Sort,
+        /// It trusts a cluster's tokens, or Pod Identity.
+        is_for_pods: bool,
     },
     NotMapped {
         role: RoleArn,

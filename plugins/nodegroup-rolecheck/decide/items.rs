@@ -94,7 +94,7 @@ fn groups(observation: &Observation) -> Vec<Group<'_>> {
 }
 
 impl<'a> Group<'a> {
-    fn filed(&self) -> impl Iterator<Item = &'a (RoleArn, crate::declared::Location)> {
+    fn filed(&self) -> impl Iterator<Item = &'a (RoleArn, common::finding::Location)> {
         self.declared.iter().filter_map(|declared| declared.role.as_ref())
     }
 
@@ -184,6 +184,9 @@ impl<'a> Group<'a> {
                 .as_ref()
                 .filter(|_| details.is_some_and(|it| it.is_degraded))
                 .is_some_and(Role::has_only_row_without_path),
+            may_be_named_by_id: self.sort == Sort::Linux
+                && role.as_ref().and_then(Role::is_mapped_by_session_name) == Some(true)
+                && !observation.shows_dns_names(self.live),
             ..Item::new(kind, self.name, findings)
         }
     }
@@ -216,6 +219,7 @@ fn mapping(observation: &Observation, kind: Kind, arn: &RoleArn) -> Item {
     Item {
         seen: role.seen(),
         sort: sort.unwrap_or(Sort::Linux),
+        may_be_named_by_id: sort == Some(Sort::AutoMode) && !observation.shows_dns_names(None),
         ..Item::new(kind, arn.name(), findings)
     }
 }

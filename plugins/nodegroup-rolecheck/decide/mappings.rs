@@ -3,14 +3,22 @@
 use common::inventory::AccessPolicy;
 
 use super::rules::Role;
-use super::{Entry, Fault, Finding, Severity};
+use super::{Entry, Fault, Finding, LiveGroup, Severity};
 use crate::aws_auth::Row;
 use crate::nodes::{STANDARD_ENTRY, Sort, is_node_user};
 
 impl<'a> Role<'a> {
     /// `None` without an entry for a known sort of node.
     pub(super) fn entry_sort(&self) -> Option<Sort> {
-        Sort::of_entry(&self.entry?.details.whole()?.kind)
+        let is_of_auto_mode = |group: &LiveGroup| Sort::of_group(group.kind, false) == Sort::AutoMode;
+        match Sort::of_entry(&self.entry?.details.whole()?.kind)? {
+            Sort::AutoMode
+                if self.has_nodes_named_by_id() && !self.observation.groups_with(self.arn).any(is_of_auto_mode) =>
+            {
+                Some(Sort::NamedById)
+            }
+            other => Some(other),
+        }
     }
 
     /// By its last row for nodes, even if another row overrides that.
@@ -121,7 +129,7 @@ impl<'a> Role<'a> {
                 }
                 .is(Severity::Error),
             );
-        } else if self.entry_sort() == Some(Sort::AutoMode) && lacks_policy && !self.is_missing() {
+        } else if sort.or(self.entry_sort()) == Some(Sort::AutoMode) && lacks_policy && !self.is_missing() {
             findings.push(Fault::AccessPolicyMissing { entry: arn() }.is(Severity::Error));
         }
         findings

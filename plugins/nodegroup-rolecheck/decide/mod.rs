@@ -4,6 +4,7 @@ mod facts;
 mod finding;
 mod items;
 mod mappings;
+mod naming;
 pub mod replacement;
 mod rules;
 pub mod stacks;
@@ -14,12 +15,14 @@ use std::collections::BTreeSet;
 
 use common::arn::RoleArn;
 use common::filter::Filter;
+use common::finding::Severity;
+use common::flags::FailOn;
 use common::inventory::Gaps;
 use common::observed::Failure;
 use common::run::Outcome;
 
 pub use self::facts::{Entry, InCluster, LiveGroup, Observation, Request, Roleless, may_be_for_nodes};
-pub use self::finding::{Fault, Finding, Item, Seen, Severity};
+pub use self::finding::{Fault, Finding, Item, Seen};
 use self::rules::Role;
 use crate::nodes::Sort;
 
@@ -33,7 +36,7 @@ pub struct Check {
 }
 
 impl Check {
-    pub fn outcome(&self, fail_on: Severity) -> Outcome {
+    pub fn outcome(&self, fail_on: FailOn) -> Outcome {
         let work_left = self.items.iter().any(|item| item.fails(fail_on));
         Outcome {
             write_failed: false,

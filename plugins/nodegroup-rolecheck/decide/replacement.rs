@@ -5,6 +5,8 @@ use common::inventory::{EksGroup, Role};
 use serde_json::{Value, json};
 
 const MAX_NAME: usize = 63;
+/// The last minor version of Kubernetes for which EKS has images of Amazon Linux 2.
+const LAST_WITH_AL2: u32 = 32;
 
 pub struct Original {
     pub names_taken: Vec<String>,
@@ -20,6 +22,8 @@ pub struct Replacement {
     pub role_was_right: bool,
     /// The original's Kubernetes version, if the copy cannot have it.
     pub version_left_out: Option<String>,
+    /// The copy's, if it cannot have the original's.
+    pub other_image: Option<&'static str>,
     pub shared_launch_template: Option<String>,
 }
 
@@ -46,12 +50,30 @@ pub fn decide(cluster: &str, name: &str, original: &Original) -> Result<Replacem
     if version_left_out.is_some() {
         clear(&mut input, &["version", "releaseVersion"]);
     }
+    let other_image = other_image(group, original.cluster_version.as_deref());
+    if let Some(image) = other_image {
+        input["amiType"] = json!(image);
+        clear(&mut input, &["releaseVersion"]);
+    }
     Ok(Replacement {
+        other_image,
         input: without_empties(input),
         version_left_out,
         role_was_right: role.arn == group.role,
         shared_launch_template: group.launch_template.clone(),
     })
+}
+
+/// The image that a copy must take in place of one that EKS does not have for the cluster's version.
+pub fn other_image(group: &EksGroup, cluster_version: Option<&str>) -> Option<&'static str> {
+    let minor: u32 = cluster_version?.split('.').nth(1)?.parse().ok()?;
+    let successor = match group.settings["amiType"].as_str()? {
+        "AL2_x86_64" => "AL2023_x86_64_STANDARD",
+        "AL2_x86_64_GPU" => "AL2023_x86_64_NVIDIA",
+        "AL2_ARM_64" => "AL2023_ARM_64_STANDARD",
+        _ => return None,
+    };
+    (minor > LAST_WITH_AL2).then_some(successor)
 }
 
 /// `web-2`, or the next number that is free.

@@ -5,8 +5,8 @@ use common::inventory::{self as iam, EksGroup, Lookup};
 
 use super::{Entry, Fault, Finding, LiveGroup, Observation, Seen, Severity};
 use crate::aws_auth::Row;
-use crate::declared::Location;
 use crate::nodes::{Kind, Mode, Sort};
+use common::finding::Location;
 use common::trust::{Answer, ServiceCall};
 
 /// An ARN as one layer has it, with all that the others know of that role.
@@ -79,6 +79,8 @@ impl<'a> Role<'a> {
                 }
                 .is(Severity::Error),
             ),
+            // AWS's guide says to leave it out.
+            Some(iam) if kind == Kind::Fargate => Some(Fault::PathStripped { iam }.is(Severity::Note)),
             // eksctl's output for a self-managed group is pathless by design, and nothing runs on it.
             Some(iam) if kind != Kind::SelfManaged && !kind.is_class() => {
                 Some(Fault::PathStripped { iam }.is(self.stripping_severity(group.is_degraded)))
@@ -118,6 +120,9 @@ impl<'a> Role<'a> {
         match self.other_path() {
             _ if self.is_missing() && !said => {
                 findings.push(Fault::RoleMissing { role: written.clone() }.is(Severity::Error))
+            }
+            Some(iam) if kind == Kind::Fargate && !written.has_path() => {
+                findings.extend((!said).then(|| Fault::PathStripped { iam }.is(Severity::Note)));
             }
             Some(iam) if !(on_purpose || (said && same_as_live)) => findings.push(
                 Fault::PathMismatch {
@@ -165,6 +170,7 @@ impl<'a> Role<'a> {
                 iam: role.arn.clone(),
                 call,
                 sort,
+                is_for_pods: role.trust.trusts_pod_identity() || role.trust.trusted_issuers().next().is_some(),
             }
             .is(Severity::Error)
         })

@@ -25,11 +25,7 @@ pub async fn managed(link: &Link) -> Listing<Vec<LiveGroup>> {
 pub async fn fargate(link: &Link) -> (Listing<Vec<LiveGroup>>, Option<Failure>) {
     let aws = &link.connection.aws;
     let names = aws.fargate_profile_names(&link.eks).await;
-    // A denial by IAM names the action.
-    if let Some(refusal) = names
-        .failure()
-        .filter(|it| it.kind == observed::Kind::Denied && !it.message.contains("ListFargateProfiles"))
-    {
+    if let Some(refusal) = names.failure().filter(|it| it.is_denied_by_the_service()) {
         return (
             Listing::Whole(Vec::new()),
             Some(Failure::new(

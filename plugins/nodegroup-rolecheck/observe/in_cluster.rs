@@ -1,11 +1,13 @@
-//! What only the API server knows: node classes, and the operating system of a custom AMI.
+//! What only the API server knows: node classes, and the Nodes' names and operating systems.
+
+use std::collections::BTreeMap;
 
 use common::inventory::{EksGroup, Listing, Node, NodeClass};
 use futures::future::join_all;
 
 use super::groups::by_profile;
 use crate::connect::{ApiServer, Live};
-use crate::decide::{LiveGroup, Roleless};
+use crate::decide::{LiveGroup, Observation, Roleless};
 use crate::nodes::Kind;
 
 pub async fn classes(live: &Live) -> Vec<Listing<Vec<LiveGroup>>> {
@@ -30,6 +32,9 @@ async fn as_group(live: &Live, class: &NodeClass) -> LiveGroup {
     let role = class.role.clone().unwrap_or_default();
     let mut group = match (live.account.role_meant_by(&role), &class.instance_profile) {
         (Some(arn), _) => LiveGroup::new(kind, &class.name, Listing::Whole(EksGroup::new(arn))),
+        (None, Some(profile)) if profile.contains([':', '/']) => {
+            LiveGroup::without_role(kind, &class.name, Roleless::ProfileArn(profile.clone()))
+        }
         (None, Some(profile)) => by_profile(&live.link.connection.aws, kind, &class.name, profile).await,
         (None, None) => LiveGroup::without_role(kind, &class.name, Roleless::Name(role)),
     };
@@ -39,14 +44,11 @@ async fn as_group(live: &Live, class: &NodeClass) -> LiveGroup {
     group
 }
 
-pub async fn nodes(live: &Live, managed: &Listing<Vec<LiveGroup>>) -> Option<Listing<Vec<Node>>> {
-    let has_custom_image = managed
-        .seen()
-        .any(|group| group.details.whole().is_some_and(EksGroup::has_custom_image));
+pub async fn nodes(live: &Live, observation: &Observation) -> Option<Listing<BTreeMap<String, Node>>> {
+    let mut managed = observation.managed.seen().filter_map(|group| group.details.whole());
+    let are_wanted = managed.any(EksGroup::has_custom_image) || observation.wants_node_names();
     match &live.api_server {
-        ApiServer::Confirmed(reader) if has_custom_image => {
-            Some(reader.nodes().await.map(|all| all.into_values().collect()))
-        }
+        ApiServer::Confirmed(reader) if are_wanted => Some(reader.nodes().await),
         _ => None,
     }
 }

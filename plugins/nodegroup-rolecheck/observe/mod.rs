@@ -31,10 +31,14 @@ pub async fn finish(settings: &Settings, live: &Live, stacks: Pending<Vec<Stack>
         None => Observation::without_cluster(live.mode),
     };
     observation.cluster = Some(eks.clone());
+    observation.version = live.version.clone();
     observation.declared = settings.files.iter().flat_map(|file| file.groups.clone()).collect();
 
     let ours = observation.roles_to_read(request).filter(|arn| live.account.owns(arn));
-    observation.roles = aws.roles_named(ours, &Listing::NotRead).await;
+    (observation.roles, observation.in_cluster.nodes) = join!(
+        aws.roles_named(ours, &Listing::NotRead),
+        in_cluster::nodes(live, &observation)
+    );
     let entries = decide::entries_wanting_policies(request, &observation);
     let policies = entries
         .iter()
@@ -50,12 +54,8 @@ async fn read_cluster(
     stacks: Pending<Vec<Stack>>,
 ) -> Result<Observation> {
     let link = &live.link;
-    let managed = async {
-        let managed = groups::managed(link).await;
-        (in_cluster::nodes(live, &managed).await, managed)
-    };
-    let ((nodes, managed), classes, stacks, (fargate, no_fargate), entries, aws_auth) = join!(
-        managed,
+    let (managed, classes, stacks, (fargate, no_fargate), entries, aws_auth) = join!(
+        groups::managed(link),
         in_cluster::classes(live),
         groups::from_stacks(link, request, stacks),
         groups::fargate(link),
@@ -75,7 +75,7 @@ async fn read_cluster(
         in_cluster: InCluster {
             is_server_needed: live.mode != Mode::Api,
             classes,
-            nodes,
+            nodes: None,
         },
         auto_mode: auto_mode.map(|details| LiveGroup::new(Kind::AutoMode, AUTO_MODE, details)),
         templates: stacks.templates,
@@ -86,13 +86,9 @@ async fn read_cluster(
 }
 
 /// For `--print-replacement`.
-pub async fn original(link: &Link, name: &str) -> Result<Original> {
+pub async fn original(link: &Link, name: &str, cluster_version: Option<String>) -> Result<Original> {
     let aws = &link.connection.aws;
-    let (names, group, version) = join!(
-        aws.node_group_names(&link.eks),
-        aws.node_group(&link.eks, name),
-        aws.eks_version(&link.eks)
-    );
+    let (names, group) = join!(aws.node_group_names(&link.eks), aws.node_group(&link.eks, name));
     let names_taken = names.required()?.seen().cloned().collect();
     let group = group.read()?;
     let roles = aws
@@ -101,7 +97,7 @@ pub async fn original(link: &Link, name: &str) -> Result<Original> {
     let role = roles.into_values().next().unwrap_or(Observed::Absent).read()?;
     Ok(Original {
         names_taken,
-        cluster_version: version?,
+        cluster_version,
         group,
         role,
     })

@@ -3,12 +3,18 @@
 use common::report::some_names;
 
 use crate::decide::{Fault, Item, Roleless};
-use crate::nodes::{Mode, Sort};
+use crate::nodes::{Kind, Mode, Sort};
 
 const DEGRADING: &str = "Such groups have been reported to turn DEGRADED about an hour after creation.";
 
 pub(super) fn message(fault: &Fault, item: &Item, mode: Mode) -> String {
     match fault {
+        Fault::PathStripped { iam } if item.kind == Kind::Fargate => {
+            format!(
+                "its role ARN lacks the path {}, as AWS's guide to Fargate asks.",
+                iam.path()
+            )
+        }
         Fault::PathStripped { iam } => format!("its role ARN lacks the path {}. {DEGRADING}", iam.path()),
         Fault::WillBeStripped { written } => {
             format!(
@@ -26,6 +32,9 @@ pub(super) fn message(fault: &Fault, item: &Item, mode: Mode) -> String {
         }
         Fault::RoleMissing { role } => format!("IAM has no role {}.", role.name()),
         Fault::Roleless(Roleless::Profile(name)) => format!("IAM has no instance profile {name}, or it holds no role."),
+        Fault::Roleless(Roleless::ProfileArn(text)) => {
+            format!("spec.instanceProfile is {text:?}. Karpenter hands that to EC2 as a name, so no node starts.")
+        }
         Fault::Roleless(Roleless::Name(name)) => format!("{name:?} is not the name of a role."),
         Fault::RoleShared(others) => {
             let others = some_names(others.iter().map(|(name, sort)| format!("{name} ({})", sort.name())));

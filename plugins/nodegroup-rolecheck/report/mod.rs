@@ -4,20 +4,18 @@ mod errors;
 mod layers;
 mod messages;
 mod remedies;
-mod sarif;
 
 use std::collections::BTreeSet;
 
 use common::arn::RoleArn;
 use common::error::Result;
-use common::report::{self, Note, Remedy, Report, Table, code, count};
+use common::finding::Severity;
+use common::report::{self, FindingsFormat, Note, Report, Table, WordedFinding, code};
 use serde::Serialize;
 
 use self::remedies::Adviser;
-use crate::args::Format;
 use crate::decide::replacement::Replacement;
-use crate::decide::{Check, Item, Observation, Seen, Severity};
-use crate::declared::Location;
+use crate::decide::{Check, Item, Observation, Seen};
 use crate::nodes::Kind;
 use crate::settings::{Place, Settings, Source};
 
@@ -28,24 +26,10 @@ struct Row<'a> {
     name: &'a str,
     role_arn: Option<&'a RoleArn>,
     seen: &'a Seen,
-    findings: Vec<Worded<'a>>,
+    findings: Vec<WordedFinding>,
     cluster: &'a str,
     #[serde(skip)]
     item: &'a Item,
-}
-
-#[derive(Serialize)]
-struct Worded<'a> {
-    code: &'a str,
-    severity: Severity,
-    message: String,
-    remedy: Remedy,
-    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_text")]
-    location: Option<&'a Location>,
-}
-
-fn as_text<S: serde::Serializer>(location: &Option<&Location>, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-    location.map(ToString::to_string).serialize(serializer)
 }
 
 /// There is a place for each observation.
@@ -80,22 +64,15 @@ pub fn report(settings: &Settings, places: &[Place], observations: &[Observation
     report.clusters.dedup();
     report.unchecked = check.unchecked.clone();
     report.gaps = check.gaps.clone();
-    let format = match settings.format {
-        Format::Table => report::Format::Table,
-        Format::Wide => report::Format::Wide,
-        Format::Json => report::Format::Json,
-        Format::Yaml => report::Format::Yaml,
-        Format::Name => report::Format::Name,
-        Format::Sarif => {
-            let log = sarif::log(
-                &report.items,
-                &check.gaps,
-                settings.files.first().map(|file| file.name.as_str()),
-            );
-            return report.print_without_notes(&report::json(&log)?);
-        }
-    };
-    report.print(format, settings.headers)
+    if let Some(format) = settings.format.usual() {
+        return report.print(format, settings.headers);
+    }
+    let findings = report
+        .items
+        .iter()
+        .flat_map(|row| row.findings.iter().map(|it| (row.name.to_owned(), it)));
+    let file = settings.files.first().map(|file| file.name.as_str());
+    report.print_sarif("kubectl-nodegroup-rolecheck", findings, file)
 }
 
 pub fn replacement(name: &str, replacement: &Replacement) -> Result<()> {
@@ -106,6 +83,12 @@ pub fn replacement(name: &str, replacement: &Replacement) -> Result<()> {
     if let Some(version) = &replacement.version_left_out {
         report::warn_now(&format!(
             "{name} runs Kubernetes {version}. EKS makes a new group only at the cluster's version, so the copy gets that"
+        ));
+    }
+    if let Some(image) = replacement.other_image {
+        report::warn_now(&format!(
+            "EKS has no Amazon Linux 2 for the cluster's version, so the copy gets {image}. Its user data has another \
+             form, and its pods cannot reach the node's role unless a launch template allows that"
         ));
     }
     if let Some(template) = &replacement.shared_launch_template {
@@ -119,12 +102,12 @@ pub fn replacement(name: &str, replacement: &Replacement) -> Result<()> {
 
 fn row<'a>(adviser: &Adviser<'a>) -> Row<'a> {
     let item = adviser.item;
-    let findings = item.findings.iter().map(|finding| Worded {
-        code: finding.fault.code(),
+    let findings = item.findings.iter().map(|finding| WordedFinding {
+        code: finding.fault.code().to_owned(),
         severity: finding.severity,
         message: messages::message(&finding.fault, item, adviser.observation.mode),
         remedy: adviser.remedy(&finding.fault),
-        location: finding.location.as_ref(),
+        location: finding.location.clone(),
     });
     let role_arn = item.seen.iam.as_ref();
     Row {
@@ -140,14 +123,14 @@ fn row<'a>(adviser: &Adviser<'a>) -> Row<'a> {
 
 /// A line for each item. Under a faulty one come its layers and findings, unless an earlier one has said them.
 fn table(settings: &Settings, rows: &[Row<'_>], all_was_read: bool) -> Table {
-    let is_wide = settings.format == Format::Wide;
+    let is_wide = settings.format == FindingsFormat::Wide;
     let mut table = Table::new(&["KIND", "NAME", "ROLE", "STATUS", "FINDINGS"]);
     let mut said: Vec<Note> = Vec::new();
     for row in rows {
         let notes: Vec<_> = row
             .findings
             .iter()
-            .map(note)
+            .map(WordedFinding::note)
             .filter(|note| !said.contains(note))
             .collect();
         said.extend(notes.clone());
@@ -183,33 +166,15 @@ fn cells(row: &Row<'_>, is_wide: bool, all_was_read: bool) -> Vec<String> {
         None if all_was_read => "ok".to_owned(),
         None => "unverified".to_owned(),
     };
-    let mut codes: Vec<_> = row.findings.iter().map(|finding| finding.code).collect();
+    let mut codes: Vec<_> = row.findings.iter().map(|finding| finding.code.as_str()).collect();
     codes.dedup();
     vec![code(&row.kind), row.name.to_owned(), role, status, codes.join(",")]
-}
-
-fn note(finding: &Worded<'_>) -> Note {
-    let place = finding
-        .location
-        .map(|location| format!("{location}: "))
-        .unwrap_or_default();
-    let message = format!(
-        "{place}{} {}: {}",
-        code(&finding.severity),
-        finding.code,
-        finding.message
-    );
-    Note::new(message).remedy(finding.remedy.clone())
 }
 
 fn summary(observations: &[Observation], check: &Check) -> String {
     let modes: BTreeSet<_> = observations.iter().map(|it| it.mode.as_str()).collect();
     let findings = check.items.iter().flat_map(|item| &item.findings);
-    let with = |severity| findings.clone().filter(|finding| finding.severity == severity).count();
-    let found = match (with(Severity::Error), with(Severity::Warning)) {
-        (0, 0) => "no finding".to_owned(),
-        (errors, warnings) => format!("{}, {}", count(errors, "error"), count(warnings, "warning")),
-    };
+    let found = Severity::tally(findings.map(|it| it.severity)).unwrap_or("no finding".to_owned());
     format!(
         "{} checked for authentication mode {}: {found}.",
         check.items.len(),

@@ -11,8 +11,9 @@ use jiff::Timestamp;
 use self::scene::*;
 use super::*;
 use crate::aws_auth::{AwsAuth, Row};
-use crate::declared::{DeclaredGroup, Location};
+use crate::declared::DeclaredGroup;
 use crate::nodes::{Kind, Mode};
+use common::finding::Location;
 
 type Case = (&'static str, fn(&mut Scene));
 
@@ -93,9 +94,10 @@ fn live_groups() {
             s.healthy().details().issues = vec![HealthIssue::new("New", "")]
         }),
         ("", |s| _ = s.group(Kind::SelfManaged, "node").entry("EC2_LINUX")),
-        ("path-stripped?", |s| {
+        ("path-stripped~", |s| {
             _ = s.group(Kind::Fargate, "node").entry("FARGATE_LINUX")
         }),
+        ("path-stripped~@", |s| _ = s.file(Kind::Fargate, "node")),
         ("", |s| _ = s.group(Kind::AutoMode, "eks/node").entry("EC2")),
         ("role-missing access-entry-orphaned?", |s| {
             _ = s.healthy().iam(Observed::Absent)
@@ -318,4 +320,40 @@ fn a_role_must_trust_what_starts_its_nodes() {
         ("", |s| fargate(s, "us-west-2:1:fargateprofile/prod/web/*")),
         ("role-untrusted", |s| fargate(s, "us-west-2:1:fargateprofile/staging/*")),
     ]);
+}
+
+#[test]
+fn nodes_that_are_named_by_instance_id() {
+    const BY_ID: &str = "i-0123456789abcdef0";
+    fn by_session_name(scene: &mut Scene) {
+        scene.by_rows(Kind::Managed).last_row().username = Some(Sort::NamedById.username().to_owned());
+    }
+    check(&[
+        ("", |s| {
+            s.healthy()
+                .entry("EC2")
+                .node(BY_ID)
+                .policies(Listing::Whole(Vec::new()))
+        }),
+        ("", |s| by_session_name(s.node(BY_ID))),
+        ("", |s| {
+            _ = s.healthy().node("i-0123456789abcdef0.us-west-2.compute.internal")
+        }),
+        ("", |s| {
+            _ = s.healthy().entry("EC2").node(BY_ID).beside(Kind::NodeClass, false)
+        }),
+        ("access-entry-type", |s| {
+            _ = s.healthy().entry("EC2").node("ip-10-0-0-1.ec2.internal")
+        }),
+        ("aws-auth-groups", |s| {
+            by_session_name(s.node("ip-10-0-0-1.ec2.internal"))
+        }),
+    ]);
+    for (node, is_in_doubt) in [(None, true), (Some("ip-10-0-0-1.ec2.internal"), false)] {
+        let mut scene = Scene::new(Mode::Api, arn("eks/node"));
+        scene.healthy().entry("EC2");
+        node.into_iter().for_each(|name| _ = scene.node(name));
+        let items = decide(&scene.request, &[scene.seen]).unwrap().items;
+        assert_eq!(items[0].may_be_named_by_id, is_in_doubt);
+    }
 }

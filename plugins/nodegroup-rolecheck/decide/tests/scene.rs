@@ -134,6 +134,14 @@ impl Scene {
         self.seen.access_policies.0.insert(self.full.key(), policies);
     }
 
+    /// In the managed group `web`.
+    pub fn node(&mut self, name: &str) -> &mut Self {
+        let mut node = iam::Node::default();
+        node.group = Some("web".to_owned());
+        self.seen.in_cluster.nodes = Some(Listing::Whole([(name.to_owned(), node)].into()));
+        self
+    }
+
     pub fn last_row(&mut self) -> &mut Row {
         let Listing::Whole(parsed) = &mut self.seen.aws_auth else {
             panic!()
@@ -146,14 +154,18 @@ impl Scene {
             .rows(&[arn("node"), arn("node")], "system:nodes")
     }
 
-    /// `@` marks a finding that points into the file, and `?` a warning.
+    /// `@` marks a finding that points into the file, `?` a warning and `~` a note.
     pub fn findings(&self) -> String {
         let items = decide(&self.request, std::slice::from_ref(&self.seen)).unwrap().items;
         let findings = items.iter().flat_map(|item| &item.findings).map(|it| {
             format!(
                 "{}{}{}",
                 it.fault.code(),
-                if it.severity == Severity::Warning { "?" } else { "" },
+                match it.severity {
+                    Severity::Error => "",
+                    Severity::Warning => "?",
+                    Severity::Note => "~",
+                },
                 if it.location.is_some() { "@" } else { "" }
             )
         });

@@ -6,7 +6,7 @@ use common::observed::Observed;
 use common::report::{Remedy, remedies};
 
 use super::Adviser;
-use crate::decide::replacement::new_name;
+use crate::decide::replacement::{new_name, other_image};
 use crate::decide::stacks::FailedStack;
 use crate::nodes::{Kind, Mode};
 
@@ -31,7 +31,15 @@ impl Adviser<'_> {
 
     pub(super) fn replace(&self, iam: &RoleArn) -> Remedy {
         match self.item.kind {
-            Kind::Managed => self.replace_managed(iam),
+            Kind::Managed => {
+                let version = self.observation.version.as_deref();
+                match self.live_group().and_then(|group| other_image(group, version)) {
+        Some(image) => Remedy::saying(format!(
+            "EKS has no Amazon Linux 2 for this version, so the new group gets {image}. Make sure that its user data and its pods work there before you run these."
+        )).and(self.replace_managed(iam).offered()),
+        None => self.replace_managed(iam),
+    }
+            }
             Kind::Fargate => Remedy::saying(format!(
                 "Create a copy of this profile with {iam}, then delete this one."
             ))
@@ -109,7 +117,7 @@ impl Adviser<'_> {
             .options("-f", files)
             .option("--print-replacement", name);
         remedy = remedy
-            .comment("Create the new group:")
+            .comment("The commands create the new group.")
             .then(print.output_to(input))
             .then(create);
         if self.place.has_context {
@@ -128,7 +136,7 @@ impl Adviser<'_> {
                 .option("-l", format!("eks.amazonaws.com/nodegroup={group}"))
         };
         let of_group = |verbs, group| self.eks(verbs).option("--nodegroup-name", group);
-        let mut remedy = Remedy::saying("Once it is up, drain and delete the old one:")
+        let mut remedy = Remedy::saying("Once it is up, they drain and delete the old one.")
             .then(of_group("eks wait nodegroup-active", new));
         if self.live_group().is_none_or(|group| !group.is_scaled_to_zero) {
             remedy = remedy.then(on_nodes_of("wait node", new).flag("--for condition=Ready --timeout 10m"));
@@ -148,7 +156,7 @@ impl Adviser<'_> {
         }
         if self.observation.mode != Mode::Api && self.item.seen.access_entry.is_none() {
             remedy = remedy
-                .comment("EKS can take the row of the role out of aws-auth as it deletes the group. After that, put the row without the path back:")
+                .comment("EKS can take the row of the role out of aws-auth as it deletes the group. So they then put the row without the path back.")
                 .then(of_group("eks wait nodegroup-deleted", name))
                 .then(self.item.row.as_ref().map_or_else(|| self.add_node_row(iam), |row| self.add_row(row)));
             remedy = self.if_eksctl_can_read(remedy);
@@ -172,7 +180,7 @@ impl Adviser<'_> {
         let create = destination
             .aws("ec2 create-launch-template")
             .option("--launch-template-name", copy);
-        Remedy::saying("Copy its launch template, which is deleted with the old stack:")
+        Remedy::saying("The launch template is copied first, since it is deleted with the old stack.")
             .capture("id", field("id"))
             .capture("version", field("version"))
             .capture("data", data)

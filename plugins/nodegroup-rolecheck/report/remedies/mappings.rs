@@ -33,6 +33,7 @@ impl Adviser<'_> {
         let Some(old) = self.entry(entry) else {
             return Remedy::new();
         };
+        let is_for_auto_mode = self.item.sort == Sort::AutoMode && !self.item.may_be_named_by_id;
         let sort = Sort::of_entry(&old.kind);
         let mut policies = match (self.observation.policies_of(entry), sort) {
             (Some(policies), _) => policies.to_vec(),
@@ -41,7 +42,7 @@ impl Adviser<'_> {
                 .offer(self.eks("eks list-associated-access-policies").option("--principal-arn", entry)),
         };
         let needed = AccessPolicy::for_auto_mode(&iam.account().partition);
-        if sort == Some(Sort::AutoMode) && policies.iter().all(|it| it.arn != needed.arn) {
+        if is_for_auto_mode && policies.iter().all(|it| it.arn != needed.arn) {
             policies.push(needed);
         }
 
@@ -243,7 +244,16 @@ impl Adviser<'_> {
         self.eksctl("create iamidentitymapping")
             .option("--arn", &row.arn)
             .options("--username", &row.username)
-            .options("--group", &row.groups)
+            .options("--group", row.groups.iter().map(|group| csv_field(group)))
+    }
+}
+
+/// eksctl reads each `--group` as a line of CSV.
+fn csv_field(text: &str) -> String {
+    if text.contains([',', '"']) {
+        format!("\"{}\"", text.replace('"', "\"\""))
+    } else {
+        text.to_owned()
     }
 }
 

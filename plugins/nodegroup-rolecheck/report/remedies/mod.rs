@@ -20,6 +20,36 @@ pub(super) struct Adviser<'a> {
 
 impl Adviser<'_> {
     pub(super) fn remedy(&self, fault: &Fault) -> Remedy {
+        let is_about_the_mapping = matches!(
+            fault,
+            Fault::EntryType { .. }
+                | Fault::AwsAuthGroups { .. }
+                | Fault::AwsAuthHasPath(_)
+                | Fault::AccessPolicyMissing { .. }
+        );
+        let admits_nodes = is_about_the_mapping
+            || matches!(
+                fault,
+                Fault::NotMapped { .. }
+                    | Fault::EntryStale { .. }
+                    | Fault::PathStripped { .. }
+                    | Fault::PathMismatch { .. }
+            );
+        if admits_nodes
+            && self
+                .item
+                .has(|it| matches!(it, Fault::RoleUntrusted { is_for_pods: true, .. }))
+        {
+            return Remedy::saying("These nodes need a role of their own. See role-untrusted.");
+        }
+        if is_about_the_mapping && self.item.may_be_named_by_id {
+            return Remedy::saying("The mapping is right for nodes that are named by instance ID, and no Node shows whether these are. If they are not:")
+                .and(self.cure(fault).offered());
+        }
+        self.cure(fault)
+    }
+
+    fn cure(&self, fault: &Fault) -> Remedy {
         let Item { kind, seen, .. } = self.item;
         let is_new_managed = *kind == Kind::Managed && seen.node_group.is_none();
         let is_live = |arn: &RoleArn| seen.node_group.as_ref() == Some(arn);
@@ -29,6 +59,9 @@ impl Adviser<'_> {
             Fault::PathMismatch { written, iam } if !is_live(written) => {
                 Remedy::saying(format!("In the file, write {iam}"))
             }
+            Fault::PathStripped { iam } if *kind == Kind::Fargate => Remedy::saying(format!(
+                "Nothing to do while its pods start. If they do not, create a copy of the profile with {iam}"
+            )),
             Fault::PathStripped { iam } | Fault::PathMismatch { iam, .. } => {
                 self.put_path_row_back().and(self.replace(iam))
             }
@@ -45,13 +78,20 @@ impl Adviser<'_> {
             Fault::Roleless(Roleless::Profile(_)) => {
                 Remedy::saying("Correct the name, or create that instance profile and add the node role to it.")
             }
+            Fault::Roleless(Roleless::ProfileArn(text)) => Remedy::saying(format!(
+                "In the node class, set spec.instanceProfile to {}",
+                text.rsplit(['/', ':']).next().unwrap_or_default()
+            )),
             Fault::Roleless(Roleless::Name(_)) => {
                 Remedy::saying("In the node class, set spec.role to the name of the node role.")
             }
             Fault::RoleShared(_) => Remedy::saying(
                 "Create a second role, and give it to one of these sorts of node. A node group or a Fargate profile cannot change its role, so make a new one, and then delete the old one.",
             ),
-            Fault::RoleUntrusted { iam, call, sort } => self.trust(iam, call, *sort),
+            Fault::RoleUntrusted { is_for_pods: true, .. } => Remedy::saying(
+                "This role is for pods. On a node, every pod there could use its rights. Give the nodes a role of their own.",
+            ),
+            Fault::RoleUntrusted { iam, call, sort, .. } => self.trust(iam, call, *sort),
             Fault::NotMapped { role } => self.map(role),
             Fault::AwsAuthHasPath(row) => self.add_twin(row),
             Fault::AwsAuthWouldHavePath { written } if self.place.destination.has_region() => {
