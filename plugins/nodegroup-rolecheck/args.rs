@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use common::flags::{ContextFlags, FailOn, Flags};
 use common::report::FindingsFormat;
 
+use crate::nodes::Mode;
+
 const EXAMPLES: &str = "\
 Examples:
   # Check every node role of the current cluster
@@ -12,6 +14,9 @@ Examples:
 
   # Check a config file before its groups are made; needs no credentials
   kubectl nodegroup rolecheck -f cluster.yaml --offline
+
+  # Who would lose access if aws-auth were switched off?
+  kubectl nodegroup rolecheck --mode API
 
   # Get the input for a copy of a group that has the full ARN
   kubectl nodegroup rolecheck --print-replacement web > web.json
@@ -33,6 +38,10 @@ pub struct Args {
     /// Check each config file alone, without credentials, kubeconfig or network
     #[arg(long, requires = "config_file")]
     pub offline: bool,
+
+    /// Judge the cluster as if it had this authentication mode; it changes nothing
+    #[arg(long, ignore_case = true, conflicts_with = "print_replacement")]
+    pub mode: Option<Mode>,
 
     /// The least severe finding that makes the exit status 1
     #[arg(long, value_name = "SEVERITY", default_value = "warning")]

@@ -11,6 +11,10 @@ use crate::nodes::Sort;
 pub struct AwsAuth {
     /// Those that name a role. Of several for one ARN, the last decides.
     pub rows: Vec<Row>,
+    /// The same for users. Their ARNs match with their path.
+    pub users: Vec<Row<String>>,
+    /// What admits identities without naming them, in words.
+    pub wholesale: Vec<&'static str>,
     /// What is wrong with each row that admits nobody.
     pub bad_rows: Vec<String>,
     /// Why `mapRoles` does not parse. That never passes for no rows.
@@ -20,13 +24,20 @@ pub struct AwsAuth {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Row {
-    pub arn: RoleArn,
+pub struct Row<Arn = RoleArn> {
+    pub arn: Arn,
     pub username: Option<String>,
     pub groups: Vec<String>,
 }
 
-impl Row {
+enum AnyRow {
+    Role(Row),
+    User(Row<String>),
+    /// It admits whoever has a permission set of IAM Identity Center.
+    PermissionSet,
+}
+
+impl<Arn> Row<Arn> {
     /// `None` for a row that is not for nodes.
     pub fn sort(&self) -> Option<Sort> {
         Sort::of_row(self.username.as_deref(), &self.groups)
@@ -42,6 +53,13 @@ impl AwsAuth {
             parsed.stops_eksctl = true;
         }
         parsed.invalid = parsed.add(data, "mapRoles", "rolearn").err();
+        if data
+            .get("mapAccounts")
+            .is_some_and(|text| items(text).is_ok_and(|all| !all.is_empty()))
+        {
+            parsed.wholesale.push("mapAccounts");
+        }
+        parsed.wholesale.dedup();
         let has_quotes_for_empty = ["mapRoles", "mapUsers"]
             .iter()
             .filter_map(|list| data.get(*list))
@@ -53,7 +71,9 @@ impl AwsAuth {
     fn add(&mut self, data: &BTreeMap<String, String>, list: &str, arn_key: &str) -> Result<(), String> {
         for item in items(data.get(list).map_or("", String::as_str))? {
             match row(&item, arn_key) {
-                Ok(row) => self.rows.extend(row),
+                Ok(AnyRow::Role(row)) => self.rows.push(row),
+                Ok(AnyRow::User(row)) => self.users.push(row),
+                Ok(AnyRow::PermissionSet) => self.wholesale.push("an sso row"),
                 Err(BadRow::NoIdentity(why)) => self.bad_rows.push(format!("{list} {why}")),
                 Err(BadRow::Misshapen(why)) => {
                     self.bad_rows.push(format!("{list} {why}"));
@@ -111,8 +131,8 @@ fn items(text: &str) -> Result<Vec<Node>, String> {
     Ok(items.iter().filter(|item| !item.is_null()).cloned().collect())
 }
 
-/// `None` for a good row that names no role. Nothing is trimmed, since the authenticator compares whole strings.
-fn row(item: &Node, arn_key: &str) -> Result<Option<Row>, BadRow> {
+/// Nothing is trimmed, since the authenticator compares whole strings.
+fn row(item: &Node, arn_key: &str) -> Result<AnyRow, BadRow> {
     item.map().ok_or_else(|| not_a(item, "a row", "map"))?;
     let field = |key| item.get_ignoring_case(key).filter(|node| !node.is_null());
     let text = |node: &Node, what: &str| {
@@ -131,12 +151,12 @@ fn row(item: &Node, arn_key: &str) -> Result<Option<Row>, BadRow> {
 
     let arn = match field(arn_key) {
         Some(node) => text(node, arn_key)?,
-        None if field("sso").is_some() => return Ok(None),
+        None if field("sso").is_some() => return Ok(AnyRow::PermissionSet),
         None => return Err(format!("line {}: a row has no {arn_key}", item.line).into()),
     };
     match RoleArn::parse(&arn) {
-        Some(arn) => Ok(Some(Row { arn, username, groups })),
-        None if is_user(&arn) => Ok(None),
+        Some(arn) => Ok(AnyRow::Role(Row { arn, username, groups })),
+        None if is_user(&arn) => Ok(AnyRow::User(Row { arn, username, groups })),
         None => Err(BadRow::NoIdentity(format!(
             "line {}: {arn:?} is not the ARN of a role or a user",
             item.line
@@ -174,14 +194,17 @@ mod tests {
             CLEAN.replace('\n', "  # why\n"),
             CLEAN.replace("rolearn", "roleARN"),
             format!("\u{feff}---\n{CLEAN}---\n"),
-            format!("{CLEAN}- sso: {{permissionSetName: Admin}}\n"),
             r#"[{"rolearn": "arn:aws:iam::1:role/node", "username": "n", "groups": ["system:nodes"]}]"#.to_owned(),
         ] {
             assert_eq!(parse("mapRoles", &text), expected, "{text:?}");
         }
         let users = CLEAN.replace("rolearn", "userarn")
             + "- userarn: arn:aws:iam::1:user/ops/ann\n- userarn: arn:aws:iam::1:root\n";
-        assert_eq!(parse("mapUsers", &users), expected);
+        let parsed = parse("mapUsers", &(users + "- sso: {permissionSetName: Admin}\n"));
+        assert_eq!(
+            (parsed.rows, parsed.users.len(), parsed.wholesale),
+            (expected.rows, 2, vec!["an sso row"])
+        );
     }
 
     #[test]

@@ -78,7 +78,10 @@ pub async fn confirm(settings: &Settings, link: Link) -> Result<Live> {
         .map(|cluster| Mode::of_cluster(cluster.authentication_mode.as_deref()));
     let reader = link.connection.cluster.as_ref();
     let api_server = match &cluster {
-        Some(cluster) => api_server(reader, cluster, mode == Some(Mode::Api)).await,
+        Some(cluster) => {
+            let needs_no_rows = mode == Some(Mode::Api) && settings.mode.is_none_or(|it| it == Mode::Api);
+            api_server(reader, cluster, needs_no_rows).await
+        }
         None => Ok(ApiServer::None),
     };
     let context = reader
@@ -96,7 +99,7 @@ pub async fn confirm(settings: &Settings, link: Link) -> Result<Live> {
         (Some(mode), _) => mode,
         (None, Some(file)) => {
             report::announce("The cluster does not exist yet, so the file is checked against IAM alone.");
-            file.mode
+            settings.mode.unwrap_or(file.mode)
         }
         (None, None) => return Err(no_such_cluster(&link.eks.name, &link.eks.region, &account)),
     };

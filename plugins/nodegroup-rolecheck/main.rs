@@ -27,10 +27,11 @@ async fn run(args: args::Args) -> Result<Outcome> {
     let (places, observations) = match &settings.source {
         Source::FilesAlone(places) => {
             let alone = |(place, file): (_, &ConfigFile)| {
-                connect::announce_offline(place, file.mode);
+                let mode = settings.mode.unwrap_or(file.mode);
+                connect::announce_offline(place, mode);
                 Observation {
                     declared: file.groups.clone(),
-                    ..Observation::without_cluster(file.mode)
+                    ..Observation::without_cluster(mode)
                 }
             };
             (places.clone(), places.iter().zip(&settings.files).map(alone).collect())

@@ -159,12 +159,13 @@ pub fn is_node_group(group: &str) -> bool {
     Sort::ALL.iter().flat_map(|sort| sort.groups()).any(|it| it == group)
 }
 
-/// A cluster's authentication mode.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A cluster's authentication mode, in the only order in which EKS lets it change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+#[value(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum Mode {
-    Api,
-    ApiAndConfigMap,
     ConfigMap,
+    ApiAndConfigMap,
+    Api,
 }
 
 impl Mode {

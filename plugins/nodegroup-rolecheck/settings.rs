@@ -15,6 +15,8 @@ pub struct Settings {
     pub source: Source,
     pub request: Request,
     pub files: Vec<ConfigFile>,
+    /// `--mode`.
+    pub mode: Option<Mode>,
     pub replace: Option<String>,
     pub fail_on: FailOn,
     pub format: FindingsFormat,
@@ -74,6 +76,7 @@ impl Settings {
             source,
             request,
             files,
+            mode: args.mode,
             replace: args.print_replacement.clone(),
             fail_on: args.fail_on,
             format: args.output,

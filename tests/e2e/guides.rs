@@ -184,3 +184,17 @@ fn the_loop_over_a_fleet_gives_one_report_for_each_context() {
     let contexts: Vec<_> = reports.map(|it| it.unwrap()["clusters"][0]["context"].take()).collect();
     assert_eq!(contexts, ["one", "two"]);
 }
+
+#[test]
+fn access_entries() {
+    let [check, save, create] = blocks("access-entries");
+    let w = world();
+    w.link(&lab::tools::jq());
+    w.link(&lab::tools::aws());
+    w.node_group("web", &w.role("eks/node", &[trusts_ec2()], &[]), json!({}));
+    w.prod.aws_auth(&crate::rolecheck::row(&role_arn("node")));
+    step(&w, &check, 1);
+    step(&w, &save, 1);
+    assert_eq!(w.run(&create).status, 0);
+    step(&w, &check, 0);
+}

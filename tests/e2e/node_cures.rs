@@ -338,3 +338,69 @@ fn an_arn_is_no_instance_profile_and_auto_mode_may_be_off() {
         .custom("ec2nodeclasses.karpenter.k8s.aws", "EC2NodeClass", "spot", spec);
     assert_eq!(codes(&w), ["role-missing"]);
 }
+
+#[test]
+fn after_the_remedies_of_api_mode_nobody_loses_or_gains_access() {
+    let (w, node_role) = with_role("API_AND_CONFIG_MAP");
+    w.node_group("web", &node_role, json!({}));
+    let admin = w.role("people/admin", &[trusts_ec2()], &[]);
+    w.role("scheduler", &[trusts_ec2()], &[]);
+    w.aws.call("iam:CreateUser", &[("UserName", "kim"), ("Path", "/ops/")]);
+    let kim = role_arn("ops/kim").replace("role/", "user/");
+    let person = |role, name, groups| {
+        format!(
+            "- {{rolearn: '{}', username: '{name}', groups: [{groups}]}}\n",
+            role_arn(role)
+        )
+    };
+    let roles = row(&role_arn("node"))
+        + &person("admin", "{{SessionName}}", "system:masters")
+        + &person("scheduler", "scheduler", "system:monitoring")
+        + &person("gone", "gone", "system:masters");
+    let users = format!("- {{userarn: '{kim}', username: kim, groups: [viewers]}}");
+    w.prod.create(
+        "configmaps",
+        "kube-system/aws-auth",
+        json!({"data": {"mapRoles": roles, "mapUsers": users}}),
+    );
+    lab::assert_snapshot!(crate::transcript(
+        &w,
+        &["kubectl nodegroup rolecheck", "kubectl nodegroup rolecheck --mode api"]
+    ));
+
+    let check = || run(&w, "kubectl nodegroup rolecheck --mode API -o json");
+    let report = check();
+    let remedies: Vec<_> = report
+        .findings()
+        .iter()
+        .map(|it| it["remedy"].as_str().unwrap().to_owned())
+        .collect();
+    paste_remedy(&w, &format!("set -e\n{}", remedies.join("\n")), &report);
+    // No entry can have the scheduler's group, so that one is left for the user.
+    let left: Vec<_> = check().findings().iter().map(|it| it["code"].clone()).collect();
+    assert_eq!(left, ["row-role-missing", "needs-entry"]);
+    let entry = |arn| member(&w, "access-entries", arn);
+    assert_eq!(entry(&node_role)["type"], "EC2_LINUX");
+    assert!(
+        entry(&admin)["policies"][0]["policyArn"]
+            .to_string()
+            .contains("ClusterAdminPolicy")
+    );
+    let of_kim = entry(&kim);
+    assert_eq!(
+        [&of_kim["username"], &of_kim["kubernetesGroups"], &of_kim["policies"]],
+        [&json!("kim"), &json!(["viewers"]), &Value::Null]
+    );
+
+    w.mode("CONFIG_MAP");
+    let report = check();
+    let lines = report
+        .findings()
+        .iter()
+        .map(|it| &it["remedy"])
+        .chain([&report.json()["modeSwitch"]])
+        .map(|it| it.as_str().unwrap().to_owned())
+        .collect::<Vec<_>>()
+        .join("\n");
+    assert!(lines.lines().all(|line| line.starts_with('#')), "{report}");
+}

@@ -36,7 +36,7 @@ fn shows_where_the_path_was_lost() {
         "managedNodeGroups:\n- name: web\n  iam:\n    instanceRoleARN: {full}\n"
     ));
     let check = run(&w, "kubectl nodegroup rolecheck -f cluster.yaml");
-    assert_eq!(check.kube_calls, ["get /apis"]);
+    assert_eq!(check.kube_calls, ["get /apis", "get configmaps"]);
     let others = [
         "kubectl nodegroup rolecheck batch -o json",
         "kubectl nodegroup rolecheck --no-headers",
@@ -233,7 +233,7 @@ fn a_read_that_the_check_can_do_without_leaves_the_exit_status() {
         (report.status, report.json()["unchecked"].as_array().unwrap().len())
     };
     w.prod.tap.before(|_| Some(Fault::Reply(500, String::new())));
-    assert_eq!(outcome(&w, ""), (0, 1));
+    assert_eq!(outcome(&w, ""), (0, 2));
     w.prod.tap.heal();
 
     let no_fargate = || Fault::Refuse(403, "AccessDeniedException", "Not available here.".to_owned());

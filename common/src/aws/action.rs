@@ -47,6 +47,7 @@ actions! {
     iam GetOpenIDConnectProvider Reads ["Url"];
     iam GetRole Reads ["Role/Arn", "Role/RoleId", "Role/CreateDate", "Role/AssumeRolePolicyDocument"];
     iam GetRolePolicy Reads ["PolicyDocument"];
+    iam GetUser Reads ["User/Arn"];
     iam ListAttachedRolePolicies Reads ["IsTruncated", "AttachedPolicies/*/PolicyArn"];
     iam ListInstanceProfilesForRole Reads ["IsTruncated", "InstanceProfiles"];
     iam ListOpenIDConnectProviders Reads ["OpenIDConnectProviderList/*/Arn"];

@@ -77,6 +77,15 @@ pub struct AccessPolicy {
 }
 
 impl AccessPolicy {
+    /// What stands in an entry for the group `system:masters`.
+    #[cfg(feature = "unstable")]
+    pub fn for_administrators(partition: &str) -> Self {
+        Self {
+            arn: format!("arn:{partition}:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy"),
+            namespaces: None,
+        }
+    }
+
     /// What the `EC2` entry of Auto Mode's nodes needs.
     pub fn for_auto_mode(partition: &str) -> Self {
         Self {

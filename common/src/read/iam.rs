@@ -72,6 +72,16 @@ impl AccountReader {
         })
     }
 
+    /// As IAM spells it, with its path.
+    #[cfg(feature = "unstable")]
+    pub async fn user_arn(&self, name: &str) -> Observed<String> {
+        let reply = self
+            .0
+            .call_iam(Action::GetUser, |iam| iam.get_user().user_name(name).send());
+        Observed::from(reply.await)
+            .and_then(|reply| reply.user.map(|it| it.arn).ok_or_else(|| Action::GetUser.incomplete()))
+    }
+
     pub fn providers(&self) -> impl Future<Output = Listing<Vec<Provider>>> + use<> {
         let aws = self.0.clone();
         background(async move { aws.providers().await.into() })

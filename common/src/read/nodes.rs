@@ -87,7 +87,38 @@ impl AccountReader {
 
     /// The roles that have an access entry. Users have them too, and are left out.
     pub async fn access_entry_roles(&self, cluster: &EksName) -> Listing<Vec<RoleArn>> {
-        let roles = pages(Action::ListAccessEntries.as_str(), |token| async move {
+        let principals = self.list_access_entries(cluster).await;
+        principals.map(|all| all.iter().filter_map(|arn| RoleArn::parse(arn)).collect())
+    }
+
+    /// The ARNs of the roles and the users that have one.
+    #[cfg(feature = "unstable")]
+    pub async fn access_entry_principals(&self, cluster: &EksName) -> Listing<Vec<String>> {
+        self.list_access_entries(cluster).await
+    }
+
+    /// For a role or a user.
+    #[cfg(feature = "unstable")]
+    pub async fn access_entry_of(&self, cluster: &EksName, principal: &str) -> Observed<AccessEntry> {
+        self.describe_access_entry(cluster, principal).await
+    }
+
+    /// For a role or a user.
+    #[cfg(feature = "unstable")]
+    pub async fn access_policies_of(&self, cluster: &EksName, principal: &str) -> Listing<Vec<AccessPolicy>> {
+        self.list_access_policies(cluster, principal).await
+    }
+
+    pub async fn access_entry(&self, cluster: &EksName, role: &RoleArn) -> Observed<AccessEntry> {
+        self.describe_access_entry(cluster, &role.to_string()).await
+    }
+
+    pub async fn access_policies(&self, cluster: &EksName, role: &RoleArn) -> Listing<Vec<AccessPolicy>> {
+        self.list_access_policies(cluster, &role.to_string()).await
+    }
+
+    async fn list_access_entries(&self, cluster: &EksName) -> Listing<Vec<String>> {
+        let principals = pages(Action::ListAccessEntries.as_str(), |token| async move {
             let page = self.0.call_eks(&cluster.region, Action::ListAccessEntries, |eks| {
                 eks.list_access_entries()
                     .cluster_name(&cluster.name)
@@ -95,23 +126,17 @@ impl AccountReader {
                     .send()
             });
             let page = page.await?;
-            Ok((
-                page.access_entries()
-                    .iter()
-                    .filter_map(|arn| RoleArn::parse(arn))
-                    .collect(),
-                page.next_token,
-            ))
+            Ok((page.access_entries.unwrap_or_default(), page.next_token))
         });
-        roles.await.into()
+        principals.await.into()
     }
 
-    pub async fn access_entry(&self, cluster: &EksName, role: &RoleArn) -> Observed<AccessEntry> {
+    async fn describe_access_entry(&self, cluster: &EksName, principal: &str) -> Observed<AccessEntry> {
         const ACTION: Action = Action::DescribeAccessEntry;
         let reply = self.0.call_eks(&cluster.region, ACTION, |eks| {
             eks.describe_access_entry()
                 .cluster_name(&cluster.name)
-                .principal_arn(role.to_string())
+                .principal_arn(principal)
                 .send()
         });
         Observed::from(reply.await).and_then(|reply| {
@@ -126,7 +151,7 @@ impl AccountReader {
         })
     }
 
-    pub async fn access_policies(&self, cluster: &EksName, role: &RoleArn) -> Listing<Vec<AccessPolicy>> {
+    async fn list_access_policies(&self, cluster: &EksName, principal: &str) -> Listing<Vec<AccessPolicy>> {
         const ACTION: Action = Action::ListAssociatedAccessPolicies;
         let policy = |listed: AssociatedAccessPolicy| {
             let scope = listed.access_scope?;
@@ -140,7 +165,7 @@ impl AccountReader {
             let page = self.0.call_eks(&cluster.region, ACTION, |eks| {
                 eks.list_associated_access_policies()
                     .cluster_name(&cluster.name)
-                    .principal_arn(role.to_string())
+                    .principal_arn(principal)
                     .set_next_token(token.clone())
                     .send()
             });

@@ -10,6 +10,7 @@ use common::inventory::{
 use common::observed::{Failure, Observed};
 use common::{with_gaps, without_gaps};
 
+use super::rows::RowReadings;
 use super::rules::Role as RoleInCluster;
 use super::stacks::{FailedStack, StackTemplate};
 use crate::aws_auth::{AwsAuth, Row};
@@ -32,7 +33,11 @@ with_gaps! {
     /// Of one cluster, or offline of one file.
     #[derive(Clone, Debug)]
     pub struct Observation {
+        /// The one that it is judged for.
         pub mode: Mode,
+        /// The cluster's own. Only `--mode` makes the two differ.
+        pub live_mode: Mode,
+        pub is_mode_chosen: bool,
         /// `None` offline.
         pub cluster: Option<EksName>,
         /// Of the cluster's Kubernetes.
@@ -49,9 +54,10 @@ with_gaps! {
         pub failed_stacks: Vec<FailedStack>,
         /// Of the managed groups that eksctl made, by group name.
         pub templates: BTreeMap<String, Observed<StackTemplate>>,
-        /// Of these two, one that the mode does not use is empty.
+        /// Each of these two is empty if neither mode uses it.
         pub entries: Listing<Vec<Entry>>,
         pub aws_auth: Listing<AwsAuth>,
+        pub of_rows: Incidental<RowReadings>,
         /// Of the entries that need one, or that a remedy would make again.
         pub access_policies: Optional<BTreeMap<RoleKey, Listing<Vec<AccessPolicy>>>>,
         /// Only those of the caller's account, and none offline.
@@ -65,6 +71,7 @@ pub struct InCluster {
     /// In `API` mode the rest of the check does not need that server, so no failure of it is a gap.
     pub is_server_needed: bool,
     pub classes: Vec<Listing<Vec<LiveGroup>>>,
+    pub has_custom_image: bool,
     /// Read only for a group on a custom AMI, and where their names matter.
     pub nodes: Option<Listing<BTreeMap<String, Node>>>,
 }
@@ -73,9 +80,12 @@ impl Gaps for InCluster {
     fn collect_failures<'a>(&'a self, failures: &mut Failures<'a>) {
         if self.is_server_needed {
             failures.add_optional(&self.classes);
-            failures.add_optional(&self.nodes);
         } else {
             failures.add_incidental(&self.classes);
+        }
+        if self.is_server_needed && self.has_custom_image {
+            failures.add_optional(&self.nodes);
+        } else {
             failures.add_incidental(&self.nodes);
         }
     }
@@ -85,6 +95,9 @@ impl Observation {
     pub fn without_cluster(mode: Mode) -> Self {
         Self {
             mode,
+            live_mode: mode,
+            is_mode_chosen: false,
+            of_rows: Incidental::default(),
             cluster: None,
             version: None,
             declared: Vec::new(),
@@ -159,7 +172,8 @@ impl Observation {
     }
 
     pub(super) fn mappings_are_known(&self) -> bool {
-        self.entries.is_whole() && self.aws_auth.whole().is_some_and(|parsed| parsed.invalid.is_none())
+        let are_rows_known = self.aws_auth.whole().is_some_and(|parsed| parsed.invalid.is_none());
+        self.entries.is_whole() && (are_rows_known || self.mode == Mode::Api)
     }
 
     /// Without the groups that were not asked about, whose failed reads are no gap in the answer.

@@ -8,6 +8,7 @@ use common::trust::ServiceCall;
 use serde::Serialize;
 
 use super::Roleless;
+use super::rows::NewEntry;
 use super::stacks::FailedStack;
 use crate::aws_auth::Row;
 use crate::nodes::{Kind, Sort};
@@ -18,6 +19,8 @@ pub struct Item {
     pub source: usize,
     pub kind: Kind,
     pub name: String,
+    /// The ARN in a user's row. Every other item is about a role.
+    pub user: Option<String>,
     pub seen: Seen,
     pub findings: Vec<Finding>,
     /// The other groups that have its role.
@@ -38,6 +41,7 @@ impl Item {
             source: 0,
             kind,
             name: name.to_owned(),
+            user: None,
             seen: Seen::default(),
             findings,
             shared_with: Vec::new(),
@@ -136,6 +140,19 @@ pub enum Fault {
     AccessPolicyMissing {
         entry: RoleArn,
     },
+    NeedsEntry(NewEntry),
+    /// What admits identities without naming them, as no entry can.
+    WholesaleAccess(Vec<&'static str>),
+    EntryHidesRow {
+        arn: String,
+        lacking: Vec<String>,
+    },
+    RowRoleMissing {
+        arn: String,
+    },
+    RowIgnored {
+        arn: String,
+    },
     StackUnusable(FailedStack),
     Health(HealthIssue),
 }
@@ -158,6 +175,10 @@ impl Fault {
             Self::EntryType { .. } => "access-entry-type",
             Self::EntryOrphaned { .. } => "access-entry-orphaned",
             Self::AccessPolicyMissing { .. } => "access-policy-missing",
+            Self::NeedsEntry(_) | Self::WholesaleAccess(_) => "needs-entry",
+            Self::EntryHidesRow { .. } => "entry-hides-row",
+            Self::RowRoleMissing { .. } => "row-role-missing",
+            Self::RowIgnored { .. } => "row-ignored",
             Self::StackUnusable(_) => "stack-unusable",
             Self::Health(_) => "health-issue",
         }

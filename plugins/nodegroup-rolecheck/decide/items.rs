@@ -7,7 +7,7 @@ use common::arn::RoleArn;
 use super::rules::Role;
 use super::{Fault, Item, LiveGroup, Observation, Seen, Severity};
 use crate::declared::DeclaredGroup;
-use crate::nodes::{Kind, Sort};
+use crate::nodes::{Kind, Mode, Sort};
 
 /// A group that is live, or in the files, or both.
 struct Group<'a> {
@@ -35,6 +35,13 @@ pub(super) fn with_roles(observation: &Observation) -> Vec<Item> {
             items.push(mapping(observation, kind, arn));
         }
     }
+    let unused = observation.written_rows().filter(|row| covered.insert(row.arn.key()));
+    items.extend(
+        unused
+            .map(|row| mapping(observation, Kind::AwsAuth, &row.arn))
+            .filter(|it| !it.findings.is_empty()),
+    );
+    items.extend(super::rows::users(observation));
     items
 }
 
@@ -51,7 +58,13 @@ pub(super) fn about_aws_auth(observation: &Observation) -> Vec<Item> {
         .bad_rows
         .iter()
         .map(|why| Fault::AwsAuthBadRow(why.clone()).is(Severity::Warning));
-    let item = Item::new(Kind::AwsAuth, "aws-auth", invalid.chain(bad_rows).collect());
+    let is_lost = observation.mode == Mode::Api && !parsed.wholesale.is_empty();
+    let wholesale = is_lost.then(|| Fault::WholesaleAccess(parsed.wholesale.clone()).is(Severity::Warning));
+    let item = Item::new(
+        Kind::AwsAuth,
+        "aws-auth",
+        invalid.chain(bad_rows).chain(wholesale).collect(),
+    );
     Vec::from_iter((!item.findings.is_empty()).then_some(item))
 }
 
@@ -159,7 +172,10 @@ impl<'a> Group<'a> {
         let sorts = sharers
             .iter()
             .map(|other| other.sort)
-            .chain(role.as_ref().and_then(Role::entry_sort));
+            .chain(role.as_ref().and_then(|it| {
+                it.entry_sort()
+                    .or(it.row_sort().filter(|_| observation.mode == Mode::Api))
+            }));
         Item {
             seen: Seen {
                 file: self.filed().next().map(|(arn, _)| arn.clone()),
@@ -215,9 +231,15 @@ fn mapping(observation: &Observation, kind: Kind, arn: &RoleArn) -> Item {
     let untrusted = sort
         .filter(|sort| *sort != Sort::Hybrid || role.entry_sort().is_some())
         .and_then(|sort| role.check_trust(sort));
-    let findings = untrusted.into_iter().chain(role.check_mappings(None)).collect();
+    let findings = untrusted
+        .into_iter()
+        .chain(role.check_mappings(None))
+        .chain(role.check_row_without_group())
+        .collect();
+    let mut seen = role.seen();
+    seen.aws_auth = seen.aws_auth.or((kind == Kind::AwsAuth).then(|| arn.clone()));
     Item {
-        seen: role.seen(),
+        seen,
         sort: sort.unwrap_or(Sort::Linux),
         may_be_named_by_id: sort == Some(Sort::AutoMode) && !observation.shows_dns_names(None),
         ..Item::new(kind, arn.name(), findings)

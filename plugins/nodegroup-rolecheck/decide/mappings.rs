@@ -5,7 +5,7 @@ use common::inventory::AccessPolicy;
 use super::rules::Role;
 use super::{Entry, Fault, Finding, LiveGroup, Severity};
 use crate::aws_auth::Row;
-use crate::nodes::{STANDARD_ENTRY, Sort, is_node_user};
+use crate::nodes::{Mode, STANDARD_ENTRY, Sort, is_node_user};
 
 impl<'a> Role<'a> {
     /// `None` without an entry for a known sort of node.
@@ -51,8 +51,12 @@ impl<'a> Role<'a> {
         if self.is_missing() && needed.is_some() && sort.is_none() {
             findings.push(Fault::RoleMissing { role: last.arn.clone() }.is(Severity::Error));
         }
-        // An entry that could not be listed may cover it.
-        if self.observation.entries.is_whole() {
+        if self.observation.mode == Mode::Api {
+            // No row will count. One with a path admits nobody today either, so there is nothing to carry over.
+            let is_dead = sort.is_none() && self.working_row().is_none();
+            findings.extend(is_dead.then(|| Fault::AwsAuthHasPath((*last).clone()).is(Severity::Note)));
+        } else if self.observation.entries.is_whole() {
+            // An entry that could not be listed may cover it.
             findings.extend(match self.working_row() {
                 // Auto Mode does not use `aws-auth`, so no row helps.
                 _ if sort == Some(Sort::AutoMode) => {

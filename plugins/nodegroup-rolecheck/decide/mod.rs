@@ -6,6 +6,7 @@ mod items;
 mod mappings;
 mod naming;
 pub mod replacement;
+pub mod rows;
 mod rules;
 pub mod stacks;
 #[cfg(test)]
@@ -24,7 +25,7 @@ use common::run::Outcome;
 pub use self::facts::{Entry, InCluster, LiveGroup, Observation, Request, Roleless, may_be_for_nodes};
 pub use self::finding::{Fault, Finding, Item, Seen};
 use self::rules::Role;
-use crate::nodes::Sort;
+use crate::nodes::{Mode, Sort};
 
 #[derive(Clone, Debug)]
 pub struct Check {
@@ -78,11 +79,20 @@ pub fn decide(request: &Request, observations: &[Observation]) -> Result<Check, 
         .cloned()
         .collect();
     let narrowed: Vec<_> = observations.iter().map(|it| it.narrowed(request)).collect();
+    let (mut gaps, mut unchecked) = (narrowed.gaps(), narrowed.unchecked());
+    // With `--mode`, the answer rests on these reads.
+    for observation in observations
+        .iter()
+        .filter(|it| it.is_mode_chosen && it.live_mode != Mode::Api)
+    {
+        gaps.extend(observation.of_rows.0.gaps());
+    }
+    unchecked.retain(|failure| !gaps.contains(failure));
     Ok(Check {
         unasked,
         items,
-        gaps: narrowed.gaps(),
-        unchecked: narrowed.unchecked(),
+        gaps,
+        unchecked,
     })
 }
 

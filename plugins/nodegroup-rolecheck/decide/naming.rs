@@ -37,7 +37,7 @@ impl Observation {
     pub fn wants_node_names(&self) -> bool {
         let of_groups = self.groups_seen().filter_map(LiveGroup::role);
         let mut roles = of_groups.chain(self.entries.seen().filter(|it| it.is_for_nodes()).map(|it| &it.arn));
-        roles.any(|arn| Role::find(self, arn).may_serve_nodes_named_by_id())
+        self.mappings_are_known() && roles.any(|arn| Role::find(self, arn).may_serve_nodes_named_by_id())
     }
 
     /// Whether it has Nodes, and no Node of the cluster is named by instance ID.

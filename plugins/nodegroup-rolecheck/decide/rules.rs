@@ -95,7 +95,8 @@ impl<'a> Role<'a> {
                 ..finding
             }
         });
-        let unmapped = self.observation.mappings_are_known() && self.entry.is_none() && self.rows.is_empty();
+        let has_row = !self.rows.is_empty() && self.observation.mode != Mode::Api;
+        let unmapped = self.observation.mappings_are_known() && self.entry.is_none() && !has_row;
         path.into_iter()
             .chain(unmapped.then(|| Fault::NotMapped { role }.is(Severity::Error)))
             .collect()

@@ -45,8 +45,7 @@ async fn as_group(live: &Live, class: &NodeClass) -> LiveGroup {
 }
 
 pub async fn nodes(live: &Live, observation: &Observation) -> Option<Listing<BTreeMap<String, Node>>> {
-    let mut managed = observation.managed.seen().filter_map(|group| group.details.whole());
-    let are_wanted = managed.any(EksGroup::has_custom_image) || observation.wants_node_names();
+    let are_wanted = observation.in_cluster.has_custom_image || observation.wants_node_names();
     match &live.api_server {
         ApiServer::Confirmed(reader) if are_wanted => Some(reader.nodes().await),
         _ => None,

@@ -26,18 +26,21 @@ pub fn start(link: &Link) -> Pending<Vec<Stack>> {
 pub async fn finish(settings: &Settings, live: &Live, stacks: Pending<Vec<Stack>>) -> Result<Observation> {
     let _progress = Progress::start("Reading node groups and their roles");
     let (request, aws, eks) = (&settings.request, &live.link.connection.aws, &live.link.eks);
-    let mut observation = match &live.cluster {
-        Some(cluster) => read_cluster(request, live, cluster, stacks).await?,
-        None => Observation::without_cluster(live.mode),
+    let mode = settings.mode.unwrap_or(live.mode);
+    let (mut observation, principals) = match &live.cluster {
+        Some(cluster) => read_cluster(request, live, mode, cluster, stacks).await?,
+        None => (Observation::without_cluster(mode), Vec::new()),
     };
+    observation.is_mode_chosen = settings.mode.is_some();
     observation.cluster = Some(eks.clone());
     observation.version = live.version.clone();
     observation.declared = settings.files.iter().flat_map(|file| file.groups.clone()).collect();
 
     let ours = observation.roles_to_read(request).filter(|arn| live.account.owns(arn));
-    (observation.roles, observation.in_cluster.nodes) = join!(
+    (observation.roles, observation.in_cluster.nodes, observation.of_rows.0) = join!(
         aws.roles_named(ours, &Listing::NotRead),
-        in_cluster::nodes(live, &observation)
+        in_cluster::nodes(live, &observation),
+        mappings::of_rows(live, &observation, &principals),
     );
     let entries = decide::entries_wanting_policies(request, &observation);
     let policies = entries
@@ -47,42 +50,50 @@ pub async fn finish(settings: &Settings, live: &Live, stacks: Pending<Vec<Stack>
     Ok(observation)
 }
 
+/// Also gives the ARNs of all that have an access entry.
 async fn read_cluster(
     request: &Request,
     live: &Live,
+    mode: Mode,
     cluster: &EksCluster,
     stacks: Pending<Vec<Stack>>,
-) -> Result<Observation> {
+) -> Result<(Observation, Vec<String>)> {
     let link = &live.link;
-    let (managed, classes, stacks, (fargate, no_fargate), entries, aws_auth) = join!(
+    let (managed, classes, stacks, (fargate, no_fargate), (entries, principals), aws_auth) = join!(
         groups::managed(link),
         in_cluster::classes(live),
         groups::from_stacks(link, request, stacks),
         groups::fargate(link),
-        mappings::entries(live),
+        mappings::entries(live, mode),
         mappings::aws_auth(live),
     );
     let auto_mode = cluster
         .auto_mode_role
         .clone()
         .map(|role| Listing::Whole(EksGroup::new(role)));
-    Ok(Observation {
+    let needs_rows = live.mode.min(mode) != Mode::Api;
+    let has_custom_image = managed.seen().filter_map(|it| it.details.whole()).any(EksGroup::has_custom_image);
+let mut observation = Observation { live_mode: live.mode,
         managed: managed.required()?,
         self_managed: stacks.self_managed,
         failed_stacks: stacks.failed,
         fargate,
         no_fargate: Incidental(no_fargate),
         in_cluster: InCluster {
-            is_server_needed: live.mode != Mode::Api,
-            classes,
-            nodes: None,
+            is_server_needed: needs_rows,
+            classes, has_custom_image, nodes: None,
         },
         auto_mode: auto_mode.map(|details| LiveGroup::new(Kind::AutoMode, AUTO_MODE, details)),
         templates: stacks.templates,
         entries,
-        aws_auth,
-        ..Observation::without_cluster(live.mode)
-    })
+        ..Observation::without_cluster(mode)
+    };
+    if needs_rows {
+        observation.aws_auth = aws_auth;
+    } else {
+        observation.of_rows.0.unused = aws_auth;
+    }
+    Ok((observation, principals))
 }
 
 /// For `--print-replacement`.

@@ -86,6 +86,20 @@ pub(super) fn message(fault: &Fault, item: &Item, mode: Mode) -> String {
                 entry.name()
             )
         }
+        Fault::NeedsEntry(entry) => format!(
+            "only its row in aws-auth admits {}, so it would lose access.",
+            entry.principal
+        ),
+        Fault::WholesaleAccess(how) => format!(
+            "whoever is admitted only by {} would lose access. An entry names one role or user.",
+            some_names(how)
+        ),
+        Fault::EntryHidesRow { arn, lacking } => format!(
+            "{arn} has an access entry, which decides, and lacks what its row gives: {}.",
+            some_names(lacking)
+        ),
+        Fault::RowRoleMissing { arn } => format!("IAM has no {arn}, so whoever creates it gets the rights of its row."),
+        Fault::RowIgnored { arn } => format!("{arn} has a row and no access entry. In API mode the row admits nobody."),
         Fault::StackUnusable(stack) => {
             format!(
                 "its stack is {}, and eksctl skips a group whose stack exists. CloudFormation says: {}",

@@ -10,7 +10,8 @@ use std::collections::BTreeSet;
 use common::arn::RoleArn;
 use common::error::Result;
 use common::finding::Severity;
-use common::report::{self, FindingsFormat, Note, Report, Table, WordedFinding, code};
+use common::flags::FailOn;
+use common::report::{self, FindingsFormat, Note, Remedy, Report, Table, WordedFinding, code};
 use serde::Serialize;
 
 use self::remedies::Adviser;
@@ -25,11 +26,21 @@ struct Row<'a> {
     kind: Kind,
     name: &'a str,
     role_arn: Option<&'a RoleArn>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    user_arn: Option<&'a str>,
     seen: &'a Seen,
     findings: Vec<WordedFinding>,
     cluster: &'a str,
     #[serde(skip)]
     item: &'a Item,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Extra {
+    /// With `--mode`.
+    #[serde(skip_serializing_if = "Remedy::is_empty")]
+    mode_switch: Remedy,
 }
 
 /// There is a place for each observation.
@@ -46,7 +57,22 @@ pub fn report(settings: &Settings, places: &[Place], observations: &[Observation
             }))
         })
         .collect();
-    let mut report = Report::new(rows, ());
+    let is_ready = check.gaps.is_empty() && !check.items.iter().any(|item| item.fails(FailOn::Warning));
+    let first = places.first().zip(observations.first());
+    let mode_switch = first
+        .map(|(place, it)| remedies::switch_mode(place, it, is_ready))
+        .unwrap_or_default();
+    let mut report = Report::new(
+        rows,
+        Extra {
+            mode_switch: mode_switch.clone(),
+        },
+    );
+    if let Some((_, observation)) = first.filter(|_| !mode_switch.is_empty()) {
+        report.notes.push(
+            Note::new(format!("The cluster's mode is {} now.", observation.live_mode.as_str())).remedy(mode_switch),
+        );
+    }
     report.table = table(settings, &report.items, check.gaps.is_empty());
     report.names = check
         .items
@@ -114,6 +140,7 @@ fn row<'a>(adviser: &Adviser<'a>) -> Row<'a> {
         kind: item.kind,
         name: &item.name,
         role_arn,
+        user_arn: item.user.as_deref(),
         seen: &item.seen,
         findings: findings.collect(),
         cluster: &adviser.place.cluster.name,
@@ -159,7 +186,11 @@ fn cells(row: &Row<'_>, is_wide: bool, all_was_read: bool) -> Vec<String> {
     {
         Some(arn) if is_wide => arn.to_string(),
         Some(arn) => format!("{}{}", arn.path(), arn.name()),
-        None => String::new(),
+        None => row
+            .user_arn
+            .and_then(|arn| if is_wide { Some(arn) } else { arn.rsplit(':').next() })
+            .unwrap_or_default()
+            .to_owned(),
     };
     let status = match row.findings.iter().map(|finding| finding.severity).max() {
         Some(worst) => code(&worst),

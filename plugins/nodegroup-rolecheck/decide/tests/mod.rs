@@ -357,3 +357,58 @@ fn nodes_that_are_named_by_instance_id() {
         assert_eq!(items[0].may_be_named_by_id, is_in_doubt);
     }
 }
+
+#[test]
+fn rows_before_and_after_the_switch_to_entries() {
+    fn admin(scene: &mut Scene) -> &mut Scene {
+        scene.rows(&[arn("node")], "system:masters")
+    }
+    check(&[
+        ("", |s| _ = admin(s)),
+        ("needs-entry", |s| _ = admin(s).before_the_switch()),
+        ("needs-entry", |s| {
+            _ = s.rows(&[arn("node")], "system:nodes").before_the_switch()
+        }),
+        ("not-mapped", |s| _ = s.by_rows(Kind::Managed).before_the_switch()),
+        ("aws-auth-has-path~", |s| {
+            _ = s.rows(&[arn("eks/node")], "system:masters").before_the_switch()
+        }),
+        ("row-role-missing~", |s| _ = admin(s).iam(Observed::Absent)),
+        ("row-role-missing?", |s| {
+            _ = admin(s).iam(Observed::Absent).before_the_switch()
+        }),
+        ("role-missing", |s| {
+            _ = s
+                .rows(&[arn("node")], "system:nodes")
+                .iam(Observed::Absent)
+                .before_the_switch()
+        }),
+        ("entry-hides-row~", |s| {
+            _ = admin(s).entry("STANDARD").own_policies(Vec::new())
+        }),
+        ("entry-hides-row?", |s| {
+            _ = admin(s).entry("EC2_LINUX").before_the_switch()
+        }),
+        ("", |s| {
+            _ = admin(s)
+                .entry("STANDARD")
+                .own_policies(vec![AccessPolicy::for_administrators("aws")])
+        }),
+        ("", |s| {
+            _ = s
+                .rows(&[arn("node")], "system:nodes")
+                .entry("EC2_LINUX")
+                .before_the_switch()
+        }),
+        ("", |s| {
+            admin(s).before_the_switch().seen.entries = Listing::Unreadable(denied())
+        }),
+        ("row-ignored~", |s| {
+            let rows = std::mem::replace(
+                &mut admin(s).mode(Mode::Api).seen.aws_auth,
+                Listing::Whole(AwsAuth::default()),
+            );
+            s.seen.of_rows.0.unused = rows;
+        }),
+    ]);
+}

@@ -35,7 +35,13 @@ impl Scene {
     }
 
     pub fn mode(&mut self, mode: Mode) -> &mut Self {
-        self.seen.mode = mode;
+        (self.seen.mode, self.seen.live_mode) = (mode, mode);
+        self
+    }
+
+    /// `--mode API`.
+    pub fn before_the_switch(&mut self) -> &mut Self {
+        (self.seen.mode, self.seen.is_mode_chosen) = (Mode::Api, true);
         self
     }
 
@@ -139,6 +145,16 @@ impl Scene {
         let mut node = iam::Node::default();
         node.group = Some("web".to_owned());
         self.seen.in_cluster.nodes = Some(Listing::Whole([(name.to_owned(), node)].into()));
+        self
+    }
+
+    /// Those of a person's entry.
+    pub fn own_policies(&mut self, policies: Vec<AccessPolicy>) -> &mut Self {
+        self.seen
+            .of_rows
+            .0
+            .policies
+            .insert(self.full.to_string(), Listing::Whole(policies));
         self
     }
 

@@ -154,7 +154,7 @@ impl Adviser<'_> {
         if is_stack_still_needed {
             remedy = remedy.comment("That leaves the old stack in place, since the new group uses what it holds.");
         }
-        if self.observation.mode != Mode::Api && self.item.seen.access_entry.is_none() {
+        if self.observation.live_mode != Mode::Api && self.item.seen.access_entry.is_none() {
             remedy = remedy
                 .comment("EKS can take the row of the role out of aws-auth as it deletes the group. So they then put the row without the path back.")
                 .then(of_group("eks wait nodegroup-deleted", name))

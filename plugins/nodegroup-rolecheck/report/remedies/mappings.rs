@@ -1,5 +1,7 @@
 //! Remedies that change an access entry or `aws-auth`.
 
+use std::fmt::Display;
+
 use common::arn::RoleArn;
 use common::inventory::{AccessEntry, AccessPolicy, Listing};
 use common::report::{Command, Remedy};
@@ -21,7 +23,7 @@ impl Adviser<'_> {
         } else if self.observation.mode == Mode::ConfigMap {
             self.run_eksctl(self.add_node_row(role))
         } else {
-            Remedy::new().run_all(self.create_node_entry(role))
+            self.in_place_of_node_row(Remedy::new().run_all(self.create_node_entry(role)))
         }
     }
 
@@ -214,16 +216,16 @@ impl Adviser<'_> {
         [self.create_entry(&role, sort.entry_type())].into_iter().chain(policy)
     }
 
-    fn create_entry(&self, role: &RoleArn, entry_type: &str) -> Command {
+    pub(super) fn create_entry(&self, principal: &impl Display, entry_type: &str) -> Command {
         self.eks("eks create-access-entry")
-            .option("--principal-arn", role)
+            .option("--principal-arn", principal)
             .option("--type", entry_type)
     }
 
-    fn associate(&self, role: &RoleArn, policy: &AccessPolicy) -> Command {
+    pub(super) fn associate(&self, principal: &impl Display, policy: &AccessPolicy) -> Command {
         let associate = self
             .eks("eks associate-access-policy")
-            .option("--principal-arn", role)
+            .option("--principal-arn", principal)
             .option("--policy-arn", &policy.arn);
         match &policy.namespaces {
             None => associate.flag("--access-scope type=cluster"),

@@ -2,13 +2,15 @@
 
 mod groups;
 mod mappings;
+mod rows;
 
 use common::arn::RoleArn;
 use common::report::{Command, Remedy, remedies, some_names};
 use common::trust::ServiceCall;
 
+pub(super) use self::rows::switch_mode;
 use crate::decide::{Fault, Item, Observation, Roleless};
-use crate::nodes::{Kind, Sort};
+use crate::nodes::{Kind, Mode, Sort};
 use crate::settings::{Place, Settings};
 
 pub(super) struct Adviser<'a> {
@@ -20,9 +22,15 @@ pub(super) struct Adviser<'a> {
 
 impl Adviser<'_> {
     pub(super) fn remedy(&self, fault: &Fault) -> Remedy {
+        let makes_entry = matches!(fault, Fault::NotMapped { .. } | Fault::NeedsEntry(_));
+        self.once_the_mode_allows(self.cure_if_safe(fault), makes_entry)
+    }
+
+    fn cure_if_safe(&self, fault: &Fault) -> Remedy {
         let is_about_the_mapping = matches!(
             fault,
-            Fault::EntryType { .. }
+            Fault::NotMapped { .. }
+                | Fault::EntryType { .. }
                 | Fault::AwsAuthGroups { .. }
                 | Fault::AwsAuthHasPath(_)
                 | Fault::AccessPolicyMissing { .. }
@@ -30,7 +38,7 @@ impl Adviser<'_> {
         let admits_nodes = is_about_the_mapping
             || matches!(
                 fault,
-                Fault::NotMapped { .. }
+                Fault::NeedsEntry(_)
                     | Fault::EntryStale { .. }
                     | Fault::PathStripped { .. }
                     | Fault::PathMismatch { .. }
@@ -93,7 +101,23 @@ impl Adviser<'_> {
             ),
             Fault::RoleUntrusted { iam, call, sort, .. } => self.trust(iam, call, *sort),
             Fault::NotMapped { role } => self.map(role),
+            Fault::AwsAuthHasPath(_) if self.observation.mode == Mode::Api => {
+                Remedy::saying("It has no access to lose. If it should have some, create an access entry for it.")
+            }
             Fault::AwsAuthHasPath(row) => self.add_twin(row),
+            Fault::NeedsEntry(entry) => self.replace_row(entry),
+            Fault::WholesaleAccess(_) => Remedy::saying(
+                "Create an entry for each of them that needs access, and take that text out of aws-auth.",
+            ),
+            Fault::EntryHidesRow { .. } => {
+                Remedy::saying("If it needs those rights, give them to its entry. If not, take its row out:")
+                    .and(self.offer_to_edit())
+            }
+            Fault::RowRoleMissing { .. } => Remedy::saying("Take its row out:").and(self.offer_to_edit()),
+            Fault::RowIgnored { .. } => {
+                Remedy::saying("If it needs access, create an access entry for it. If not, take its row out:")
+                    .and(self.offer_to_edit())
+            }
             Fault::AwsAuthWouldHavePath { written } if self.place.destination.has_region() => {
                 Remedy::saying("Once the cluster exists, add the row that works:").offer(self.add_node_row(written))
             }
@@ -117,6 +141,10 @@ impl Adviser<'_> {
             Fault::Health(_) if self.item.has(|it| matches!(it, Fault::PathStripped { .. })) => self.show_health(),
             Fault::Health(_) => self.put_path_row_back().and(self.show_health()),
         }
+    }
+
+    fn offer_to_edit(&self) -> Remedy {
+        Remedy::new().offer(self.edit_aws_auth())
     }
 
     fn show_health(&self) -> Remedy {

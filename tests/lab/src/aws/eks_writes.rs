@@ -37,6 +37,13 @@ impl EksCluster {
         if has_identity && !is_for_people {
             return invalid("An entry for nodes takes no groups or username.");
         }
+        let groups = entry["kubernetesGroups"].as_array().into_iter().flatten();
+        if groups
+            .chain([&entry["username"]])
+            .any(|name| text(name).starts_with("system:"))
+        {
+            return invalid("No username or group may start with system:.");
+        }
         entry["createdAt"] = json!(jiff::Timestamp::now().as_second() + 1);
         self.add(ENTRIES, &text(&entry["principalArn"]), "accessEntry", entry)
     }
