@@ -34,6 +34,8 @@ pub mod report;
 mod retry;
 pub mod run;
 #[cfg(feature = "unstable")]
+pub mod sdk;
+#[cfg(feature = "unstable")]
 pub mod select;
 pub mod service_account;
 pub mod standing;

@@ -1,5 +1,7 @@
 //! The command line. The doc comments are the help.
 
+use std::time::Duration;
+
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use common::flags::{ContextFlags, FailOn, Flags};
 use common::report::Format;
@@ -15,6 +17,9 @@ Examples:
   # Ask STS itself, and ask IAM's simulator about one action
   kubectl irsa explain deploy/checkout --verify --action s3:GetObject --resource arn:aws:s3:::invoices/1
 
+  # Explain an error from a log store or a ticket
+  kubectl irsa explain deploy/checkout --error - < error.txt
+
   # Check every ServiceAccount that has a role, or should
   kubectl irsa explain
 
@@ -26,6 +31,22 @@ Exit status: 0 no error or warning, 1 an error or warning, 2 could not run, 3 a 
 pub struct Args {
     #[command(flatten)]
     pub selection: SelectionFlags,
+
+    /// An error to explain, or - to read it from stdin. Without a target, it finds who has the role in the text
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub error: Option<String>,
+
+    /// In a sweep too, read the log of one pod of each workload that has a role
+    #[arg(long, overrides_with = "no_logs")]
+    pub logs: bool,
+
+    /// Do not read a target's logs and events
+    #[arg(long, overrides_with = "logs")]
+    pub no_logs: bool,
+
+    /// How far back logs and events count
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = common::duration::parse)]
+    pub since: Duration,
 
     /// Ask STS itself, with a ten-minute token. CloudTrail records it, and it may count as a use of the role
     #[arg(long)]

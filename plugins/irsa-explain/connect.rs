@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use common::arn::Account;
+use common::arn::{Account, RoleArn};
 use common::connect::{Clues, Connection, open_account};
 use common::error::Result;
 use common::flags::Flags;
@@ -64,6 +64,16 @@ impl Sources {
     pub fn destination(&self, account_id: &str) -> &Destination {
         self.other(account_id)
             .map_or(&self.connection.destination, |other| &other.destination)
+    }
+
+    /// Whether a command for the role's account can be given.
+    pub fn reaches(&self, role: &RoleArn) -> bool {
+        let id = role.account().id;
+        self.other(&id).is_some() || self.connection.cluster_ref().account == Some(id)
+    }
+
+    pub fn region(&self) -> &str {
+        self.connection.aws.region()
     }
 
     fn other(&self, account_id: &str) -> Option<&OtherAccount> {

@@ -3,9 +3,11 @@
 mod args;
 mod connect;
 mod decide;
+mod logs;
 mod observe;
 mod report;
 mod settings;
+mod symptoms;
 
 use std::process::ExitCode;
 

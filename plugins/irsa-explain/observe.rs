@@ -13,7 +13,8 @@ use futures::join;
 use jiff::Timestamp;
 
 use crate::connect::Sources;
-use crate::decide::{self, Item, Observation, Request, StsQuestion, Want};
+use crate::decide::{self, Item, Observation, Request, Simulation, StsQuestion, Want};
+use crate::logs::LogReader;
 
 pub async fn observe(request: &Request, sources: &Sources) -> Result<(Observation, Vec<Item>)> {
     let _progress = Progress::start("Following the chain");
@@ -42,13 +43,16 @@ pub async fn observe(request: &Request, sources: &Sources) -> Result<(Observatio
     let reader = Reader {
         request,
         sources,
+        logs: LogReader::new(readers.cluster, request),
         readers,
     };
     let (mut observation, mut asked) = (Observation::new(readings, selected), BTreeSet::new());
     if let Some(roles) = roles {
         // All that does not rest on the roles is read while their pages come.
-        let is_due =
-            |want: &Want| matches!(want, Want::Diagnosis(want) if !want.rests_on_roles()) || *want == Want::Addons;
+        let is_due = |want: &Want| {
+            matches!(want, Want::Diagnosis(want) if !want.rests_on_roles())
+                || matches!(want, Want::Addons | Want::Log(_) | Want::Events(_))
+        };
         reader.read_all(&mut observation, &mut asked, is_due).await;
         observation.readings.inventory.home.roles = roles.await;
     }
@@ -60,6 +64,7 @@ struct Reader<'a> {
     request: &'a Request,
     sources: &'a Sources,
     readers: Readers<'a>,
+    logs: LogReader<'a>,
 }
 
 fn update(change: impl FnOnce(&mut Observation) + 'static) -> Option<Update<Observation>> {
@@ -86,13 +91,57 @@ impl Reader<'_> {
     }
 
     async fn read(&self, want: Want, known: &Readings) -> Option<Update<Observation>> {
-        let (aws, request) = (&self.sources.connection.aws, self.request);
+        let aws = &self.sources.connection.aws;
         match want {
             Want::Diagnosis(want) => self.readers.read_into(want, known).await,
-            Want::Simulation(role) => {
+            Want::Simulation(question) => {
+                let Simulation {
+                    role,
+                    action,
+                    resource,
+                    context,
+                    ..
+                } = &question;
                 let account = self.sources.reader(&role.account().id);
-                let denials = account.simulate(&role, &request.actions, &request.resources).await;
-                update(move |it| _ = it.denials.insert(role.key(), denials.into()))
+                let denials = account
+                    .simulate_action(role, action, resource.as_slice(), context)
+                    .await;
+                update(move |it| {
+                    let answers = if question.is_needed {
+                        &mut it.denials
+                    } else {
+                        &mut it.further_denials.0
+                    };
+                    answers.insert(question, denials.into());
+                })
+            }
+            Want::SecondRole(arn) => {
+                let details = self.sources.reader(&arn.account().id).role_with_tags(arn.name()).await;
+                update(move |it| _ = it.second_roles.0.insert(arn.key(), details.map(|it| it.role)))
+            }
+            Want::Log(source) => {
+                let errors = self.logs.log(&source).await;
+                update(|it| _ = it.app.0.logs.insert(source, errors))
+            }
+            Want::Events(pod) => {
+                let errors = self.logs.events(&pod).await;
+                update(|it| _ = it.app.0.events.insert(pod, errors))
+            }
+            Want::Machine(node) => {
+                let machine = self.readers.cluster.machine(&node).await;
+                update(|it| _ = it.nodes.0.machines.insert(node, machine))
+            }
+            Want::NodeClasses => {
+                let classes = self.readers.cluster.node_classes().await;
+                update(|it| it.nodes.0.classes = classes)
+            }
+            Want::NodeGroup(name) => {
+                let group = aws.node_group(self.readers.eks?, &name).await;
+                update(|it| _ = it.nodes.0.groups.insert(name, group))
+            }
+            Want::InstanceProfile(name) => {
+                let role = aws.instance_profile_role(&name).await;
+                update(|it| _ = it.nodes.0.instance_profiles.insert(name, role))
             }
             Want::Sts(question) => {
                 let StsQuestion {

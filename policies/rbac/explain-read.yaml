@@ -21,6 +21,13 @@ rules:
   - apiGroups: ["admissionregistration.k8s.io"]
     resources: [mutatingwebhookconfigurations]
     verbs: [list]
-  # The issuer tells which cluster this is.
-  - nonResourceURLs: [/.well-known/openid-configuration]
+  # They tell whether a pod without a role gets its node's.
+  - apiGroups: ["karpenter.k8s.aws"]
+    resources: [ec2nodeclasses]
+    verbs: [list]
+  - apiGroups: ["eks.amazonaws.com"]
+    resources: [nodeclasses]
+    verbs: [list]
+  # The issuer tells which cluster this is, and /apis whether it has node classes.
+  - nonResourceURLs: [/.well-known/openid-configuration, /apis]
     verbs: [get]

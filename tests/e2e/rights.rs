@@ -17,6 +17,7 @@ fn policies_for(command: &str) -> Vec<&'static str> {
     let has = |word| command.contains(word);
     let needs = [
         ("explain-read", has("explain")),
+        ("explain-logs", has("explain") && !has("--no-logs")),
         ("explain-verify", has("--verify")),
         ("restore-read", has("restore")),
         ("restore-write", has("restore") && has("--approve")),
@@ -154,14 +155,15 @@ fn run_with_least_rights(world: &World, command: &str) -> Run {
     let policies = policies_for(command);
     let user = policies.join("+");
     let namespaced = [
-        ("restore-trial", "pods"),
-        ("explain-verify", "serviceaccounts --subresource token"),
+        ("restore-trial", "create pods"),
+        ("explain-logs", "get pods --subresource log"),
+        ("explain-verify", "create serviceaccounts --subresource token"),
     ];
-    for (policy, resource) in namespaced.iter().filter(|(policy, _)| policies.contains(policy)) {
+    for (policy, right) in namespaced.iter().filter(|(policy, _)| policies.contains(policy)) {
         let script = format!(
             "kubectl apply -n app -f {ROOT}/policies/rbac/{policy}.yaml &&
              kubectl create rolebinding {user}-{policy} -n app --role kubectl-irsa-{policy} --user {user} --dry-run=client -o json | kubectl apply -f - &&
-             until kubectl auth can-i create {resource} -n app --as {user}; do sleep 0.1; done"
+             until kubectl auth can-i {right} -n app --as {user}; do sleep 0.1; done"
         );
         assert_eq!(world.run(&script).status, 0);
     }

@@ -25,6 +25,7 @@ use jiff::Timestamp;
 pub use self::action::Action;
 use self::classify::Attempt;
 pub(crate) use self::profile::Profile;
+pub(crate) use self::reply::RawReply;
 use self::reply::{Protocol, WholeReplies};
 pub(crate) use self::sign_in::SESSION_NAME;
 use self::sign_in::{Caller, Origin};

@@ -3,6 +3,8 @@
 //! The SDK takes a body that ends early, with status 200, for a reply with fewer members. A lost
 //! tag or an empty list would then pass for a fact.
 
+use std::sync::{Arc, Mutex, PoisonError};
+
 use aws_sdk_iam::config::ConfigBag;
 use aws_smithy_runtime_api::box_error::BoxError;
 use aws_smithy_runtime_api::client::interceptors::Intercept;
@@ -68,6 +70,33 @@ impl Intercept for WholeReplies {
             Protocol::Xml => Ok(check_xml(body, operation, parts)?),
             Protocol::Json => Ok(check_json(body, parts)?),
         }
+    }
+}
+
+/// Goes with one request, and keeps its reply as it came. The SDK drops the fields that are newer than it is.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct RawReply(Arc<Mutex<Vec<u8>>>);
+
+impl RawReply {
+    pub fn json(&self) -> Value {
+        serde_json::from_slice(&self.0.lock().unwrap_or_else(PoisonError::into_inner)).unwrap_or_default()
+    }
+}
+
+impl Intercept for RawReply {
+    fn name(&self) -> &'static str {
+        "RawReply"
+    }
+
+    fn read_after_deserialization(
+        &self,
+        context: &AfterDeserializationInterceptorContextRef<'_>,
+        _components: &RuntimeComponents,
+        _config: &mut ConfigBag,
+    ) -> Result<(), BoxError> {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) =
+            context.response().body().bytes().unwrap_or_default().to_vec();
+        Ok(())
     }
 }
 

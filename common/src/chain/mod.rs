@@ -1,4 +1,4 @@
-//! From a ServiceAccount to its role, link by link. Every plugin asks this one function, so they cannot disagree.
+//! From a ServiceAccount to its role, link by link. The plugins reach it through `diagnosis`, which adds the pods.
 
 mod binding;
 mod cure;
@@ -234,7 +234,11 @@ pub fn follow_to_target(
     let judge = |role: &Role| {
         let refusal = || Refusal::NotForPodIdentity(SessionRefusal::NoPrincipal);
         in_session(inventory, cluster, name, |session| {
-            judged(role.trust.admits_chained(first, session), refusal)
+            judged(
+                role.trust
+                    .admits_as_target(first, session, &external_id(cluster, session)),
+                refusal,
+            )
         })
     };
     [
@@ -368,8 +372,23 @@ fn trusts_token(role: &Role, token: Token<'_>) -> Link {
     judged(policy.admits(token), || policy.why_refused(token))
 }
 
+/// What EKS sends to a target role.
+fn external_id(cluster: &Cluster, session: &Session<'_>) -> String {
+    let association = cluster
+        .associations
+        .find(|it| it.service_account == *session.service_account);
+    let region = cluster.identity.eks.as_ref().map_or("", |eks| &eks.region);
+    let told = association.present().and_then(|it| it.settings.external_id.clone());
+    told.unwrap_or_else(|| {
+        format!(
+            "{region}/{}/{}/{}",
+            session.account, session.cluster, session.service_account
+        )
+    })
+}
+
 /// `None` unless the cluster is known to be one of EKS's.
-fn in_session<T>(
+pub(crate) fn in_session<T>(
     inventory: &Inventory,
     cluster: &Cluster,
     service_account: &ServiceAccountName,
@@ -383,6 +402,9 @@ fn in_session<T>(
     let association = cluster.associations.find(|it| it.service_account == *service_account);
     let session = Session {
         has_tags: association.present().is_none_or(|it| it.has_session_tags),
+        sets_context: association
+            .present()
+            .is_some_and(|it| it.settings.workload_identity_config.is_some()),
         account: &account.id,
         cluster_arn,
         cluster: &eks.name,

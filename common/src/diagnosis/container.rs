@@ -1,7 +1,7 @@
 //! What one container really gets, in the order in which the SDKs look: web identity, then the agent.
 
 use crate::inventory::setup::{
-    AGENT_AUDIENCE, AGENT_TOKEN, ContainerSetup, IRSA_TOKEN, PodSetup, TokenPlace, Variable,
+    AGENT_AUDIENCE, AGENT_HOSTS, AGENT_TOKEN, ContainerSetup, IRSA_TOKEN, PodSetup, SdkSettings, TokenPlace, Variable,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,7 +109,7 @@ impl PodSetup {
         if !address.has_value() {
             return Credentials::Broken(Defect::AgentTokenWithoutAddress);
         }
-        let is_agents = |address: &str| address.contains("169.254.170.23") || address.contains("fd00:ec2::23");
+        let is_agents = |address: &str| AGENT_HOSTS.iter().any(|host| address.contains(host));
         if !address.text().is_some_and(is_agents) && file.text() != Some(AGENT_TOKEN.file) {
             return Credentials::OwnEndpoint;
         }
@@ -151,5 +151,37 @@ impl PodSetup {
             None if tokens.is_empty() && !is_in_webhooks_volume && file != place.file => Some(Token::Unknown),
             None => None,
         }
+    }
+}
+
+/// For a pod, as the webhook has left it.
+impl crate::inventory::Workload {
+    /// Whether the container is set up for a role, rightly or not.
+    pub fn gives_a_role_to(&self, container: &str) -> bool {
+        let found = self.setup.container(container);
+        found.is_some_and(|it| self.setup.credentials_of(it) != Credentials::None)
+    }
+
+    /// Whether a container signs in by web identity, which SDKs try before the agent.
+    pub fn uses_irsa(&self) -> bool {
+        self.any_container(|it| matches!(it, Credentials::Role { .. } | Credentials::HiddenRole))
+    }
+
+    pub fn uses_the_agent(&self) -> bool {
+        self.any_container(|it| it == Credentials::Agent)
+    }
+
+    pub fn sdk_settings(&self, container: &str) -> SdkSettings {
+        self.setup
+            .container(container)
+            .map(|it| it.settings)
+            .unwrap_or_default()
+    }
+
+    fn any_container(&self, is_it: impl Fn(Credentials<'_>) -> bool) -> bool {
+        self.setup
+            .containers
+            .iter()
+            .any(|it| is_it(self.setup.credentials_of(it)))
     }
 }

@@ -28,7 +28,9 @@ with_gaps! {
         pub lacks_aws: bool,
 /// EKS has not described the cluster, which may be in Auto Mode for all that is known.
 pub is_undescribed: bool,
-/// Set where the objects of only one namespace were read.
+/// The run's own. Off EKS, nothing else tells where the pods are.
+        pub region: Option<String>,
+        /// Set where the objects of only one namespace were read.
 pub namespace: Option<String>,
         /// Otherwise the cluster may have only those of some ServiceAccounts, or lack their roles.
         pub has_all_associations: bool,

@@ -23,23 +23,22 @@ pub struct Source {
 impl Source {
     /// Reads a file, or stdin for `-`.
     pub fn read(path: &Path) -> Result<Self> {
-        let name = path.display().to_string();
-        let mut bytes = Vec::new();
-        let read = match name == "-" {
-            true => std::io::stdin().take(MAX_BYTES + 1).read_to_end(&mut bytes),
-            false => std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)),
-        };
-        read.map_err(|error| {
-            Error::new(format!("cannot read {name}: {error}")).hint("check the path and its permissions")
-        })?;
-        Self::decode(name, bytes)
+        Self::decode(path.display().to_string(), read_bytes(path)?)
+    }
+
+    /// The same for a log, in which some bytes may be no text.
+    #[cfg(feature = "unstable")]
+    pub fn read_lossily(path: &Path) -> Result<Self> {
+        let (name, bytes) = (path.display().to_string(), read_bytes(path)?);
+        check_size(&name, &bytes)?;
+        Ok(Self {
+            name,
+            text: encoding_rs::UTF_8.decode(&bytes).0.into_owned(),
+        })
     }
 
     pub fn decode(name: String, bytes: Vec<u8>) -> Result<Self> {
-        if bytes.len() as u64 > MAX_BYTES {
-            return Err(Error::new(format!("{name} is larger than the limit of 16 MiB"))
-                .hint("check that it is the right file"));
-        }
+        check_size(&name, &bytes)?;
         // Without a byte-order mark, the zero half of a first ASCII character gives UTF-16 away.
         let text = match bytes.as_slice() {
             [0xFF, 0xFE, 0, 0, ..] | [0, 0, ..] | [_, 0, 0, 0, ..] => Err("it is UTF-32 or binary".to_owned()),
@@ -63,6 +62,30 @@ impl Source {
             }
         }
     }
+}
+
+/// It stops just past the limit.
+fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = match path == Path::new("-") {
+        true => std::io::stdin().take(MAX_BYTES + 1).read_to_end(&mut bytes),
+        false => std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)),
+    };
+    read.map_err(|error| unreadable(path, &error))?;
+    Ok(bytes)
+}
+
+fn unreadable(path: &Path, error: &dyn std::error::Error) -> Error {
+    Error::new(format!("cannot read {}: {error}", path.display())).hint("check the path and its permissions")
+}
+
+fn check_size(name: &str, bytes: &[u8]) -> Result<()> {
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(
+            Error::new(format!("{name} is larger than the limit of 16 MiB")).hint("check that it is the right file")
+        );
+    }
+    Ok(())
 }
 
 fn utf16(bytes: &[u8], encoding: &'static Encoding) -> std::result::Result<String, String> {

@@ -181,27 +181,50 @@ impl ServiceAccount {
     }
 }
 
-with_gaps! {
-    /// A Pod Identity association.
-    #[derive(Clone, Debug, PartialEq, Eq)]
-    #[non_exhaustive]
-    pub struct Association {
-        pub service_account: ServiceAccountName,
-        pub id: String,
-        /// Its role, then the target role if it has one. Only a call for each association tells them.
-        pub roles: Listing<Vec<RoleArn>>,
-        /// False with `disableSessionTags`.
-        pub has_session_tags: bool,
+/// A Pod Identity association.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Association {
+    pub service_account: ServiceAccountName,
+    pub id: String,
+    /// Its role, then the target role if it has one. Only a call for each association tells them.
+    pub roles: Listing<Vec<RoleArn>>,
+    /// False with `disableSessionTags`.
+    pub has_session_tags: bool,
+    pub(crate) settings: AssociationSettings,
+}
+
+/// What else that call tells, under the names of EKS's API.
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AssociationSettings {
+    /// A session policy, which narrows the role.
+    pub policy: Option<String>,
+    pub external_id: Option<String>,
+    /// The add-on or capability that has made the association.
+    pub owner_arn: Option<String>,
+    pub tags: Option<BTreeMap<String, String>>,
+    pub workload_identity_config: Option<serde_json::Value>,
+}
+
+impl super::Gaps for Association {
+    fn collect_failures<'a>(&'a self, failures: &mut super::Failures<'a>) {
+        self.roles.collect_failures(failures);
     }
 }
 
 impl Association {
+    #[cfg(feature = "unstable")]
+    pub fn settings(&self) -> &AssociationSettings {
+        &self.settings
+    }
     pub fn new(service_account: ServiceAccountName, roles: Listing<Vec<RoleArn>>) -> Self {
         Self {
             service_account,
             id: String::new(),
             roles,
             has_session_tags: true,
+            settings: AssociationSettings::default(),
         }
     }
 }

@@ -19,6 +19,8 @@ mod workload;
 #[cfg(feature = "unstable")]
 pub use self::account::LastUse;
 pub use self::account::{AwsAccount, RoleDetails, StackResource};
+#[cfg(feature = "unstable")]
+pub use self::cluster::AssociationSettings;
 pub use self::cluster::{Addon, AddonNeed, Association, Cluster, ClusterIdentity, EksName, Namespace, ServiceAccount};
 pub use self::definition::{
     ContextProvider, Pair, PolicyId, ProviderDefinition, Resource, RoleDefinition, StackDefinition, StackState,

@@ -11,7 +11,8 @@ pub struct PodState {
     pub reason: Option<String>,
     pub has_host_network: bool,
     pub has_fs_group: bool,
-    pub containers: Vec<ContainerState>,
+    /// Those of which the kubelet has told.
+    pub containers: Box<[ContainerState]>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -24,8 +25,6 @@ pub struct ContainerState {
     /// It runs or has ended. One that waits has no log of its own.
     pub has_run: bool,
     pub has_previous_run: bool,
-    /// Only their names, since a value may be a secret.
-    pub variables: Vec<String>,
 }
 
 /// The newest lines of one run of a container.
@@ -79,4 +78,4 @@ pub enum MetadataReach {
     NoPod,
 }
 
-crate::without_gaps!(Machine, PodState);
+crate::without_gaps!(Machine, Warning, super::NodeClass);

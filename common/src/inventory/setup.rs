@@ -29,6 +29,8 @@ pub(crate) const AGENT_TOKEN: TokenPlace = TokenPlace {
 };
 
 pub(crate) const TOKEN_PLACES: [&TokenPlace; 2] = [&IRSA_TOKEN, &AGENT_TOKEN];
+/// The agent's addresses, for IPv4 and IPv6.
+pub const AGENT_HOSTS: [&str; 2] = ["169.254.170.23", "fd00:ec2::23"];
 pub(crate) const AGENT_ADDRESS: &str = "http://169.254.170.23/v1/credentials";
 pub(crate) const AGENT_AUDIENCE: &str = "pods.eks.amazonaws.com";
 
@@ -60,6 +62,7 @@ pub(crate) struct ContainerSetup {
     /// It takes further variables from a Secret or ConfigMap.
     pub has_env_from: bool,
     pub keys: Option<StaticKeys>,
+    pub settings: SdkSettings,
     pub mounts: Vec<Mount>,
 }
 
@@ -70,6 +73,19 @@ pub(crate) enum Variable {
     Is(Text),
     /// Taken from a Secret, a ConfigMap or another variable.
     Hidden,
+}
+
+/// The further variables of a container that steer an SDK. Only their names are kept, since a value may be a secret.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SdkSettings {
+    /// The one that sends calls to STS to another address.
+    pub endpoint_variable: Option<&'static str>,
+    /// The one that names a profile, or a file of profiles.
+    pub profile_variable: Option<&'static str>,
+    /// For HTTPS, and so for STS.
+    pub has_proxy: bool,
+    /// Its proxy would get the calls for the Pod Identity agent too.
+    pub is_agent_proxied: bool,
 }
 
 /// A container has `AWS_ACCESS_KEY_ID`.

@@ -40,6 +40,9 @@ pub struct Workload {
     pub owner: Option<Box<Owner>>,
     /// Filled only by a reader that looks for them.
     pub mentions: Box<[Mention]>,
+    /// For a pod.
+    #[cfg(feature = "unstable")]
+    pub run_state: Option<Box<super::PodState>>,
     pub(crate) setup: PodSetup,
 }
 
@@ -116,6 +119,8 @@ impl Workload {
             wiring: Wiring::default(),
             owner: None,
             mentions: Box::default(),
+            #[cfg(feature = "unstable")]
+            run_state: None,
             setup: PodSetup::default(),
         }
     }

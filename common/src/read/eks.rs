@@ -4,7 +4,7 @@ use futures::future::try_join_all;
 
 use super::AccountReader;
 use crate::arn::RoleArn;
-use crate::aws::{Action, pages};
+use crate::aws::{Action, RawReply, pages};
 use crate::inventory::{Addon, AddonNeed, Association, EksCluster, EksName, Listing};
 use crate::observed::{Observed, Read};
 use crate::run::background;
@@ -82,10 +82,13 @@ impl AccountReader {
     /// With its roles. `None` if it has just been deleted.
     pub async fn association(&self, cluster: &EksName, listed: &Association) -> Read<Option<Association>> {
         const ACTION: Action = Action::DescribePodIdentityAssociation;
+        let raw = RawReply::default();
         let reply = self.0.call_eks(&cluster.region, ACTION, |eks| {
             eks.describe_pod_identity_association()
                 .cluster_name(&cluster.name)
                 .association_id(&listed.id)
+                .customize()
+                .interceptor(raw.clone())
                 .send()
         });
         let Some(reply) = Observed::from(reply.await).read()? else {
@@ -97,6 +100,7 @@ impl AccountReader {
         Ok(Some(Association {
             roles: Listing::Whole(roles),
             has_session_tags: described.disable_session_tags != Some(true),
+            settings: serde_json::from_value(raw.json()["association"].take()).map_err(|_| ACTION.incomplete())?,
             ..listed.clone()
         }))
     }

@@ -10,7 +10,8 @@ use super::selection::{NODES, named};
 use crate::inventory::{Collection, ContainerState, Listing, Log, Machine, PODS, PodState, Warning};
 use crate::kubernetes::list::Query;
 use crate::kubernetes::workloads::keys::{COMPUTE_TYPE, Keys, NODE_GROUP};
-use crate::observed::{Failure, Kind, Observed, Read};
+use crate::kubernetes::workloads::object::{ContainerStatus, Object};
+use crate::observed::{Failure, Kind, Read};
 
 const EVENTS: Collection = Collection::of::<core::Event>();
 const READ_LOG: &str = "get pods/log";
@@ -18,29 +19,22 @@ const MOST_LINES: usize = 5000;
 const CLASS_LABELS: [&str; 2] = ["karpenter.k8s.aws/ec2nodeclass", "eks.amazonaws.com/nodeclass"];
 
 /// One run of one container.
-#[derive(Clone, Copy, Debug)]
-pub struct LogSource<'a> {
-    pub namespace: &'a str,
-    pub pod: &'a str,
-    pub container: &'a str,
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LogSource {
+    pub namespace: String,
+    pub pod: String,
+    pub container: String,
     pub is_previous: bool,
 }
 
 impl ClusterReader {
-    /// A listing by name takes no right beyond that to list pods.
-    pub async fn pod_state(&self, namespace: &str, name: &str) -> Observed<PodState> {
-        only(
-            self.list(named(PODS, Some(namespace), name), |pod, _| pod_state(pod))
-                .await,
-        )
-    }
-
-    pub async fn machine(&self, node: &str) -> Observed<Machine> {
-        only(self.list(named(NODES, None, node), |node, _| machine(node)).await)
+    /// A listing by name takes no right beyond that to list nodes. It is empty if the Node is gone.
+    pub async fn machine(&self, node: &str) -> Listing<Vec<Machine>> {
+        self.list(named(NODES, None, node), |node, _| machine(node)).await
     }
 
     /// At most the newest 5,000 lines and the last megabyte, as far as they come by `deadline`.
-    pub async fn log(&self, source: LogSource<'_>, since: Duration, deadline: Instant) -> Read<Log> {
+    pub async fn log(&self, source: &LogSource, since: Duration, deadline: Instant) -> Read<Log> {
         let LogSource {
             namespace,
             pod,
@@ -86,64 +80,41 @@ impl ClusterReader {
     }
 }
 
-fn only<T>(listed: Listing<Vec<T>>) -> Observed<T> {
-    match listed {
-        Listing::Whole(mut found) => found.pop().map_or(Observed::Absent, Observed::Present),
-        Listing::Unreadable(failure) => Observed::Unreadable(failure),
-        Listing::NotRead => unreachable!("it has just been read"),
-    }
-}
-
-fn pod_state(pod: core::Pod) -> PodState {
-    let (spec, status) = (pod.spec.unwrap_or_default(), pod.status.unwrap_or_default());
-    let statuses = || {
-        status
-            .init_container_statuses
-            .iter()
-            .chain(&status.container_statuses)
-            .flatten()
-    };
-    let containers = spec.init_containers.iter().flatten().chain(&spec.containers);
+pub(super) fn pod_state(Object { spec, status, .. }: &Object) -> PodState {
+    let statuses = || status.init_container_statuses.iter().chain(&status.container_statuses);
+    let containers = spec.init_containers.iter().chain(&spec.containers);
     let unscheduled = status
-        .conditions
-        .iter()
-        .flatten()
-        .find(|it| it.type_ == "PodScheduled" && it.status == "False");
+        .condition("PodScheduled", "False")
+        .and_then(|it| it.reason.as_ref());
     let phase = status
         .phase
-        .clone()
-        .filter(|phase| phase != "Running" && phase != "Succeeded");
+        .as_ref()
+        .filter(|phase| *phase != "Running" && *phase != "Succeeded");
     PodState {
-        reason: status
-            .reason
-            .clone()
-            .or(unscheduled.and_then(|it| it.reason.clone()))
-            .or(phase),
-        has_host_network: spec.host_network == Some(true),
-        has_fs_group: spec.security_context.as_ref().is_some_and(|it| it.fs_group.is_some()),
+        reason: status.reason.as_ref().or(unscheduled).or(phase).cloned(),
+        has_host_network: spec.host_network,
+        has_fs_group: spec.security_context.fs_group.is_some(),
         containers: containers
-            .map(|it| container_state(it, statuses().find(|status| status.name == it.name)))
+            .filter_map(|it| statuses().find(|status| status.name == it.name))
+            .map(container_state)
             .collect(),
     }
 }
 
-fn container_state(container: &core::Container, status: Option<&core::ContainerStatus>) -> ContainerState {
-    let state = status.and_then(|it| it.state.clone()).unwrap_or_default();
-    let has_succeeded = state.terminated.as_ref().is_some_and(|it| it.exit_code == 0);
-    let is_well = has_succeeded || status.is_some_and(|it| it.ready);
+fn container_state(status: &ContainerStatus) -> ContainerState {
+    let state = &status.state;
+    let is_well = status.ready || state.terminated.as_ref().is_some_and(|it| it.exit_code == 0);
+    let stop = state
+        .waiting
+        .as_ref()
+        .or(state.terminated.as_ref())
+        .filter(|_| !is_well);
     ContainerState {
-        name: container.name.clone(),
+        name: status.name.clone(),
         is_well,
         has_run: state.running.is_some() || state.terminated.is_some(),
-        has_previous_run: status
-            .and_then(|it| it.last_state.as_ref())
-            .is_some_and(|it| it.terminated.is_some()),
-        reason: state
-            .waiting
-            .and_then(|it| it.reason)
-            .or(state.terminated.and_then(|it| it.reason))
-            .filter(|_| !is_well),
-        variables: container.env.iter().flatten().map(|it| it.name.clone()).collect(),
+        has_previous_run: status.last_state.terminated.is_some(),
+        reason: stop.and_then(|it| it.reason.clone()),
     }
 }
 

@@ -1,8 +1,9 @@
 //! From a pod's or a template's spec to its [`PodSetup`].
 
 use crate::inventory::setup::{
-    AGENT_ADDRESS, AGENT_ADDRESS_VARIABLE, AGENT_AUDIENCE, AGENT_TOKEN_VARIABLE, ContainerSetup, Mount, PodSetup,
-    ProjectedToken, ROLE_VARIABLE, StaticKeys, TOKEN_PLACES, TOKEN_VARIABLE, Text, Variable, Volume,
+    AGENT_ADDRESS, AGENT_ADDRESS_VARIABLE, AGENT_AUDIENCE, AGENT_HOSTS, AGENT_TOKEN_VARIABLE, ContainerSetup, Mount,
+    PodSetup, ProjectedToken, ROLE_VARIABLE, SdkSettings, StaticKeys, TOKEN_PLACES, TOKEN_VARIABLE, Text, Variable,
+    Volume,
 };
 use crate::kubernetes::workloads::object::{self, Object, RawContainer};
 use crate::kubernetes::workloads::{keys, opts_out};
@@ -52,6 +53,7 @@ fn container(raw: &RawContainer, opts_out: bool) -> ContainerSetup {
         has_regional_settings: (has("AWS_REGION") || has("AWS_DEFAULT_REGION")) && has("AWS_STS_REGIONAL_ENDPOINTS"),
         has_env_from: raw.env_from.is_some(),
         keys: static_keys(raw),
+        settings: sdk_settings(raw),
         mounts: exactly(mounts.filter(matters)),
         token_file,
         agent_token_file,
@@ -64,6 +66,40 @@ fn variable(container: &RawContainer, name: &str, convert: fn(&str) -> Text) -> 
         Some(it) if it.value_from.is_some() || it.value.contains("$(") => Variable::Hidden,
         Some(it) => Variable::Is(convert(&it.value)),
     }
+}
+
+fn sdk_settings(container: &RawContainer) -> SdkSettings {
+    let value = |name| variable(container, name, text);
+    let first_of = |names: &[&'static str]| names.iter().copied().find(|name| value(name).has_value());
+    // Which of the two spellings wins differs from SDK to SDK, so each that is set must have the address.
+    let exceptions: Vec<_> = ["NO_PROXY", "no_proxy"]
+        .map(value)
+        .into_iter()
+        .filter(Variable::has_value)
+        .collect();
+    let lacks_agent = |list: &Variable| list.text().is_some_and(|list| !spares_the_agent(list));
+    // The agent speaks plain HTTP.
+    let has_plain_proxy = first_of(&["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"]).is_some();
+    SdkSettings {
+        endpoint_variable: first_of(&["AWS_ENDPOINT_URL_STS", "AWS_ENDPOINT_URL"]),
+        profile_variable: first_of(&["AWS_PROFILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE"]),
+        has_proxy: first_of(&["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"]).is_some(),
+        is_agent_proxied: has_plain_proxy
+            && (exceptions.iter().any(lacks_agent) || (exceptions.is_empty() && container.env_from.is_none())),
+    }
+}
+
+/// Whether a `NO_PROXY` has the agent's address, or a range with it.
+fn spares_the_agent(list: &str) -> bool {
+    let bits = |address: &str| address.parse().ok().map(std::net::Ipv4Addr::to_bits);
+    let is_its_range = |entry: &str| {
+        let (start, length) = entry.split_once('/')?;
+        Some((bits(start)? ^ bits(AGENT_HOSTS[0])?).leading_zeros() >= length.parse().ok()?)
+    };
+    list.split([',', ' ']).any(|entry| {
+        let host = entry.trim_end_matches(":80").trim_matches(['[', ']']);
+        entry == "*" || AGENT_HOSTS.contains(&host) || is_its_range(entry) == Some(true)
+    })
 }
 
 pub(super) fn static_keys(container: &RawContainer) -> Option<StaticKeys> {

@@ -70,6 +70,8 @@ pub(super) fn convert(kind: Collection, object: &Object) -> Workload {
         is_suspended: object.spec.suspend,
         wiring: super::wiring::wiring(object),
         setup: super::setup::setup(object.pod()),
+        #[cfg(feature = "unstable")]
+        run_state: is_pod.then(|| super::running::pod_state(object).into()),
         owner: (!is_pod).then(|| owner(object)).flatten().map(Box::new),
         ..Workload::new(released.kind, &released.name, released.account)
     }

@@ -5,6 +5,7 @@ use crate::output::text::wrap;
 
 /// So many names are spelled out in a sentence. The table has them all.
 const MOST_NAMES: usize = 3;
+const QUOTE: &str = "> ";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -26,6 +27,12 @@ impl Note {
     pub fn details(mut self, details: impl IntoIterator<Item = String>) -> Self {
         self.details.extend(details);
         self
+    }
+
+    /// Outside text, under a line that says where it is from.
+    #[cfg(feature = "unstable")]
+    pub fn quotation(self, source: String, words: &str) -> Self {
+        self.details([source, format!("{QUOTE}{words}")])
     }
 
     /// A line for each item that shares the cause, as far as that stays short.
@@ -50,7 +57,12 @@ impl Note {
         let inner = format!("{indent}  ");
         let mut lines = wrap(&self.message, width, indent, &inner);
         for detail in &self.details {
-            lines.extend(wrap(detail, width, &inner, &format!("{inner}  ")));
+            // Each line of a quotation is marked, so that none can pass for a command.
+            let quoted = format!("{inner}{QUOTE}");
+            lines.extend(match detail.strip_prefix(QUOTE) {
+                Some(words) => wrap(words, width, &quoted, &quoted),
+                None => wrap(detail, width, &inner, &format!("{inner}  ")),
+            });
         }
         let remedy = self.remedy.lines(width.map(|width| width.saturating_sub(inner.len())));
         lines.extend(remedy.iter().map(|line| format!("{inner}{line}")));

@@ -41,6 +41,7 @@ impl Selection {
         let (confirmed, in_cluster) = join!(connection.confirm_what_can_be(), self.read_cluster(connection));
         let (confirmed, (mut readings, selected)) = (confirmed?, in_cluster?);
         readings.further.failures.extend(unnamed.cloned());
+        readings.further.region = Some(aws.region().to_owned());
         identify(&mut readings, confirmed, connection.reader()?).await;
         if readings.further.lacks_aws {
             return Ok(FirstReads {

@@ -74,7 +74,8 @@ impl NamedRole {
         let (["assumed-role", name, ..] | ["role", .., name]) = resource.split('/').collect::<Vec<_>>()[..] else {
             return None;
         };
-        let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_+=,.@-".contains(c));
+        let is_name =
+            (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_+=,.@-".contains(c));
         let is_account = account.len() == 12 && account.bytes().all(|c| c.is_ascii_digit());
         is_name.then(|| Self {
             name: name.to_owned(),

@@ -57,6 +57,8 @@ pub enum SessionRefusal {
     OtherSubject(Vec<String>),
     /// With its key.
     Condition(String),
+    /// The association has a `workloadIdentityConfig`, which takes a third action.
+    LacksSetContext,
 }
 
 impl TrustPolicy {
@@ -204,7 +206,9 @@ impl Refusal {
         match self {
             Self::Denied | Self::NotForPodIdentity(Session::Denied) => "denied",
             Self::NoProvider | Self::NotForPodIdentity(Session::NoPrincipal) => "no-principal",
-            Self::WrongAction | Self::NotForPodIdentity(Session::WrongAction) => "wrong-action",
+            Self::WrongAction | Self::NotForPodIdentity(Session::WrongAction | Session::LacksSetContext) => {
+                "wrong-action"
+            }
             Self::OtherSubject(_) | Self::NotForPodIdentity(Session::OtherSubject(_)) => "other-subject",
             Self::ExcludedSubject(_) | Self::NotForPodIdentity(Session::Condition(_)) => "condition",
             Self::OtherIssuer { .. } => "other-issuer",
@@ -302,6 +306,10 @@ impl fmt::Display for Refusal {
             Self::NotForPodIdentity(SessionRefusal::OtherSubject(values)) => {
                 write!(f, "the role trusts another namespace or name: {}", values.join(", "))
             }
+            Self::NotForPodIdentity(SessionRefusal::LacksSetContext) => write!(
+                f,
+                "the association has a workloadIdentityConfig, so the role must allow pods.eks.amazonaws.com sts:SetContext too"
+            ),
             Self::NotForPodIdentity(SessionRefusal::Condition(key)) => {
                 write!(f, "the role's condition on {key} fails for this association")
             }

@@ -68,9 +68,11 @@ impl TrustPolicy {
 
     pub(crate) fn fixed_for_pod_identity(&self, session: &Session<'_>) -> Option<Value> {
         let matches = |statement: &Statement| {
-            let [assumes, tags] =
-                ["sts:assumerole", "sts:tagsession"].map(|action| statement.matches_session(action, session));
-            assumes.max(tags)
+            let each = session
+                .actions()
+                .into_iter()
+                .map(|action| statement.matches_session(&action.to_ascii_lowercase(), session));
+            each.fold(Answer::Deny, Answer::max)
         };
         // Without session tags, no condition can limit a statement to one ServiceAccount.
         if self.malformed || self.may_deny(matches) || !session.has_tags {
@@ -99,7 +101,7 @@ impl TrustPolicy {
         ];
         let addition = Addition {
             principal: json!({"Service": SERVICE}),
-            action: json!(["sts:AssumeRole", "sts:TagSession"]),
+            action: json!(session.actions()),
             equals: tags
                 .map(|(tag, value)| (format!("aws:RequestTag/{tag}"), value.to_owned()))
                 .into(),

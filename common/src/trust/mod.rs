@@ -6,7 +6,10 @@ mod fix;
 mod meaning;
 mod parse;
 mod pod_identity;
+mod second_role;
 mod service;
+#[cfg(feature = "unstable")]
+pub(crate) mod session_policy;
 mod transfer;
 mod written;
 
@@ -25,6 +28,10 @@ pub use self::fix::{USUAL_QUOTA, size_for_quota};
 pub use self::meaning::is_same_policy;
 pub use self::parse::decode_document;
 pub(crate) use self::pod_identity::Session;
+#[cfg(feature = "unstable")]
+pub(crate) use self::second_role::Hop;
+#[cfg(feature = "unstable")]
+pub use self::second_role::HopAnswer;
 pub use self::service::ServiceCall;
 pub use self::transfer::{Transferred, Unsupported};
 pub use self::written::{DiffLine, diff};

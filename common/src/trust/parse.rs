@@ -37,11 +37,7 @@ fn statement(value: &Value, variables: bool) -> Option<Statement> {
         "Deny" => false,
         _ => return None,
     };
-    let actions = match (value.get("Action"), value.get("NotAction")) {
-        (Some(patterns), None) => Actions::Only(strings(patterns)?),
-        (None, Some(patterns)) => Actions::AllBut(strings(patterns)?),
-        _ => return None,
-    };
+    let actions = actions(value)?;
     let web_identity = actions.cover("sts:assumerolewithwebidentity");
     if value.get("NotPrincipal").is_some() {
         return None;
@@ -56,6 +52,14 @@ fn statement(value: &Value, variables: bool) -> Option<Statement> {
         web_identity,
         conditions,
     })
+}
+
+pub(super) fn actions(statement: &Value) -> Option<Actions> {
+    match (statement.get("Action"), statement.get("NotAction")) {
+        (Some(patterns), None) => Some(Actions::Only(strings(patterns)?)),
+        (None, Some(patterns)) => Some(Actions::AllBut(strings(patterns)?)),
+        _ => None,
+    }
 }
 
 fn principals(value: &Value) -> Option<Vec<Principal>> {
@@ -81,7 +85,7 @@ fn principals(value: &Value) -> Option<Vec<Principal>> {
     Some(principals)
 }
 
-fn conditions(block: &Value, variables: bool) -> Option<Vec<Condition>> {
+pub(super) fn conditions(block: &Value, variables: bool) -> Option<Vec<Condition>> {
     let mut conditions = Vec::new();
     for (operator, keys) in block.as_object()? {
         for (key, values) in keys.as_object()? {
@@ -102,7 +106,7 @@ pub(super) fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
-fn strings(value: &Value) -> Option<Vec<String>> {
+pub(super) fn strings(value: &Value) -> Option<Vec<String>> {
     let text = |value: &Value| match value {
         Value::String(text) => Some(text.clone()),
         Value::Bool(_) | Value::Number(_) => Some(value.to_string()),

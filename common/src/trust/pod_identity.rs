@@ -2,7 +2,6 @@
 
 use super::condition::Condition;
 use super::{Answer, Principal, SessionRefusal, Statement, TrustPolicy};
-use crate::arn::RoleArn;
 use crate::service_account::ServiceAccountName;
 
 pub(super) const SERVICE: &str = "pods.eks.amazonaws.com";
@@ -15,10 +14,13 @@ pub(crate) struct Session<'a> {
     pub cluster: &'a str,
     pub service_account: &'a ServiceAccountName,
     pub has_tags: bool,
+    /// The association has a `workloadIdentityConfig`.
+    pub sets_context: bool,
 }
 
-const ASSUME: &str = "sts:assumerole";
-const TAG: &str = "sts:tagsession";
+pub(super) const ASSUME: &str = "sts:assumerole";
+pub(super) const TAG: &str = "sts:tagsession";
+const SET_CONTEXT: &str = "sts:setcontext";
 pub(super) const SUBJECT_KEYS: [&str; 2] = [
     "aws:requesttag/kubernetes-namespace",
     "aws:requesttag/kubernetes-service-account",
@@ -27,19 +29,12 @@ pub(super) const SUBJECT_KEYS: [&str; 2] = [
 impl TrustPolicy {
     pub(crate) fn admits_pod_identity(&self, session: &Session<'_>) -> Answer {
         let allows = |action| self.decide(|statement| statement.matches_session(action, session));
-        allows(ASSUME).min(session.given_tagging(allows(TAG)))
-    }
-
-    /// Whether an association's first role may go on to this one, its target role.
-    pub(crate) fn admits_chained(&self, first: &RoleArn, session: &Session<'_>) -> Answer {
-        let account = first.account();
-        let names = [
-            first.to_string(),
-            format!("arn:{}:iam::{}:root", account.partition, account.id),
-            account.id,
-        ];
-        let allows = |action| self.decide(|statement| statement.matches_caller(&names, action, session));
-        allows(ASSUME).min(session.given_tagging(allows(TAG)))
+        let sets_context = if session.sets_context {
+            allows(SET_CONTEXT)
+        } else {
+            Answer::Allow
+        };
+        allows(ASSUME).min(session.given_tagging(allows(TAG))).min(sets_context)
     }
 
     /// Whether any `Allow` is for Pod Identity.
@@ -50,9 +45,10 @@ impl TrustPolicy {
     pub(crate) fn why_session_refused(&self, session: &Session<'_>) -> SessionRefusal {
         let denies = |it: &Statement| {
             !it.allows
-                && [ASSUME, TAG]
+                && session
+                    .actions()
                     .iter()
-                    .any(|action| it.matches_session(action, session) == Answer::Allow)
+                    .any(|action| it.matches_session(&action.to_ascii_lowercase(), session) == Answer::Allow)
         };
         if self.statements.iter().any(denies) {
             return SessionRefusal::Denied;
@@ -69,6 +65,9 @@ impl TrustPolicy {
                 SessionRefusal::OtherSubject(failed.values.clone())
             }
             Some(failed) => SessionRefusal::Condition(failed.key.clone()),
+            None if session.sets_context && self.statements[nearest].actions.cover(TAG) => {
+                SessionRefusal::LacksSetContext
+            }
             None => SessionRefusal::WrongAction,
         }
     }
@@ -94,51 +93,70 @@ impl TrustPolicy {
 
 impl Statement {
     pub(super) fn matches_session(&self, action: &str, session: &Session<'_>) -> Answer {
-        self.matches_caller(&[SERVICE.to_owned()], action, session)
+        self.matches_caller(&[SERVICE.to_owned()], action, |condition| session.meets(condition))
     }
 
     /// `names` are the ways in which a principal can name the caller.
-    fn matches_caller(&self, names: &[String], action: &str, session: &Session<'_>) -> Answer {
+    pub(super) fn matches_caller(
+        &self,
+        names: &[String],
+        action: &str,
+        meets: impl Fn(&Condition) -> Answer,
+    ) -> Answer {
         let is_addressed = self.principals.iter().any(|principal| match principal {
             Principal::Anyone | Principal::AnyOfAKind => true,
             Principal::Other(name) => names.contains(name),
             _ => false,
         });
         let applies = Answer::of(is_addressed && self.actions.cover(action));
-        self.conditions
-            .iter()
-            .map(|condition| session.meets(condition))
-            .fold(applies, Answer::min)
+        self.conditions.iter().map(meets).fold(applies, Answer::min)
     }
 }
 
 impl Session<'_> {
+    /// What the role must let EKS do.
+    pub(super) fn actions(&self) -> Vec<&'static str> {
+        ["sts:AssumeRole", "sts:TagSession"]
+            .into_iter()
+            .chain(self.sets_context.then_some("sts:SetContext"))
+            .collect()
+    }
+
+    /// Those that are the same for each pod. They are sent only with `has_tags`.
+    pub fn tags(&self) -> [(&'static str, &str); 4] {
+        [
+            ("eks-cluster-arn", self.cluster_arn),
+            ("eks-cluster-name", self.cluster),
+            ("kubernetes-namespace", &self.service_account.namespace),
+            ("kubernetes-service-account", &self.service_account.name),
+        ]
+    }
+
     pub(super) fn meets(&self, condition: &Condition) -> Answer {
-        let is_sent = self.has_tags || !condition.key.starts_with("aws:requesttag/");
-        self.value_of(&condition.key).map_or(Answer::CannotTell, |actual| {
-            condition.holds_for(is_sent.then_some(actual))
+        match condition.key.as_str() {
+            "aws:sourcearn" => condition.holds_for(Some(self.cluster_arn)),
+            "aws:sourceaccount" => condition.holds_for(Some(self.account)),
+            _ => self.tags_meet("aws:requesttag/", condition),
+        }
+    }
+
+    /// For a condition whose key is `prefix` and a tag's name. Of any other, nothing can be told.
+    pub(super) fn tags_meet(&self, prefix: &str, condition: &Condition) -> Answer {
+        let tag = self
+            .tags()
+            .into_iter()
+            .find(|(name, _)| condition.key.strip_prefix(prefix) == Some(name));
+        tag.map_or(Answer::CannotTell, |(_, value)| {
+            condition.holds_for(self.has_tags.then_some(value))
         })
     }
 
     /// AWS does not say whether a session without tags needs the right to tag.
-    fn given_tagging(&self, may_tag: Answer) -> Answer {
+    pub(super) fn given_tagging(&self, may_tag: Answer) -> Answer {
         if self.has_tags {
             may_tag
         } else {
             may_tag.max(Answer::CannotTell)
         }
-    }
-
-    /// `key` is in lower case.
-    pub(super) fn value_of(&self, key: &str) -> Option<&str> {
-        let value = match key {
-            "aws:requesttag/kubernetes-namespace" => &self.service_account.namespace,
-            "aws:requesttag/kubernetes-service-account" => &self.service_account.name,
-            "aws:requesttag/eks-cluster-name" => self.cluster,
-            "aws:requesttag/eks-cluster-arn" | "aws:sourcearn" => self.cluster_arn,
-            "aws:sourceaccount" => self.account,
-            _ => return None,
-        };
-        Some(value)
     }
 }

@@ -9,7 +9,9 @@ use common::inventory::{Owner, SERVICE_ACCOUNTS};
 use common::select::Target;
 use common::service_account::ServiceAccountName;
 
-use super::{Affected, Check, Code, Doubt, Fact, Finding, Item, Link, Problem, Rules, Severity, StackOf, Want};
+use super::{
+    Affected, AppState, Check, Code, Doubt, Fact, Finding, Item, Link, Problem, Rules, Severity, StackOf, Want,
+};
 
 const IGNORE_ANNOTATION: &str = "irsa-explain/ignore";
 
@@ -20,6 +22,7 @@ pub(super) struct Case<'a> {
     pub name: &'a ServiceAccountName,
     pub checks: BTreeMap<Link, Check>,
     pub findings: Vec<Finding>,
+    pub app: Option<AppState>,
 }
 
 impl<'a> Case<'a> {
@@ -31,6 +34,7 @@ impl<'a> Case<'a> {
             name: diagnosis.name,
             checks: BTreeMap::new(),
             findings: Vec::new(),
+            app: None,
         }
     }
 
@@ -47,6 +51,10 @@ impl<'a> Case<'a> {
             self.check_rights(route);
             self.ask_sts(route);
         }
+        if routes.is_empty() && !self.rules.request.actions.is_empty() {
+            self.check_actions_of_node();
+        }
+        self.check_app();
         let is_of_interest = self.is_target() || !routes.is_empty() || !self.findings.is_empty();
         is_of_interest.then(|| self.into_item())
     }
@@ -85,6 +93,7 @@ impl<'a> Case<'a> {
             pods: workloads.iter().map(|it| it.pods.len()).sum(),
             checks: self.checks,
             findings: self.findings,
+            app: self.app,
         }
     }
 
@@ -110,6 +119,16 @@ impl<'a> Case<'a> {
 
     /// Workloads with the same problem share a finding.
     pub fn report(&mut self, problem: Problem, route: Option<&Route>, workloads: impl IntoIterator<Item = Affected>) {
+        self.finding(problem, route, workloads);
+    }
+
+    /// The same, for a finding that more is added to.
+    pub fn finding(
+        &mut self,
+        problem: Problem,
+        route: Option<&Route>,
+        workloads: impl IntoIterator<Item = Affected>,
+    ) -> &mut Finding {
         let known = self
             .findings
             .iter()
@@ -123,6 +142,7 @@ impl<'a> Case<'a> {
                 is_ignored,
                 route: route.cloned(),
                 workloads: Vec::new(),
+                symptoms: Vec::new(),
             });
             self.findings.len() - 1
         });
@@ -132,6 +152,7 @@ impl<'a> Case<'a> {
                 known.insert(place, workload);
             }
         }
+        &mut self.findings[index]
     }
 
     /// For a problem of a route, which all that use it share.

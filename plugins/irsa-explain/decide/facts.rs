@@ -1,16 +1,21 @@
 //! What the rules are given, and what more they can ask for.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use common::arn::{RoleArn, RoleKey};
 use common::diagnosis::{self, Readings};
-use common::inventory::{AddonNeed, Denial, Listing, Optional, StsAnswer};
-use common::observed::Observed;
+use common::inventory::{
+    AddonNeed, Denial, EksGroup, Incidental, Listing, Machine, NodeClass, Optional, Role, StsAnswer,
+};
+use common::observed::{Failure, Observed};
+use common::read::LogSource;
 use common::select::{Selected, Selection};
 use common::service_account::ServiceAccountName;
-use common::with_gaps;
+use common::{with_gaps, without_gaps};
 
 use super::Code;
+use crate::symptoms::LoggedError;
 
 #[derive(Clone, Debug, Default)]
 pub struct Request {
@@ -19,6 +24,20 @@ pub struct Request {
     pub verify: bool,
     pub actions: Vec<String>,
     pub resources: Vec<String>,
+    pub logs: Logs,
+    /// How far back logs and events count.
+    pub since: Duration,
+    /// Those of `--error`.
+    pub pasted: Vec<LoggedError>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Logs {
+    /// A read that fails is then no gap.
+    #[default]
+    OfTargets,
+    AskedFor,
+    Skipped,
 }
 
 impl Request {
@@ -31,10 +50,30 @@ impl Request {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Want {
     Diagnosis(diagnosis::Want),
-    Simulation(RoleArn),
+    Simulation(Simulation),
+    SecondRole(RoleArn),
     Sts(StsQuestion),
     Addons,
     AddonNeeds(String),
+    Log(LogSource),
+    Events(PodName),
+    Machine(String),
+    NodeClasses,
+    NodeGroup(String),
+    InstanceProfile(String),
+}
+
+/// A namespace and a name.
+pub type PodName = (String, String);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Simulation {
+    pub role: RoleArn,
+    pub action: String,
+    pub resource: Option<String>,
+    pub context: Vec<(String, String)>,
+    /// It is `--action` itself, for the pods' own role. Only then is a failure a gap.
+    pub is_needed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,14 +84,56 @@ pub struct StsQuestion {
 }
 
 with_gaps! {
-    /// What is `Optional` only sharpens a finding or its remedy.
+    /// What is `Optional` or `Incidental` only sharpens a finding or its remedy.
     #[derive(Clone, Debug)]
     pub struct Observation {
         pub readings: Readings,
         pub selected: Selected,
-        pub denials: BTreeMap<RoleKey, Listing<Vec<Denial>>>,
+        pub denials: BTreeMap<Simulation, Listing<Vec<Denial>>>,
+        pub further_denials: Incidental<BTreeMap<Simulation, Listing<Vec<Denial>>>>,
+        pub second_roles: Incidental<BTreeMap<RoleKey, Observed<Role>>>,
         pub sts: BTreeMap<StsQuestion, Listing<StsAnswer>>,
         pub addon_needs: Optional<BTreeMap<String, Observed<Vec<AddonNeed>>>>,
+        pub app: Incidental<AppReadings>,
+        pub nodes: Incidental<NodeReadings>,
+    }
+}
+
+with_gaps! {
+    /// Only the errors are kept, so that memory does not grow with the logs.
+    #[derive(Clone, Debug, Default)]
+    pub struct AppReadings {
+        pub logs: BTreeMap<LogSource, Listing<LogErrors>>,
+        pub events: BTreeMap<PodName, Listing<Vec<EventError>>>,
+    }
+}
+
+with_gaps! {
+    #[derive(Clone, Debug, Default)]
+    pub struct LogErrors {
+        pub errors: Vec<LoggedError>,
+        pub lacks_oldest: bool,
+        /// Why its newest lines may be missing.
+        pub interruption: Option<Failure>,
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct EventError {
+    pub event: String,
+    pub error: LoggedError,
+}
+
+without_gaps!(EventError, LoggedError);
+
+with_gaps! {
+    /// What tells the role of a pod's node. All but the classes are by name.
+    #[derive(Clone, Debug, Default)]
+    pub struct NodeReadings {
+        pub machines: BTreeMap<String, Listing<Vec<Machine>>>,
+        pub classes: Vec<Listing<Vec<NodeClass>>>,
+        pub groups: BTreeMap<String, Observed<EksGroup>>,
+        pub instance_profiles: BTreeMap<String, Observed<RoleArn>>,
     }
 }
 
@@ -62,8 +143,12 @@ impl Observation {
             readings,
             selected,
             denials: BTreeMap::new(),
+            further_denials: Incidental::default(),
+            second_roles: Incidental::default(),
             sts: BTreeMap::new(),
             addon_needs: Optional::default(),
+            app: Incidental::default(),
+            nodes: Incidental::default(),
         }
     }
 }

@@ -9,7 +9,7 @@ use common::select::Target;
 use common::service_account::ServiceAccountName;
 use serde::Serialize;
 
-use super::{Link, Problem, Severity};
+use super::{AppState, Fallback, Link, Problem, Severity, Symptom};
 
 #[derive(Clone, Debug)]
 pub struct Item {
@@ -26,6 +26,8 @@ pub struct Item {
     /// For a link with a finding, the finding has the last word.
     pub checks: BTreeMap<Link, Check>,
     pub findings: Vec<Finding>,
+    /// `None` in a sweep that does not look at logs.
+    pub app: Option<AppState>,
 }
 
 /// A workload that a finding is about.
@@ -47,6 +49,8 @@ pub struct Finding {
     pub is_ignored: bool,
     pub route: Option<Route>,
     pub workloads: Vec<Affected>,
+    /// The app's errors that show it.
+    pub symptoms: Vec<Symptom>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -91,11 +95,13 @@ pub enum Doubt {
     OwnEndpoint,
     OwnTokenFile,
     FirstRoleHasNoPolicy,
+    SessionPolicy,
+    NoRoleToAskAbout(Fallback),
     StsIsForIrsa,
     AudienceNotListed(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Ok,
@@ -131,6 +137,7 @@ impl Item {
             Some(Severity::Error) => Status::Error,
             Some(Severity::Warning) => Status::Warning,
             _ if self.checks.values().any(|check| matches!(check, Check::Unverified(_))) => Status::Unverified,
+            _ if self.app.as_ref().is_some_and(|app| app.is_failing) => Status::Unverified,
             _ => Status::Ok,
         }
     }

@@ -1,9 +1,13 @@
 //! From each ServiceAccount's diagnosis to its findings. Nothing here reads or words anything.
 
+mod app;
 mod binding;
 mod case;
+mod denials;
+mod errors;
 mod facts;
 mod item;
+mod node;
 mod pod_identity;
 mod pods;
 mod problem;
@@ -21,18 +25,24 @@ use common::diagnosis::Diagnoser;
 pub use common::finding::Severity;
 use common::flags::FailOn;
 use common::inventory::Gaps;
+use common::issuer::Issuer;
 use common::observed::{self, Failure, Observed};
 use common::run::Outcome;
 use common::select::BadSelection;
 use jiff::Timestamp;
 
+pub use self::app::{AppState, Source, Symptom};
 use self::case::Case;
-pub use self::facts::{Observation, Request, StsQuestion, Want};
+pub use self::denials::{DeniedAction, DeniedBy, SecondRole};
+pub use self::errors::{AppError, AppFault, Standing};
+pub use self::facts::{EventError, LogErrors, Logs, Observation, PodName, Request, Simulation, StsQuestion, Want};
 pub use self::item::{Affected, Check, Doubt, Fact, Finding, Item, Status};
+pub use self::node::{Fallback, NoMetadata};
 pub use self::problem::{Candidate, Code, Evidence, Link, Problem, StackOf, WouldNewPodsWork};
 
 pub struct Explanation {
     pub items: Vec<Item>,
+    pub issuer: Option<Issuer>,
     pub gaps: Vec<Failure>,
     pub unchecked: Vec<Failure>,
 }
@@ -85,7 +95,12 @@ pub fn conclude(
         .0
         .values()
         .filter(|_| !request.is_sweep());
-    let gaps = observed::gaps(observation.gaps().iter().chain(policies.filter_map(Observed::failure)));
+    let mut needed = observation.gaps();
+    needed.extend(policies.filter_map(Observed::failure).cloned());
+    if request.logs == Logs::AskedFor {
+        needed.extend(observation.app.0.gaps());
+    }
+    let gaps = observed::gaps(&needed);
     if items.is_empty() && gaps.is_empty() {
         request
             .selection
@@ -96,7 +111,13 @@ pub fn conclude(
         .into_iter()
         .filter(|it| !gaps.contains(it))
         .collect();
-    Ok(Explanation { items, gaps, unchecked })
+    let issuer = observation.readings.cluster.identity.issuer.clone();
+    Ok(Explanation {
+        items,
+        issuer,
+        gaps,
+        unchecked,
+    })
 }
 
 impl Explanation {

@@ -4,10 +4,12 @@ use common::arn::RoleArn;
 use common::chain::{Refusal, TrustCure};
 use common::diagnosis::{Defect, IntendedRefusal, PodFault, RoleFault, TemplateFault};
 use common::finding::Severity;
-use common::inventory::{Denial, MisplacedKey, Platform};
+use common::inventory::{MisplacedKey, Platform};
 use common::issuer::Issuer;
 use common::service_account::ServiceAccountName;
 use serde::Serialize;
+
+use super::{AppError, DeniedAction, DeniedBy, Fallback, Standing};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Problem {
@@ -36,7 +38,7 @@ pub enum Problem {
     /// With the Pod Identity roles that have no association here, the likeliest first.
     NoRole {
         spare: Vec<RoleArn>,
-        has_keys: bool,
+        fallback: Fallback,
     },
     AddonWithoutRole {
         addon: String,
@@ -89,12 +91,11 @@ pub enum Problem {
         role: RoleArn,
         stack: Option<StackOf>,
     },
-    ActionDenied {
-        role: RoleArn,
-        denial: Denial,
-        stack: Option<StackOf>,
-    },
+    /// For `--action`.
+    ActionDenied(Box<DeniedAction>),
+    /// For `--verify`, with STS's words.
     StsRefused(String),
+    App(Box<AppError>),
 }
 
 /// A role that a ServiceAccount may have been meant to have.
@@ -163,6 +164,13 @@ pub enum Code {
     NoPermissions,
     ActionDenied,
     StsRefused,
+    RoleNotUsed,
+    StsUnreachable,
+    AgentUnreachable,
+    AgentRefused,
+    TokenUnreadable,
+    CredentialsExpired,
+    AwsError,
 }
 
 /// In the order of the chain.
@@ -179,6 +187,7 @@ pub enum Link {
     Use,
     Rights,
     Sts,
+    App,
 }
 
 impl Problem {
@@ -210,19 +219,34 @@ impl Problem {
             Self::StaticKeys { .. } => Code::StaticKeys,
             Self::NeverUsed => Code::NeverUsed,
             Self::NoPermissions { .. } => Code::NoPermissions,
-            Self::ActionDenied { .. } => Code::ActionDenied,
+            Self::ActionDenied(_) => Code::ActionDenied,
+            Self::App(error) => error.fault.code(),
             Self::StsRefused(_) => Code::StsRefused,
         }
     }
 
     pub fn link(&self) -> Link {
-        self.code().link()
+        if matches!(self, Self::App(_)) {
+            Link::App
+        } else {
+            self.code().link()
+        }
     }
 
     pub fn reason(&self) -> Option<&'static str> {
         match self {
             Self::Untrusted { refusal, .. } => Some(refusal.code()),
             Self::TargetUntrusted(_) => Some("no-principal"),
+            Self::NoRole {
+                fallback: Fallback::NodeRole(_),
+                ..
+            } => Some("node-role"),
+            Self::NoRole {
+                fallback: Fallback::Nothing(_),
+                ..
+            } => Some("nothing"),
+            Self::ActionDenied(denied) => denied.by.reason(),
+            Self::App(error) => error.fault.reason(),
             Self::Pods {
                 fault,
                 is_webhook_failing,
@@ -260,6 +284,9 @@ impl Problem {
             | Self::RoleInexact { .. }
             | Self::Pods { is_under_way: true, .. }
             | Self::StaticKeys { .. } => Severity::Warning,
+            // The simulator may lack a key that the organization's conditions need, and never says so.
+            Self::ActionDenied(denied) if denied.by == DeniedBy::ServiceControl => Severity::Warning,
+            Self::App(error) if error.standing != Standing::Current => Severity::Note,
             _ => Severity::Error,
         }
     }
@@ -293,6 +320,13 @@ impl Code {
             Self::NeverUsed => Link::Use,
             Self::NoPermissions | Self::ActionDenied => Link::Rights,
             Self::StsRefused => Link::Sts,
+            Self::RoleNotUsed
+            | Self::StsUnreachable
+            | Self::AgentUnreachable
+            | Self::AgentRefused
+            | Self::TokenUnreadable
+            | Self::CredentialsExpired
+            | Self::AwsError => Link::App,
         }
     }
 }

@@ -1,12 +1,12 @@
 //! What lies beyond the credentials: whether the role is used, what it may do, and what STS itself says.
 
-use common::arn::RoleArn;
 use common::diagnosis::{CheckedRoute, Route};
 use common::inventory::{LastUse, Listing, Lookup, StsAnswer};
 use common::service_account::STS_AUDIENCE;
 use jiff::SignedDuration;
 
 use super::case::Case;
+use super::denials::Principal;
 use super::{Check, Doubt, Fact, Link, Problem, Severity, StsQuestion, Want};
 
 /// IAM's record of use lags by hours.
@@ -41,29 +41,12 @@ impl Case<'_> {
             }
         }
         if has_actions {
-            self.check_actions(checked, role);
+            let principal = Principal {
+                role,
+                route: Some(&checked.route),
+            };
+            self.check_actions(principal, |case, problem| case.report_on(checked, problem));
         }
-    }
-
-    fn check_actions(&mut self, checked: &CheckedRoute, role: &RoleArn) {
-        if let Some(found) = self.diagnoser.look_up(role) {
-            self.want(Want::Simulation(found.arn.clone()));
-        }
-        let Some(Listing::Whole(denials)) = self.rules.observation.denials.get(&role.key()) else {
-            return self.doubt(Link::Rights, Doubt::Unreadable);
-        };
-        for denial in denials {
-            let stack = self.stack_of(role);
-            self.report_on(
-                checked,
-                Problem::ActionDenied {
-                    role: role.clone(),
-                    denial: denial.clone(),
-                    stack,
-                },
-            );
-        }
-        self.holds(Link::Rights, Fact::Allows);
     }
 
     /// Unless the target role names it, the first role needs a policy to go on to that.

@@ -29,10 +29,9 @@ impl<'a> Case<'a> {
         }
         self.check_wrong_service_account(waiting);
         if self.is_target() && diagnosis.routes.is_empty() && !self.has_problem(&[Link::ServiceAccount]) {
-            let mut keys = diagnosis.workloads.iter().flat_map(WorkloadPods::static_keys);
             let problem = Problem::NoRole {
                 spare: self.spare_pod_identity_roles(),
-                has_keys: keys.any(|(_, keys, _)| !keys.is_optional),
+                fallback: self.fallback(),
             };
             self.report(problem, None, diagnosis.workloads.iter().map(Affected::of));
         }

@@ -4,11 +4,9 @@ use std::collections::BTreeSet;
 
 use common::diagnosis::Via;
 use common::inventory::LastUse;
-use common::report::count;
-use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Wording, messages};
+use super::{Wording, app, messages};
 use crate::decide::{Check, Doubt, Fact, Item, Link, Severity};
 
 #[derive(Serialize)]
@@ -44,7 +42,56 @@ impl Wording<'_> {
     pub(super) fn links(&self, item: &Item) -> Vec<LinkRow> {
         let of_findings = item.findings.iter().map(|finding| finding.problem.link());
         let links: BTreeSet<_> = item.checks.keys().copied().chain(of_findings).collect();
-        links.into_iter().filter_map(|link| self.link(item, link)).collect()
+        let rows = links
+            .into_iter()
+            .filter(|link| *link != Link::App)
+            .filter_map(|link| self.link(item, link));
+        rows.chain(self.app_link(item)).collect()
+    }
+
+    /// It is `ok` only if the logs were read, have no error at all, and every pod is ready.
+    fn app_link(&self, item: &Item) -> Option<LinkRow> {
+        let state = item.app.as_ref()?;
+        let findings = item
+            .findings
+            .iter()
+            .filter(|finding| finding.problem.link() == Link::App);
+        let (status, words) = match findings.rev().max_by_key(|finding| finding.severity) {
+            Some(finding) if finding.severity == Severity::Error => (LinkStatus::Error, messages::brief(item, finding)),
+            Some(finding) => (LinkStatus::Unverified, messages::brief(item, finding)),
+            None => app::state(item, state).map(|(is_well, words)| {
+                (
+                    if is_well {
+                        LinkStatus::Ok
+                    } else {
+                        LinkStatus::Unverified
+                    },
+                    words,
+                )
+            })?,
+        };
+        let troubles = app::troubles(state)
+            .map(|it| format!("; pods: {it}"))
+            .unwrap_or_default();
+        Some(LinkRow {
+            link: Link::App,
+            status,
+            detail: words + &troubles,
+            label: label(item, Link::App),
+        })
+    }
+
+    /// What could not be checked is spelled out, to hand to somebody who can.
+    fn why_unverified(&self, item: &Item, link: Link, doubt: &Doubt) -> String {
+        let is_by_irsa = item.routes.first().is_some_and(|route| !route.is_pod_identity());
+        let words = why_unverified(doubt);
+        match (link, doubt, self.issuer) {
+            (Link::Binding, Doubt::MayHaveAssociation, _) => format!("{}, {words}", self.fact(item, &Fact::Bound)),
+            (Link::Trust, Doubt::Unreadable | Doubt::OtherAccount(_), Some(issuer)) if is_by_irsa => {
+                format!("{words}; it must admit {} from {issuer}", item.name.subject())
+            }
+            _ => words,
+        }
     }
 
     fn link(&self, item: &Item, link: Link) -> Option<LinkRow> {
@@ -60,7 +107,7 @@ impl Wording<'_> {
             (Some(finding), _) if finding.is_ignored => {
                 (LinkStatus::Ok, format!("ignored: {}", messages::brief(item, finding)))
             }
-            (_, Some(Check::Unverified(doubt))) => (LinkStatus::Unverified, why_unverified(doubt)),
+            (_, Some(Check::Unverified(doubt))) => (LinkStatus::Unverified, self.why_unverified(item, link, doubt)),
             (Some(finding), check) if link != Link::Binding || check.is_none() => {
                 (LinkStatus::Ok, format!("note: {}", messages::brief(item, finding)))
             }
@@ -118,15 +165,6 @@ impl Wording<'_> {
             Fact::StsAccepts => "took a token of this ServiceAccount for the role".to_owned(),
         }
     }
-
-    fn ago(&self, time: Timestamp) -> String {
-        let hours = usize::try_from(self.now.duration_since(time).as_hours()).unwrap_or_default();
-        match hours {
-            0 => "within the hour".to_owned(),
-            1..48 => format!("{} ago", count(hours, "hour")),
-            _ => format!("{} ago", count(hours / 24, "day")),
-        }
-    }
 }
 
 fn label(item: &Item, link: Link) -> &'static str {
@@ -145,6 +183,7 @@ fn label(item: &Item, link: Link) -> &'static str {
         (Link::Use, _) => "use",
         (Link::Rights, _) => "rights",
         (Link::Sts, _) => "STS",
+        (Link::App, _) => "app",
     }
 }
 
@@ -155,11 +194,15 @@ fn why_unverified(doubt: &Doubt) -> String {
         Doubt::Absent => "does not exist, so new pods are refused".to_owned(),
         Doubt::NotReached => "not checked, because of the fault above".to_owned(),
         Doubt::Condition => "rests on a condition that only AWS can judge".to_owned(),
-        Doubt::MayHaveAssociation => "has a role, but an association would win, and those could not be read".to_owned(),
+        Doubt::MayHaveAssociation => "but an association would win, and those could not be read".to_owned(),
         Doubt::IndirectRole => "AWS_ROLE_ARN comes from a Secret or ConfigMap, which is not read".to_owned(),
         Doubt::OwnEndpoint => "a template names a credential server of its own".to_owned(),
         Doubt::OwnTokenFile => "read a token file whose audience is not known".to_owned(),
         Doubt::FirstRoleHasNoPolicy => "the first role has no policy that lets it assume the target role".to_owned(),
+        Doubt::SessionPolicy => {
+            "the role allows it, but the association's session policy could not be judged".to_owned()
+        }
+        Doubt::NoRoleToAskAbout(fallback) => format!("not asked: {}", messages::in_place_of_a_role(fallback)),
         Doubt::StsIsForIrsa => "not asked: only EKS can assume a Pod Identity role".to_owned(),
         Doubt::AudienceNotListed(audience) => {
             format!("not asked: the provider is not known to list the audience {audience:?}")

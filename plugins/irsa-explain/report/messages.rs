@@ -2,11 +2,12 @@
 
 use common::chain::{Refusal, SessionRefusal};
 use common::diagnosis::{Defect, IntendedRefusal, InvalidPod, PodCredentials, PodFault, RoleFault, TemplateFault, Via};
-use common::inventory::{Denial, MisplacedKey, Platform};
+use common::inventory::{MisplacedKey, Platform};
 use common::report::some_names;
 use common::service_account::ROLE_ANNOTATION;
 
-use crate::decide::{Candidate, Evidence, Finding, Item, Problem};
+use super::{app, denials};
+use crate::decide::{Candidate, Evidence, Fallback, Finding, Item, NoMetadata, Problem};
 
 fn workloads(finding: &Finding) -> String {
     some_names(finding.workloads.iter().map(|it| &it.reference))
@@ -68,7 +69,8 @@ pub(super) fn brief(item: &Item, finding: &Finding) -> String {
         Problem::StaticKeys { .. } => "have access keys, which win",
         Problem::NeverUsed => "IAM has no record of any",
         Problem::NoPermissions { .. } => "the role has no policy",
-        Problem::ActionDenied { denial, .. } => &format!("{} is denied", denial.action),
+        Problem::ActionDenied(denied) => &format!("{} is denied", denied.action.as_deref().unwrap_or_default()),
+        Problem::App(error) => &app::brief(error),
         Problem::StsRefused(_) => "refused the token",
     };
     text.to_owned()
@@ -110,12 +112,8 @@ pub(super) fn message(item: &Item, finding: &Finding) -> String {
                 flaw_of(candidates)
             )
         }
-        Problem::NoRole { spare, has_keys } => {
-            let instead = if *has_keys {
-                "its pods use the access keys in their environment"
-            } else {
-                "its pods get the node's role, or nothing"
-            };
+        Problem::NoRole { spare, fallback } => {
+            let instead = in_place_of_a_role(fallback);
             let spare = if spare.is_empty() {
                 String::new()
             } else {
@@ -222,7 +220,8 @@ pub(super) fn message(item: &Item, finding: &Finding) -> String {
             "{} has no policy, so it may do only what a resource policy allows it.",
             role.name()
         ),
-        Problem::ActionDenied { denial, .. } => denied(denial),
+        Problem::ActionDenied(denied) => denials::simulated(denied),
+        Problem::App(error) => app::message(error),
         Problem::StsRefused(words) => format!("STS says: {words}"),
     }
 }
@@ -333,25 +332,18 @@ PodFault::StillOnIrsa(role) => format!("still have {role} by IRSA, from before t
 }
 }
 
-fn denied(denial: &Denial) -> String {
-    let why = match denial {
-        Denial {
-            is_by_organization: true,
-            ..
-        } => "a service control policy of the organization forbids it",
-        Denial {
-            is_by_boundary: true, ..
-        } => "the role's permissions boundary does not allow it",
-        Denial { is_explicit: true, .. } => "a Deny statement forbids it",
-        _ => "no policy of the role allows it",
+pub(super) fn in_place_of_a_role(fallback: &Fallback) -> String {
+    let why = match fallback {
+        Fallback::Keys => return "its pods use the access keys in their environment".to_owned(),
+        Fallback::NodeRole(Some(role)) => return format!("its pods get their node's role, {}", role.name()),
+        Fallback::NodeRole(None) => return "its pods get their node's role".to_owned(),
+        Fallback::Unknown(_) => return "its pods get the node's role, or nothing".to_owned(),
+        Fallback::Nothing(NoMetadata::Fargate) => "Fargate has no node's role for them",
+        Fallback::Nothing(NoMetadata::Hybrid) => "a hybrid node has no metadata service",
+        Fallback::Nothing(NoMetadata::AutoMode) => "Auto Mode keeps them from the node's role",
+        Fallback::Nothing(NoMetadata::Class(name)) => {
+            &format!("the EC2NodeClass {name} keeps them from the node's role")
+        }
     };
-    let resource = denial.resource.as_deref().unwrap_or("* (name one with --resource)");
-    let missing = match denial.missing_context.as_slice() {
-        [] => String::new(),
-        keys => format!(" It had no value for {}.", some_names(keys)),
-    };
-    format!(
-        "IAM's simulator refuses {} on {resource}: {why}.{missing} It cannot see bucket, key or endpoint policies, or resource control policies.",
-        denial.action
-    )
+    format!("its pods get nothing: {why}")
 }

@@ -1,29 +1,36 @@
 //! The items in each output format.
 
+mod app;
+mod denials;
 mod links;
 mod messages;
 mod page;
 mod remedies;
+mod remedies_for_app;
 mod remedies_for_pods;
 mod remedies_in_iam;
+mod summary;
 
 use common::arn::RoleArn;
 use common::chain::TrustCure;
 use common::error::Result;
-use common::report::{Format, Remedy, Report, count, tally};
+use common::issuer::Issuer;
+use common::report::{Format, Remedy, Report};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
+use self::app::SymptomRow;
 use self::links::LinkRow;
 use crate::connect::Sources;
-use crate::decide::{Check, Code, Doubt, Explanation, Finding, Item, Problem, Severity, Status};
+use crate::decide::{Code, Explanation, Finding, Item, Problem, Severity, Status, Symptom};
 use crate::settings::Settings;
 
 /// All that the wording needs besides the diagnosis.
 struct Wording<'a> {
     settings: &'a Settings,
     sources: &'a Sources,
+    issuer: Option<&'a Issuer>,
     now: Timestamp,
 }
 
@@ -38,6 +45,7 @@ struct Row<'a> {
     links: Vec<LinkRow>,
     workloads: &'a [String],
     findings: Vec<FindingRow<'a>>,
+    symptoms: Vec<SymptomRow<'a>>,
     #[serde(skip)]
     item: &'a Item,
 }
@@ -60,13 +68,21 @@ struct FindingRow<'a> {
     remedy: Remedy,
     workloads: Vec<&'a str>,
     fixed_policy: Option<&'a Value>,
+    #[serde(skip)]
+    symptoms: &'a [Symptom],
 }
 
 pub fn report(settings: &Settings, sources: &Sources, explanation: &Explanation) -> Result<()> {
-    let Explanation { items, gaps, unchecked } = explanation;
+    let Explanation {
+        items,
+        issuer,
+        gaps,
+        unchecked,
+    } = explanation;
     let wording = Wording {
         settings,
         sources,
+        issuer: issuer.as_ref(),
         now: Timestamp::now(),
     };
     let mut report = Report::new(items.iter().map(|item| wording.row(item)).collect(), ());
@@ -97,6 +113,7 @@ impl Wording<'_> {
             role_arn: route.and_then(|route| route.role.as_ref()),
             status: item.status(),
             links: self.links(item),
+            symptoms: app::symptom_rows(item),
             workloads: &item.workloads,
             findings: item
                 .findings
@@ -111,6 +128,7 @@ impl Wording<'_> {
         FindingRow {
             code: finding.problem.code(),
             severity: finding.severity,
+            symptoms: &finding.symptoms,
             reason: finding.problem.reason(),
             message: messages::message(item, finding),
             remedy: self.remedy(item, finding),
@@ -120,63 +138,5 @@ impl Wording<'_> {
                 _ => None,
             },
         }
-    }
-
-    fn summary(&self, items: &[Item]) -> String {
-        let request = &self.settings.request;
-        let findings = |severity| {
-            items
-                .iter()
-                .flat_map(|item| &item.findings)
-                .filter(|it| it.severity == severity)
-                .count()
-        };
-        let with_status = |status| items.iter().filter(|item| item.status() == status).count();
-        let counts: Vec<_> = [
-            (Severity::Error, "error"),
-            (Severity::Warning, "warning"),
-            (Severity::Note, "note"),
-        ]
-        .into_iter()
-        .filter(|(severity, _)| findings(*severity) > 0)
-        .map(|(severity, noun)| count(findings(severity), noun))
-        .collect();
-
-        let mut sentences = Vec::from_iter((!counts.is_empty()).then(|| counts.join(", ") + "."));
-        let unverified = with_status(Status::Unverified);
-        if request.is_sweep() {
-            let failing = with_status(Status::Error) + with_status(Status::Warning);
-            let statuses = tally(&[
-                (failing, "not ok"),
-                (unverified, "unverified"),
-                (with_status(Status::Ok), "ok"),
-            ]);
-            sentences.push(statuses.map_or(
-                "No ServiceAccount here is known to have a role, or to need one.".to_owned(),
-                |it| format!("ServiceAccounts: {it}"),
-            ));
-        } else if unverified > 0 && unverified + with_status(Status::Ok) == items.len() {
-            sentences.push("No fault was found, but not every link could be checked.".to_owned());
-        } else if with_status(Status::Ok) == items.len() {
-            sentences.push("No link is broken.".to_owned());
-        }
-
-        let mut checks = items.iter().flat_map(|item| item.checks.values());
-        if checks.any(|check| matches!(check, Check::Unverified(Doubt::OtherAccount(_)))) {
-            sentences.push("To check a role in another account, add --role-profile.".to_owned());
-        }
-        let can_verify = items
-            .iter()
-            .flat_map(|item| &item.routes)
-            .any(|route| !route.is_pod_identity() && route.role.is_some());
-        if !request.is_sweep() && !request.verify && can_verify {
-            sentences.push("To ask STS itself, add --verify.".to_owned());
-        } else if !request.is_sweep() && request.actions.is_empty() && with_status(Status::Ok) == items.len() {
-            sentences.push("If a call is still denied, name it with --action.".to_owned());
-        }
-        if request.verify && can_verify {
-            sentences.push("CloudTrail records a call to STS, and it may count as a use of the role.".to_owned());
-        }
-        sentences.join(" ")
     }
 }

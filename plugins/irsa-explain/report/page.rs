@@ -18,7 +18,7 @@ impl Wording<'_> {
         if self.settings.request.is_sweep() {
             self.sweep(&mut page, rows);
         } else {
-            rows.iter().for_each(|row| chain(&mut page, row));
+            rows.iter().for_each(|row| self.chain(&mut page, row));
         }
         page.text()
     }
@@ -69,7 +69,7 @@ impl Wording<'_> {
             if severity == Severity::Note && !is_wide {
                 page.note(&in_brief(&group));
             } else {
-                in_full(&group).iter().for_each(|note| page.note(note));
+                self.in_full(&group).iter().for_each(|note| page.note(note));
             }
         }
     }
@@ -93,63 +93,75 @@ fn in_brief(group: &[Entry<'_>]) -> Note {
     Note::new(format!("{heading}:")).examples(examples)
 }
 
-/// Findings that one remedy ends are said once.
-fn in_full(group: &[Entry<'_>]) -> Vec<Note> {
-    let causes = by_cause(group.iter().map(|entry| ((&entry.1.message, &entry.1.remedy), *entry)));
-    let (shown, rest) = causes.split_at(if causes.len() > MOST_IN_FULL + 1 {
-        MOST_IN_FULL
-    } else {
-        causes.len()
-    });
-    let note = |((message, remedy), entries): &((&String, &common::report::Remedy), Vec<Entry<'_>>)| {
-        let heading = entries.first().map(|(_, finding)| heading(finding)).unwrap_or_default();
-        Note::new(format!("{heading}, {}: {message}", names(entries))).remedy((*remedy).clone())
-    };
-    let mut notes: Vec<_> = shown.iter().map(note).collect();
-    let rest: Vec<_> = rest.iter().flat_map(|(_, entries)| entries).copied().collect();
-    if let Some((_, finding)) = rest.first() {
-        notes.push(Note::new(format!(
-            "{}, {}: for each remedy, name one as a target, or use -o json.",
-            heading(finding),
-            names(&rest)
-        )));
-    }
-    notes
-}
-
-fn chain(page: &mut Page, row: &Row<'_>) {
-    let item = row.item;
-    let how = match row.mechanism {
-        Mechanism::Irsa => ", with IRSA",
-        Mechanism::PodIdentity => ", with Pod Identity",
-        Mechanism::None => "",
-    };
-    let pods = count(item.pods, "pod");
-    let workloads: Vec<_> = item
-        .targets
-        .iter()
-        .filter(|it| it.kind != Some(SERVICE_ACCOUNTS))
-        .collect();
-    page.paragraph(&match workloads.len() {
-        0 if item.workloads.is_empty() => format!("ServiceAccount {}{how}; nothing runs as it", item.name),
-        0 => format!(
-            "ServiceAccount {}{how}: {} ({pods})",
-            item.name,
-            some_names(&item.workloads)
-        ),
-        1 if workloads[0].kind == Some(common::inventory::PODS) => {
-            format!("{} runs as {}{how}", workloads[0], item.name)
+impl Wording<'_> {
+    /// Findings that one remedy ends are said once.
+    fn in_full(&self, group: &[Entry<'_>]) -> Vec<Note> {
+        let causes = by_cause(group.iter().map(|entry| ((&entry.1.message, &entry.1.remedy), *entry)));
+        let (shown, rest) = causes.split_at(if causes.len() > MOST_IN_FULL + 1 {
+            MOST_IN_FULL
+        } else {
+            causes.len()
+        });
+        let note = |((message, remedy), entries): &((&String, &common::report::Remedy), Vec<Entry<'_>>)| {
+            let heading = entries.first().map(|(_, finding)| heading(finding)).unwrap_or_default();
+            let symptoms = entries.first().map_or(&[][..], |(_, finding)| finding.symptoms);
+            self.with_quotations(Note::new(format!("{heading}, {}: {message}", names(entries))), symptoms)
+                .remedy((*remedy).clone())
+        };
+        let mut notes: Vec<_> = shown.iter().map(note).collect();
+        let rest: Vec<_> = rest.iter().flat_map(|(_, entries)| entries).copied().collect();
+        if let Some((_, finding)) = rest.first() {
+            notes.push(Note::new(format!(
+                "{}, {}: for each remedy, name one as a target, or use -o json.",
+                heading(finding),
+                names(&rest)
+            )));
         }
-        1 => format!("{} ({pods}) runs as {}{how}", workloads[0], item.name),
-        _ => format!("{} ({pods}) run as {}{how}", some_names(workloads), item.name),
-    });
-    page.checklist(
-        &row.links
+        notes
+    }
+
+    fn chain(&self, page: &mut Page, row: &Row<'_>) {
+        let item = row.item;
+        let how = match row.mechanism {
+            Mechanism::Irsa => ", with IRSA",
+            Mechanism::PodIdentity => ", with Pod Identity",
+            Mechanism::None => "",
+        };
+        let troubles = item.app.as_ref().and_then(super::app::troubles);
+        let pods = count(item.pods, "pod") + &troubles.map(|it| format!(", {it}")).unwrap_or_default();
+        let workloads: Vec<_> = item
+            .targets
             .iter()
-            .map(|link| (link.mark(), link.label, link.detail.clone()))
-            .collect::<Vec<_>>(),
-    );
-    for finding in &row.findings {
-        page.note(&Note::new(format!("{}: {}", heading(finding), finding.message)).remedy(finding.remedy.clone()));
+            .filter(|it| it.kind != Some(SERVICE_ACCOUNTS))
+            .collect();
+        page.paragraph(&match workloads.len() {
+            0 if item.workloads.is_empty() => format!("ServiceAccount {}{how}; nothing runs as it", item.name),
+            0 => format!(
+                "ServiceAccount {}{how}: {} ({pods})",
+                item.name,
+                some_names(&item.workloads)
+            ),
+            1 if workloads[0].kind == Some(common::inventory::PODS) => {
+                format!("{} runs as {}{how}", workloads[0], item.name)
+            }
+            1 => format!("{} ({pods}) runs as {}{how}", workloads[0], item.name),
+            _ => format!("{} ({pods}) run as {}{how}", some_names(workloads), item.name),
+        });
+        page.checklist(
+            &row.links
+                .iter()
+                .map(|link| (link.mark(), link.label, link.detail.clone()))
+                .collect::<Vec<_>>(),
+        );
+        let mut findings: Vec<_> = row.findings.iter().collect();
+        findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+        for finding in findings {
+            let note = Note::new(format!("{}: {}", heading(finding), finding.message));
+            page.note(
+                &self
+                    .with_quotations(note, finding.symptoms)
+                    .remedy(finding.remedy.clone()),
+            );
+        }
     }
 }

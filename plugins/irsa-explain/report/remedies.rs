@@ -7,7 +7,7 @@ use common::report::{Destination, Remedy, remedies};
 use common::service_account::ROLE_ANNOTATION;
 
 use super::Wording;
-use crate::decide::{Affected, Candidate, Evidence, Finding, Item, Link, Problem, Severity};
+use crate::decide::{Affected, Candidate, Evidence, Fallback, Finding, Item, Link, Problem, Severity};
 
 /// Words the remedy of one finding.
 pub(super) struct Cure<'a> {
@@ -48,7 +48,7 @@ impl Cure<'_> {
             Problem::AnnotationMissing { candidates, .. }
             | Problem::AnnotationMisspelt { candidates, .. }
             | Problem::AnnotationMalformed { candidates } => self.give_role(candidates, true),
-            Problem::NoRole { spare, .. } => self.for_no_role(spare),
+            Problem::NoRole { spare, fallback } => self.for_no_role(spare).and(self.ask_instance(fallback)),
             Problem::AddonWithoutRole { addon, policies } => for_addon(addon, policies),
             Problem::BothMechanisms { .. } => {
                 Remedy::saying("Once every pod uses the association, remove the annotation.")
@@ -84,7 +84,8 @@ impl Cure<'_> {
             ),
             Problem::NoPermissions { stack: Some(stack), .. } => self.restore_policies(stack),
             Problem::NoPermissions { .. } => Remedy::saying("Attach the policies that the app needs."),
-            Problem::ActionDenied { role, denial, stack } => self.for_denial(role, denial, stack.as_ref()),
+            Problem::ActionDenied(denied) => self.for_denial(denied),
+            Problem::App(error) => self.for_app(error),
             Problem::StsRefused(_) => self.for_refusal_by_sts(),
         }
     }
@@ -231,6 +232,22 @@ impl Cure<'_> {
                 )),
             None => remedy,
         }
+    }
+
+    fn ask_instance(&self, fallback: &Fallback) -> Remedy {
+        let Fallback::Unknown(Some(instance)) = fallback else {
+            return Remedy::new();
+        };
+        let describe = self
+            .destination
+            .aws("ec2 describe-instances")
+            .option("--instance-ids", instance);
+        Remedy::saying("Pods get the role of their node if its hop limit is over 1, or tokens are optional:").offer(
+            describe.option(
+                "--query",
+                "Reservations[].Instances[].[MetadataOptions,IamInstanceProfile.Arn]",
+            ),
+        )
     }
 
     fn install_agent(&self) -> Remedy {

@@ -2,10 +2,8 @@
 
 use common::arn::RoleArn;
 use common::chain::TrustCure;
-use common::inventory::Denial;
 use common::issuer::Issuer;
 use common::report::{Destination, Remedy, remedies};
-use serde_json::json;
 
 use super::remedies::Cure;
 use crate::decide::StackOf;
@@ -85,39 +83,5 @@ impl Cure<'_> {
             "This prints the commands that bring back {what}, from its stack:"
         ))
         .offer(restore.flag_if(checks_policies, "--check-policies"))
-    }
-
-    pub(super) fn for_denial(&self, role: &RoleArn, denial: &Denial, stack: Option<&StackOf>) -> Remedy {
-        let from_stack = stack.map(|stack| self.restore_policies(stack)).unwrap_or_default();
-        from_stack.and(match &denial.resource {
-            _ if denial.is_by_organization => {
-                Remedy::saying("Ask whoever manages the organization. No change to the role helps.")
-            }
-            _ if denial.is_by_boundary => Remedy::saying("The boundary must allow it too. Ask whoever set it."),
-            _ if denial.is_explicit => {
-                Remedy::saying("Find the Deny among the policies of the role. No Allow outranks it.")
-            }
-            None => Remedy::saying("A policy may allow it on some resources only. Run this again with --resource."),
-            Some(resource) => self.offer_right(role, &denial.action, resource),
-        })
-    }
-
-    fn offer_right(&self, role: &RoleArn, action: &str, resource: &str) -> Remedy {
-        let policy = json!({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": action, "Resource": resource}]});
-        // A policy of the same name would be replaced, so the name is made from what it grants.
-        let words = format!("{action}-{}", resource.rsplit(':').next().unwrap_or_default());
-        let name: String = words
-            .chars()
-            .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
-            .take(120)
-            .collect();
-        let put = self
-            .destination_of(role)
-            .aws("iam put-role-policy")
-            .option("--role-name", role.name());
-        Remedy::saying("If the role should have this right:").offer(
-            put.option("--policy-name", name)
-                .option_json("--policy-document", &policy),
-        )
     }
 }

@@ -72,8 +72,12 @@ async fn read_cluster(
         .clone()
         .map(|role| Listing::Whole(EksGroup::new(role)));
     let needs_rows = live.mode.min(mode) != Mode::Api;
-    let has_custom_image = managed.seen().filter_map(|it| it.details.whole()).any(EksGroup::has_custom_image);
-let mut observation = Observation { live_mode: live.mode,
+    let has_custom_image = managed
+        .seen()
+        .filter_map(|it| it.details.whole())
+        .any(EksGroup::has_custom_image);
+    let mut observation = Observation {
+        live_mode: live.mode,
         managed: managed.required()?,
         self_managed: stacks.self_managed,
         failed_stacks: stacks.failed,
@@ -81,7 +85,9 @@ let mut observation = Observation { live_mode: live.mode,
         no_fargate: Incidental(no_fargate),
         in_cluster: InCluster {
             is_server_needed: needs_rows,
-            classes, has_custom_image, nodes: None,
+            classes,
+            has_custom_image,
+            nodes: None,
         },
         auto_mode: auto_mode.map(|details| LiveGroup::new(Kind::AutoMode, AUTO_MODE, details)),
         templates: stacks.templates,

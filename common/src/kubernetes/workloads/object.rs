@@ -74,6 +74,8 @@ pub(crate) struct Spec {
     pub image_pull_secrets: Vec<Named>,
     pub node_name: Option<String>,
     pub node_selector: Keys,
+    pub host_network: bool,
+    pub security_context: SecurityContext,
     pub os: Named,
     pub volumes: Vec<Volume>,
     pub containers: Vec<RawContainer>,
@@ -201,6 +203,10 @@ pub(crate) struct Status {
     pub observed_generation: Option<i64>,
     pub desired_number_scheduled: i64,
     pub update_revision: Option<String>,
+    pub phase: Option<String>,
+    pub reason: Option<String>,
+    pub container_statuses: Vec<ContainerStatus>,
+    pub init_container_statuses: Vec<ContainerStatus>,
 }
 
 #[derive(Default, Deserialize)]
@@ -224,4 +230,35 @@ impl Status {
     pub fn is_of_finished_job(&self) -> bool {
         self.completion_time.is_some() || self.condition("Failed", "True").is_some()
     }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct SecurityContext {
+    pub fs_group: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ContainerStatus {
+    pub name: String,
+    pub ready: bool,
+    pub state: Run,
+    pub last_state: Run,
+}
+
+/// At most one of these is set.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Run {
+    pub running: Option<IgnoredAny>,
+    pub waiting: Option<Stop>,
+    pub terminated: Option<Stop>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Stop {
+    pub reason: Option<String>,
+    pub exit_code: i64,
 }

@@ -1,0 +1,94 @@
+//! What a pod's session brings to each call that it makes: its tags, its policy, and its way to a second role.
+
+use super::{Diagnoser, Route};
+use crate::arn::RoleArn;
+use crate::chain::in_session;
+use crate::inventory::Role;
+use crate::service_account::ServiceAccountName;
+use crate::trust::session_policy::Call;
+use crate::trust::{Answer, Hop, HopAnswer};
+
+impl Diagnoser<'_> {
+    /// Pod Identity's tags pass on, so each later role must take them.
+    pub fn has_session_tags(&self, name: &ServiceAccountName, route: &Route) -> bool {
+        route.is_pod_identity() && self.associations.get(name).is_none_or(|it| it.has_session_tags)
+    }
+
+    /// The condition keys that are known of a call. Without a route, it is made as the node.
+    pub fn call_context(
+        &self,
+        name: &ServiceAccountName,
+        route: Option<&Route>,
+        resource: Option<&str>,
+    ) -> Vec<(String, String)> {
+        let identity = &self.cluster.identity;
+        let of_resource = resource
+            .and_then(|arn| arn.split(':').nth(3))
+            .filter(|it| !it.is_empty() && !it.contains('*'));
+        let of_cluster = identity
+            .eks
+            .as_ref()
+            .map(|eks| eks.region.as_str())
+            .or(self.further.region.as_deref());
+        let region = of_resource
+            .or(of_cluster)
+            .map(|region| ("aws:RequestedRegion".to_owned(), region.to_owned()));
+        let tags = in_session(self.inventory, self.cluster, name, |session| {
+            session
+                .tags()
+                .map(|(tag, value)| (format!("aws:PrincipalTag/{tag}"), value.to_owned()))
+        });
+        let tags = tags.filter(|_| route.is_some_and(|route| self.has_session_tags(name, route)));
+        region.into_iter().chain(tags.into_iter().flatten()).collect()
+    }
+
+    /// What its association's own policy says. Without one, nothing is narrowed.
+    pub fn session_policy_allows(
+        &self,
+        name: &ServiceAccountName,
+        route: &Route,
+        action: &str,
+        resource: Option<&str>,
+    ) -> Answer {
+        let association = self.associations.get(name).filter(|_| route.is_pod_identity());
+        let policy = association
+            .and_then(|it| it.settings.policy.as_deref())
+            .filter(|it| !it.is_empty());
+        let context = &self.call_context(name, Some(route), resource);
+        policy.map_or(Answer::Allow, |policy| {
+            Call {
+                action,
+                resource,
+                context,
+            }
+            .answer_of(policy)
+        })
+    }
+
+    /// What `second` says to an app that has the role `first`.
+    pub fn answer_of_second_role(
+        &self,
+        name: &ServiceAccountName,
+        route: &Route,
+        first: &RoleArn,
+        second: &Role,
+    ) -> HopAnswer {
+        let under_pod_identity = in_session(self.inventory, self.cluster, name, |session| {
+            second.trust.answer_to(&Hop {
+                first,
+                session: Some(session),
+                external_id: None,
+            })
+        });
+        let otherwise = || {
+            second.trust.answer_to(&Hop {
+                first,
+                session: None,
+                external_id: None,
+            })
+        };
+        under_pod_identity
+            .filter(|_| route.is_pod_identity())
+            .unwrap_or_else(otherwise)
+    }
+}
