@@ -55,6 +55,8 @@ pub(crate) struct Gate {
     state: Mutex<State>,
     /// Held by the read that is finding out whether the service is back.
     probing: tokio::sync::Mutex<()>,
+    /// Held by the one call that goes first after a hold.
+    going_first: tokio::sync::Mutex<()>,
 }
 
 struct State {
@@ -64,6 +66,8 @@ struct State {
     last_slowed: Instant,
     /// The service has asked for no call before this.
     held_until: Instant,
+    /// From a hold until the next answer: how many calls have gone first.
+    lone_attempts: Option<u32>,
     /// By action, until one of its calls is answered.
     outages: HashMap<String, Outage>,
 }
@@ -83,6 +87,7 @@ impl Gate {
             next_slot: now,
             last_slowed: now,
             held_until: now,
+            lone_attempts: None,
             outages: HashMap::new(),
         };
         Self {
@@ -90,6 +95,7 @@ impl Gate {
             time_limit,
             state: Mutex::new(state),
             probing: Default::default(),
+            going_first: Default::default(),
         }
     }
 
@@ -138,6 +144,7 @@ impl Gate {
     ) -> Read<T> {
         let (mut throttled, mut unavailable, mut spent) = (0, 0, Duration::ZERO);
         loop {
+            let turn = self.turn_after_hold().await;
             while let Some(end) = self.end_of_hold() {
                 sleep_until(end).await;
             }
@@ -160,11 +167,12 @@ impl Gate {
                     return answer;
                 }
             };
+            drop(turn);
             let pause = backoff(throttled + unavailable);
             let again = if failure.kind == Kind::Throttled {
                 self.slow_down(started);
                 throttled += 1;
-                throttled < THROTTLED_ATTEMPTS
+                throttled.max(self.state().lone_attempts.unwrap_or_default()) < THROTTLED_ATTEMPTS
             } else {
                 let _ = REPLY_WAS_LOST.try_with(|was_lost| was_lost.set(true));
                 unavailable += 1;
@@ -208,6 +216,15 @@ impl Gate {
     pub(crate) fn hold(&self, wait: Duration) {
         let mut state = self.state();
         state.held_until = state.held_until.max(Instant::now() + wait.min(self.time_limit));
+        state.lone_attempts.get_or_insert(0);
+    }
+
+    /// A service that has asked for a pause gets one call at a time, until it answers or has had its chances.
+    async fn turn_after_hold(&self) -> Option<tokio::sync::MutexGuard<'_, ()>> {
+        self.state().lone_attempts?;
+        let turn = self.going_first.lock().await;
+        *self.state().lone_attempts.as_mut().filter(|attempts| **attempts < THROTTLED_ATTEMPTS)? += 1;
+        Some(turn)
     }
 
     fn end_of_hold(&self) -> Option<Instant> {
@@ -225,6 +242,7 @@ impl Gate {
         let mut state = self.state();
         state.rate = state.rate.map(|rate| rate + 0.1);
         state.outages.remove(action);
+        state.lone_attempts = None;
     }
 
     fn slow_down(&self, started: Instant) {

@@ -131,3 +131,20 @@ async fn a_hold_delays_every_call_but_never_past_the_time_limit() {
         assert_eq!((service.read().await, started.elapsed()), (Ok(()), waited));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn after_a_hold_one_call_goes_first() {
+    let gate = Gate::new(16, LIMIT);
+    let (attempts, open_at) = (Cell::new(0), Instant::now() + Duration::from_secs(14));
+    let attempt = || async {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        if Instant::now() > open_at {
+            return Ok(());
+        }
+        attempts.set(attempts.get() + 1);
+        gate.hold(Duration::from_secs(8));
+        Err(Failure::new("read", Kind::Throttled, "busy"))
+    };
+    let results = join_all((0..10).map(|_| gate.call("read", Effect::Reads, "here", attempt))).await;
+    assert_eq!((results.iter().flatten().count(), attempts.get()), (10, 11));
+}
