@@ -223,7 +223,11 @@ impl Gate {
     async fn turn_after_hold(&self) -> Option<tokio::sync::MutexGuard<'_, ()>> {
         self.state().lone_attempts?;
         let turn = self.going_first.lock().await;
-        *self.state().lone_attempts.as_mut().filter(|attempts| **attempts < THROTTLED_ATTEMPTS)? += 1;
+        *self
+            .state()
+            .lone_attempts
+            .as_mut()
+            .filter(|attempts| **attempts < THROTTLED_ATTEMPTS)? += 1;
         Some(turn)
     }
 

@@ -6,6 +6,7 @@ use common::arn::{Account, RoleArn};
 use common::connect::{Clues, Connection, open_account};
 use common::error::Result;
 use common::flags::Flags;
+use common::inventory::EksName;
 use common::observed::{Failure, Read};
 use common::read::AccountReader;
 use common::report::Destination;
@@ -70,6 +71,10 @@ impl Sources {
     pub fn reaches(&self, role: &RoleArn) -> bool {
         let id = role.account().id;
         self.other(&id).is_some() || self.connection.cluster_ref().account == Some(id)
+    }
+
+    pub fn eks(&self) -> Option<&EksName> {
+        self.connection.eks.as_ref()
     }
 
     pub fn region(&self) -> &str {

@@ -1,7 +1,7 @@
 //! What only Pod Identity needs: an agent on each pod's node.
 
 use super::{Diagnoser, FromEks, Want, WorkloadPods};
-use crate::inventory::{DAEMON_SETS, Listing, Platform, SYSTEM_NAMESPACE, Workload};
+use crate::inventory::{DAEMON_SETS, Listing, PODS, Platform, SYSTEM_NAMESPACE, Workload};
 
 /// The name of the agent's add-on and of its DaemonSet.
 pub const AGENT: &str = "eks-pod-identity-agent";
@@ -61,6 +61,47 @@ impl Diagnoser<'_> {
         }
         let is_known = !further.is_undescribed && daemon_sets.is_whole() && further.has_agent_addon.is_whole();
         if is_known { Agent::Missing } else { Agent::Unknown }
+    }
+
+    /// Whether the pod's node needs an agent, and is known to have none that is ready.
+    pub fn lacks_a_ready_agent(&self, pod: &Workload) -> bool {
+        let Some(node) = &pod.node else { return false };
+        let may_be_auto_mode = self.cluster.identity.is_auto_mode || self.further.is_undescribed;
+        let needs_one = self
+            .platform_of(pod)
+            .map_or(!may_be_auto_mode, |it| it == Platform::Linux);
+        let nodes = self.nodes_with_agent.get_or_init(|| {
+            let pods = if self.has_system_namespace() {
+                self.cluster.workloads.get(&PODS)?
+            } else {
+                self.want(Want::SystemPods);
+                &self.further.system_pods.0
+            };
+            let daemon_sets = self
+                .cluster
+                .workloads
+                .get(&DAEMON_SETS)
+                .into_iter()
+                .chain([&self.further.system_daemon_sets]);
+            let names: Vec<_> = daemon_sets
+                .flat_map(Listing::seen)
+                .filter(|it| is_agent(it))
+                .map(|it| &it.name)
+                .collect();
+            let is_of_agent = |pod: &&Workload| {
+                let owner = pod.controller.as_ref().filter(|it| it.kind == DAEMON_SETS.kind);
+                owner.is_some_and(|it| it.name.contains(AGENT) || names.contains(&&it.name))
+            };
+            Some(
+                pods.whole()?
+                    .iter()
+                    .filter(|it| it.is_ready)
+                    .filter(is_of_agent)
+                    .filter_map(|it| it.node.clone())
+                    .collect(),
+            )
+        });
+        needs_one && nodes.as_ref().is_some_and(|nodes| !nodes.contains(node.as_str()))
     }
 
     fn has_system_namespace(&self) -> bool {

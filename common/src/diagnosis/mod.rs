@@ -4,6 +4,7 @@
 //! here are exhaustive, so that the compiler finds each place that must handle a new fault.
 
 mod agent;
+mod associations;
 mod binding;
 mod container;
 mod pods;
@@ -17,11 +18,13 @@ mod webhook;
 mod workload;
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
 
 pub use self::agent::{AGENT, Agent};
+use self::associations::PodIdentityRoles;
+pub use self::associations::WaitingRole;
 pub use self::binding::{Binding, Route, Via, is_eks, is_meant_to_name};
 pub use self::container::Defect;
 pub use self::pods::{FaultyPods, PodCredentials, PodFault, is_about_a_missing_service_account};
@@ -54,6 +57,11 @@ pub struct Diagnoser<'a> {
     /// Indices into `stacks`.
     stacks_by_role: OnceCell<HashMap<RoleKey, usize>>,
     roles_by_subject: OnceCell<HashMap<ServiceAccountName, Vec<RoleKey>>>,
+    pod_identity_roles: OnceCell<PodIdentityRoles>,
+    /// Indices into `stacks`.
+    pod_identity_stacks: OnceCell<HashMap<ServiceAccountName, usize>>,
+    /// `None` where the agent's pods were not read.
+    nodes_with_agent: OnceCell<Option<HashSet<String>>>,
     wants: RefCell<BTreeSet<Want>>,
 }
 
@@ -108,6 +116,9 @@ impl<'a> Diagnoser<'a> {
             stacks: stacks::of_cluster(inventory, cluster, further),
             stacks_by_role: OnceCell::new(),
             roles_by_subject: OnceCell::new(),
+            pod_identity_roles: OnceCell::new(),
+            pod_identity_stacks: OnceCell::new(),
+            nodes_with_agent: OnceCell::new(),
             wants: RefCell::default(),
         }
     }

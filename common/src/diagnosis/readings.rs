@@ -36,13 +36,15 @@ pub namespace: Option<String>,
         pub has_all_associations: bool,
         /// The audiences in the webhook's ConfigMap, under the same keys as its roles.
         pub webhook_audiences: WebhookMap,
-        pub keda_operators: Optional<Listing<BTreeMap<ServiceAccountName, ServiceAccount>>>,
+        /// The ServiceAccounts of one name, in every namespace.
+        pub namesakes: Incidental<BTreeMap<String, Listing<BTreeMap<ServiceAccountName, ServiceAccount>>>>,
         pub named_stacks: Optional<BTreeMap<String, Observed<Stack>>>,
         pub all_stacks: Optional<Listing<Vec<Stack>>>,
         /// By the stack's ID.
         pub templates: Optional<BTreeMap<String, Observed<String>>>,
         pub has_agent_addon: Listing<bool>,
 pub system_daemon_sets: Listing<Vec<Workload>>,
+        pub system_pods: Incidental<Listing<Vec<Workload>>>,
 pub nodes: Optional<Listing<BTreeMap<String, Node>>>,
 pub has_policies: Incidental<BTreeMap<RoleKey, Observed<bool>>>,
 pub trials: Incidental<BTreeMap<TrialRequest, TrialPod>>,
@@ -73,9 +75,10 @@ pub enum Want {
     Policies(RoleArn),
     Provider(String),
     SystemDaemonSets,
+    SystemPods,
     Nodes,
     WebhookMap,
-    KedaOperators,
+    ServiceAccountsNamed(String),
     Trial(TrialRequest),
     Eks(FromEks),
 }

@@ -306,13 +306,14 @@ impl<'a> Diagnoser<'a> {
     }
 
     fn roles_of_keda(&self) -> Vec<RoleArn> {
-        self.want(Want::KedaOperators);
+        self.want(Want::ServiceAccountsNamed(KEDA_OPERATOR.to_owned()));
         self.want_all_associations();
         let service_accounts = self
             .further
-            .keda_operators
+            .namesakes
             .0
-            .seen()
+            .values()
+            .flat_map(Listing::seen)
             .chain(self.cluster.service_accounts.seen());
         let operators = service_accounts.filter(|(name, _)| name.name == KEDA_OPERATOR);
         let associations = self

@@ -24,20 +24,15 @@ impl<'a> Diagnoser<'a> {
             .eks
             .as_ref()
             .filter(|_| self.inventory.home.id.owns(role))?;
-        if self.asks_for_stacks_by_name {
-            let for_pod_identity = self
-                .associations
-                .contains_key(name)
-                .then(|| Stack::eksctl_pod_identity_name(&eks.name, name));
-            let names = [Stack::eksctl_name(&eks.name, name)]
+        let for_pod_identity = self
+            .associations
+            .contains_key(name)
+            .then(|| Stack::eksctl_pod_identity_name(&eks.name, name));
+        self.want_stacks(
+            [Stack::eksctl_name(&eks.name, name)]
                 .into_iter()
-                .chain(for_pod_identity);
-            names
-                .filter(|it| Stack::is_valid_name(it))
-                .for_each(|it| self.want(Want::Eks(FromEks::Stack(it))));
-        } else if !self.inventory.home.stacks.contains_key(&eks.region) {
-            self.want(Want::Eks(FromEks::Stacks));
-        }
+                .chain(for_pod_identity),
+        );
         // Of two stacks that name one role, the later one has made it.
         let by_role = self.stacks_by_role.get_or_init(|| {
             let stacks = self.stacks.iter().enumerate();
@@ -46,6 +41,24 @@ impl<'a> Diagnoser<'a> {
                 .collect()
         });
         by_role.get(&role.key()).map(|index| self.stacks[*index])
+    }
+
+    /// Those of these names, or else all.
+    pub(super) fn want_stacks(&self, names: impl IntoIterator<Item = String>) {
+        let are_listed = self
+            .cluster
+            .identity
+            .eks
+            .as_ref()
+            .is_some_and(|eks| self.inventory.home.stacks.contains_key(&eks.region));
+        if self.asks_for_stacks_by_name {
+            names
+                .into_iter()
+                .filter(|it| Stack::is_valid_name(it))
+                .for_each(|it| self.want(Want::Eks(FromEks::Stack(it))));
+        } else if !are_listed {
+            self.want(Want::Eks(FromEks::Stacks));
+        }
     }
 
     /// Whether the ServiceAccount's own stack made this very role, which earns it a grant.

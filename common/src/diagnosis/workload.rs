@@ -1,6 +1,7 @@
 //! One thing that runs as a ServiceAccount: its template, the pod that would come of that, and the pods that it has.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use super::container::{Credentials, Defect, Token};
 use super::webhook::{Injection, InvalidPod, without_injection};
@@ -229,6 +230,16 @@ impl<'a> WorkloadPods<'a> {
                 let has_role = matches!(credentials, Credentials::Role { .. } | Credentials::Agent);
                 Some((&*container.name, container.keys?, has_role))
             })
+    }
+
+    /// The containers whose proxy would get their calls for the agent. Another webhook may have added it to the pods.
+    pub fn containers_that_proxy_the_agent(&self) -> BTreeSet<&str> {
+        let of_pods = self.pods.iter().flat_map(|it| &it.pod.setup.containers);
+        let containers = self.forecast.declared.containers.iter().chain(of_pods);
+        containers
+            .filter(|it| !it.opts_out && it.settings.is_agent_proxied)
+            .map(|it| &*it.name)
+            .collect()
     }
 
     /// Those of its pods that have a role by IRSA in no container.

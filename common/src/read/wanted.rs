@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use futures::future::join_all;
 
 use super::{AccountReader, ClusterReader};
-use crate::diagnosis::{AGENT, FromEks, KEDA_OPERATOR, Readings, Want};
-use crate::inventory::{AwsAccount, DAEMON_SETS, EksName, Listing, Provider, SYSTEM_NAMESPACE};
+use crate::diagnosis::{AGENT, FromEks, Readings, Want};
+use crate::inventory::{AwsAccount, DAEMON_SETS, EksName, Listing, PODS, Provider, SYSTEM_NAMESPACE};
 use crate::observed::Observed;
 
 /// What one read adds to what is known.
@@ -102,9 +102,13 @@ impl Readers<'_> {
                     known.further.incidental_failures.0.extend(own.unplaced);
                 })
             }
-            Want::KedaOperators => {
-                let operators = self.cluster.service_accounts_named(KEDA_OPERATOR).await;
-                update(|known| known.further.keda_operators.0 = operators)
+            Want::ServiceAccountsNamed(name) => {
+                let all = self.cluster.service_accounts_named(&name).await;
+                update(|known| _ = known.further.namesakes.0.insert(name, all))
+            }
+            Want::SystemPods => {
+                let pods = self.cluster.workloads(PODS, Some(SYSTEM_NAMESPACE)).await;
+                update(|known| known.further.system_pods.0 = pods)
             }
             Want::Trial(request) => {
                 let pod = self.cluster.try_pod(&request).await?;

@@ -1,5 +1,7 @@
 //! What a run prints: a result on stdout, and on stderr only what needs saying.
 
+#[cfg(feature = "unstable")]
+pub mod associations;
 mod command;
 #[cfg(feature = "unstable")]
 mod findings;

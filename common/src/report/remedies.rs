@@ -291,7 +291,7 @@ pub fn tags(tags: &[Pair]) -> Option<Value> {
     (!tags.is_empty()).then(|| tags.into())
 }
 
-fn document(text: &str) -> Value {
+pub(super) fn document(text: &str) -> Value {
     serde_json::from_str(text).unwrap_or_else(|_| text.into())
 }
 

@@ -11,6 +11,33 @@ pub fn after_steps(
     first: Vec<Command>,
     restarts: &[&Restart],
 ) -> Remedy {
+    after_pause(destination, namespace, lead, (first, remedies::pause()), restarts)
+}
+
+/// The same, where the steps make or delete an association.
+pub fn after_association(
+    destination: &Destination,
+    namespace: &str,
+    lead: Remedy,
+    first: Vec<Command>,
+    restarts: &[&Restart],
+) -> Remedy {
+    after_pause(
+        destination,
+        namespace,
+        lead,
+        (first, super::associations::pause()),
+        restarts,
+    )
+}
+
+fn after_pause(
+    destination: &Destination,
+    namespace: &str,
+    lead: Remedy,
+    (first, pause): (Vec<Command>, Command),
+    restarts: &[&Restart],
+) -> Remedy {
     let replacer = Replacer {
         destination,
         namespace,
@@ -19,7 +46,7 @@ pub fn after_steps(
     let groups = by_cause(restarts.iter().map(|it| (it.hazard.as_ref(), *it)));
     let safe = groups.iter().filter(|(hazard, _)| hazard.is_none());
     let steps: Vec<_> = safe.flat_map(|(_, group)| replacer.commands(group)).collect();
-    let pause = (!first.is_empty() && !steps.is_empty()).then(remedies::pause);
+    let pause = (!first.is_empty() && !steps.is_empty()).then_some(pause);
     let mut remedy = lead.run_all(first.into_iter().chain(pause).chain(steps));
     for (hazard, group) in &groups {
         if let Some(hazard) = hazard {

@@ -1,5 +1,7 @@
 //! Whether EKS may assume a role on behalf of a pod.
 
+use std::collections::BTreeSet;
+
 use super::condition::Condition;
 use super::{Answer, Principal, SessionRefusal, Statement, TrustPolicy};
 use crate::service_account::ServiceAccountName;
@@ -26,6 +28,12 @@ pub(super) const SUBJECT_KEYS: [&str; 2] = [
     "aws:requesttag/kubernetes-service-account",
 ];
 
+pub(super) const CLUSTER_KEYS: [&str; 3] = [
+    "aws:requesttag/eks-cluster-name",
+    "aws:requesttag/eks-cluster-arn",
+    "aws:sourcearn",
+];
+
 impl TrustPolicy {
     pub(crate) fn admits_pod_identity(&self, session: &Session<'_>) -> Answer {
         let allows = |action| self.decide(|statement| statement.matches_session(action, session));
@@ -40,6 +48,34 @@ impl TrustPolicy {
     /// Whether any `Allow` is for Pod Identity.
     pub fn trusts_pod_identity(&self) -> bool {
         self.other_principals().any(|name| name == SERVICE)
+    }
+
+    /// The ServiceAccounts whose namespace and name an `Allow` for Pod Identity spells out, on whichever cluster.
+    pub(crate) fn named_for_pod_identity(&self) -> BTreeSet<ServiceAccountName> {
+        let mut named = BTreeSet::new();
+        for statement in self.allowing().filter(|it| it.is_for_pod_identity()) {
+            let [namespaces, names] = SUBJECT_KEYS.map(|key| statement.values_asked_for(key).collect::<Vec<_>>());
+            for namespace in namespaces {
+                named.extend(names.iter().filter_map(|name| ServiceAccountName::new(namespace, name)));
+            }
+        }
+        named
+    }
+
+    /// Whether one `Allow` spells out the session's cluster, namespace and name.
+    pub(crate) fn names_session(&self, session: &Session<'_>) -> bool {
+        let is_its_cluster =
+            |value: &str| value == session.cluster || value.ends_with(&format!(":cluster/{}", session.cluster));
+        let subject = [&session.service_account.namespace, &session.service_account.name];
+        self.allowing().filter(|it| it.is_for_pod_identity()).any(|statement| {
+            let has = |(key, wanted): (&str, &String)| statement.values_asked_for(key).any(|value| value == wanted);
+            statement.conditions.iter().all(|it| session.meets(it) != Answer::Deny)
+                && SUBJECT_KEYS.into_iter().zip(subject).all(has)
+                && CLUSTER_KEYS
+                    .iter()
+                    .flat_map(|key| statement.values_asked_for(key))
+                    .any(is_its_cluster)
+        })
     }
 
     pub(crate) fn why_session_refused(&self, session: &Session<'_>) -> SessionRefusal {
@@ -73,7 +109,6 @@ impl TrustPolicy {
     }
 
     pub(super) fn nearest_for_session(&self, session: &Session<'_>) -> Option<usize> {
-        let is_for_eks = |statement: &Statement| statement.other_principals().any(|name| name == SERVICE);
         let count = |statement: &Statement, answer| {
             statement
                 .conditions
@@ -81,7 +116,7 @@ impl TrustPolicy {
                 .filter(|it| session.meets(it) == answer)
                 .count()
         };
-        self.nearest(is_for_eks, |statement| {
+        self.nearest(Statement::is_for_pod_identity, |statement| {
             (
                 statement.actions.cover(ASSUME),
                 count(statement, Answer::Deny) == 0,
@@ -92,6 +127,17 @@ impl TrustPolicy {
 }
 
 impl Statement {
+    pub(super) fn is_for_pod_identity(&self) -> bool {
+        self.other_principals().any(|name| name == SERVICE)
+    }
+
+    fn values_asked_for(&self, key: &str) -> impl Iterator<Item = &str> {
+        let conditions = self
+            .conditions
+            .iter()
+            .filter(move |it| it.key == key && !it.is_negated());
+        conditions.flat_map(|it| &it.values).map(String::as_str)
+    }
     pub(super) fn matches_session(&self, action: &str, session: &Session<'_>) -> Answer {
         self.matches_caller(&[SERVICE.to_owned()], action, |condition| session.meets(condition))
     }

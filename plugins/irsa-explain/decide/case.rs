@@ -91,6 +91,14 @@ impl<'a> Case<'a> {
             routes: routes.iter().map(|it| it.route.clone()).collect(),
             workloads: references.into_iter().collect(),
             pods: workloads.iter().map(|it| it.pods.len()).sum(),
+            pods_on_irsa: match self.diagnosis.binding.is_pod_identity() {
+                true => workloads
+                    .iter()
+                    .flat_map(|it| &it.pods)
+                    .filter(|it| it.pod.uses_irsa())
+                    .count(),
+                false => 0,
+            },
             checks: self.checks,
             findings: self.findings,
             app: self.app,

@@ -23,6 +23,8 @@ pub struct Item {
     pub routes: Vec<Route>,
     pub workloads: Vec<String>,
     pub pods: usize,
+    /// Those that run by IRSA, though it has an association.
+    pub pods_on_irsa: usize,
     /// For a link with a finding, the finding has the last word.
     pub checks: BTreeMap<Link, Check>,
     pub findings: Vec<Finding>,

@@ -1,6 +1,8 @@
 //! The last link in the cluster: whether the pods have what their ServiceAccount gives, and nothing that outranks it.
 
-use common::diagnosis::{FaultyPods, PodFault, Renewal, StepBefore, TemplateFault, Trial, WorkloadPods};
+use common::diagnosis::{
+    FaultyPods, PodCredentials, PodFault, Renewal, StepBefore, TemplateFault, Trial, WorkloadPods,
+};
 use common::inventory::{Listing, PODS};
 
 use super::case::Case;
@@ -61,6 +63,9 @@ impl Case<'_> {
             workload.template.is_none() && workload.group.kind.is_some() && self.diagnoser.workloads.is_partly_unread;
         // Its template may set that role, for all that is known.
         if is_template_unread && matches!(faulty.fault, PodFault::Replaced(_) | PodFault::StillOnIrsa(_)) {
+            return;
+        }
+        if faulty.fault == PodFault::Replaced(PodCredentials::PodIdentity) && self.has_problem(&[Link::Binding]) {
             return;
         }
         let mut affected = Affected::of(workload);

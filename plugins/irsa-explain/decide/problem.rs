@@ -1,10 +1,12 @@
 //! Everything that can be wrong with a chain, with what its message and its remedy need.
 
+use std::collections::BTreeSet;
+
 use common::arn::RoleArn;
 use common::chain::{Refusal, TrustCure};
-use common::diagnosis::{Defect, IntendedRefusal, PodFault, RoleFault, TemplateFault};
+use common::diagnosis::{Agent, Defect, IntendedRefusal, PodFault, RoleFault, TemplateFault, WaitingRole};
 use common::finding::Severity;
-use common::inventory::{MisplacedKey, Platform};
+use common::inventory::{Association, MisplacedKey, Platform};
 use common::issuer::Issuer;
 use common::service_account::ServiceAccountName;
 use serde::Serialize;
@@ -26,6 +28,21 @@ pub enum Problem {
     AnnotationMissing {
         candidates: Vec<Candidate>,
         evidence: Evidence,
+        /// Its one role trusts Pod Identity too.
+        works_by_association: bool,
+    },
+    AssociationMissing {
+        roles: Vec<WaitingRole>,
+        /// Its one role, if that would work by an annotation too.
+        by_irsa: Option<Candidate>,
+        agent: Agent,
+        /// None of its pods is on Fargate or Windows.
+        is_supported: bool,
+    },
+    /// It is for a ServiceAccount that does not exist, and whose name is like this one's.
+    AssociationElsewhere {
+        association: Box<Association>,
+        is_of_target: bool,
     },
     AnnotationMisspelt {
         key: MisplacedKey,
@@ -73,6 +90,10 @@ pub enum Problem {
     TrustTooWide,
     AgentMissing,
     AgentUnsupported(Platform),
+    /// With the nodes.
+    AgentNotReady(BTreeSet<String>),
+    /// With the container.
+    AgentProxied(String),
     Template(TemplateFault),
     Pods {
         fault: PodFault,
@@ -171,6 +192,10 @@ pub enum Code {
     TokenUnreadable,
     CredentialsExpired,
     AwsError,
+    AssociationMissing,
+    AssociationElsewhere,
+    AgentNotReady,
+    AgentProxied,
 }
 
 /// In the order of the chain.
@@ -207,6 +232,10 @@ impl Problem {
             Self::ProviderAudience { .. } => Code::ProviderAudience,
             Self::Untrusted { .. } | Self::TargetUntrusted(_) => Code::Untrusted,
             Self::TrustTooWide => Code::TrustTooWide,
+            Self::AssociationMissing { .. } => Code::AssociationMissing,
+            Self::AssociationElsewhere { .. } => Code::AssociationElsewhere,
+            Self::AgentNotReady(_) => Code::AgentNotReady,
+            Self::AgentProxied(_) => Code::AgentProxied,
             Self::AgentMissing => Code::AgentMissing,
             Self::AgentUnsupported(_) => Code::AgentUnsupported,
             Self::Template(TemplateFault::Container {
@@ -277,9 +306,14 @@ impl Problem {
             | Self::AddonWithoutRole { .. }
             | Self::BothMechanisms { .. }
             | Self::TrustTooWide
+            | Self::AgentProxied(_)
             | Self::NeverUsed
             | Self::NoPermissions { .. } => Severity::Note,
+            Self::AssociationMissing { roles, .. } if roles.iter().all(|it| !it.names_cluster) => Severity::Note,
             Self::WrongServiceAccount { .. }
+            | Self::AssociationElsewhere {
+                is_of_target: false, ..
+            }
             | Self::NoRole { .. }
             | Self::RoleInexact { .. }
             | Self::Pods { is_under_way: true, .. }
@@ -311,11 +345,13 @@ impl Code {
             | Self::AnnotationMalformed
             | Self::NoRole
             | Self::AddonWithoutRole
+            | Self::AssociationMissing
+            | Self::AssociationElsewhere
             | Self::BothMechanisms => Link::Binding,
             Self::RoleMissing | Self::RoleInexact => Link::Role,
             Self::ProviderMissing | Self::ProviderAudience => Link::Provider,
             Self::Untrusted | Self::TrustTooWide => Link::Trust,
-            Self::AgentMissing | Self::AgentUnsupported => Link::Agent,
+            Self::AgentMissing | Self::AgentUnsupported | Self::AgentNotReady | Self::AgentProxied => Link::Agent,
             Self::NotInjected | Self::TokenMissing | Self::StaleRole | Self::StaticKeys => Link::Pod,
             Self::NeverUsed => Link::Use,
             Self::NoPermissions | Self::ActionDenied => Link::Rights,

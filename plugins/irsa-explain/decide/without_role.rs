@@ -19,12 +19,28 @@ impl<'a> Case<'a> {
             !diagnosis.routes.is_empty() || diagnosis.workloads.iter().any(|it| diagnosis.brings_its_own(it));
         let is_served_otherwise =
             !diagnosis.workloads.is_empty() && waiting.is_empty() && (has_own_source || !self.is_target());
-        // The pods' own link reports a lost association.
-        if is_served_otherwise || self.check_misspelling(waiting) || diagnosis.has_lost_its_association() {
+        if is_served_otherwise || self.check_misspelling(waiting) {
             return;
         }
+        let for_association = if waiting.is_empty() {
+            Vec::new()
+        } else {
+            self.diagnoser.roles_waiting_for(self.name)
+        };
+        // What the pods still have shows which way was in use.
+        if for_association.iter().any(|it| it.names_cluster) && diagnosis.held_route().is_none() {
+            return self.report_missing_association(for_association, waiting);
+        }
+        // Otherwise the pods' own link reports a lost association.
+        let is_lost = diagnosis.has_lost_its_association();
         let addon_role = self.check_addons(waiting);
-        if !waiting.is_empty() && self.check_lost_annotation(waiting, addon_role) {
+        if !is_lost && !waiting.is_empty() && self.check_lost_annotation(waiting, addon_role) {
+            return;
+        }
+        if !for_association.is_empty() {
+            self.report_missing_association(for_association, waiting);
+        }
+        if is_lost || self.check_association_elsewhere() {
             return;
         }
         self.check_wrong_service_account(waiting);
@@ -76,7 +92,16 @@ impl<'a> Case<'a> {
             Evidence::OwnToken => waiting.iter().map(|it| Affected::of(it)).collect(),
             _ => self.all_restarted(waiting.iter().copied()),
         };
-        self.report(Problem::AnnotationMissing { candidates, evidence }, None, workloads);
+        let works_by_association = self.works_by_association(&candidates);
+        self.report(
+            Problem::AnnotationMissing {
+                candidates,
+                evidence,
+                works_by_association,
+            },
+            None,
+            workloads,
+        );
         true
     }
 
@@ -112,6 +137,7 @@ impl<'a> Case<'a> {
         };
         self.report(
             Problem::AnnotationMissing {
+                works_by_association: self.works_by_association(std::slice::from_ref(&candidate)),
                 candidates: vec![candidate],
                 evidence,
             },

@@ -1,7 +1,9 @@
 //! What is wrong: in a few words for the chain, and in a sentence for the finding.
 
 use common::chain::{Refusal, SessionRefusal};
-use common::diagnosis::{Defect, IntendedRefusal, InvalidPod, PodCredentials, PodFault, RoleFault, TemplateFault, Via};
+use common::diagnosis::{
+    Defect, IntendedRefusal, InvalidPod, PodCredentials, PodFault, RoleFault, TemplateFault, Via, WaitingRole,
+};
 use common::inventory::{MisplacedKey, Platform};
 use common::report::some_names;
 use common::service_account::ROLE_ANNOTATION;
@@ -50,6 +52,12 @@ pub(super) fn brief(item: &Item, finding: &Finding) -> String {
         Problem::Untrusted { refusal, .. } => &format!("turns {} away ({})", item.name, refusal.code()),
         Problem::TargetUntrusted(_) => "the target role turns the first role away",
         Problem::TrustTooWide => "admits every ServiceAccount",
+        Problem::AssociationMissing { .. } => "the association is missing",
+        Problem::AssociationElsewhere { association, .. } => {
+            &format!("the association is for {}", association.service_account)
+        }
+        Problem::AgentNotReady(nodes) => &format!("is not ready on {}", some_names(nodes)),
+        Problem::AgentProxied(_) => "a proxy may take the calls to it",
         Problem::AgentMissing => "is not installed",
         Problem::AgentUnsupported(platform) => &format!("cannot run on {}", platform_name(*platform)),
         Problem::Template(TemplateFault::PodsAreInvalid(_)) => "new ones are refused",
@@ -92,9 +100,29 @@ pub(super) fn message(item: &Item, finding: &Finding) -> String {
                 some_names(unused)
             )
         }
-        Problem::AnnotationMissing { candidates, evidence } => {
-            annotation_missing(&roles(candidates), evidence) + &flaw_of(candidates)
+        Problem::AssociationMissing { roles, .. } => association_missing(roles),
+        Problem::AssociationElsewhere { association, .. } => {
+            let role = association
+                .roles
+                .seen()
+                .next()
+                .map(|role| format!(", with {role}"))
+                .unwrap_or_default();
+            format!(
+                "{name} has no role. There is an association for {}{role}, and no such ServiceAccount.",
+                association.service_account
+            )
         }
+        Problem::AgentNotReady(nodes) => format!(
+            "pods of {workloads} run on {}, where no Pod Identity agent is ready, so they get no credentials.",
+            some_names(nodes)
+        ),
+        Problem::AgentProxied(container) => format!(
+            "container {container} of {workloads} has a proxy, and NO_PROXY lacks the agent's address. Some SDKs then ask the proxy for their credentials."
+        ),
+        Problem::AnnotationMissing {
+            candidates, evidence, ..
+        } => annotation_missing(&roles(candidates), evidence) + &flaw_of(candidates),
         Problem::AnnotationMisspelt {
             key,
             is_on_workload,
@@ -223,6 +251,37 @@ pub(super) fn message(item: &Item, finding: &Finding) -> String {
         Problem::ActionDenied(denied) => denials::simulated(denied),
         Problem::App(error) => app::message(error),
         Problem::StsRefused(words) => format!("STS says: {words}"),
+    }
+}
+
+fn association_missing(roles: &[WaitingRole]) -> String {
+    let names = some_names(roles.iter().map(|it| &it.role));
+    match roles {
+        [
+            WaitingRole {
+                names_cluster: false, ..
+            },
+            ..,
+        ] => {
+            format!(
+                "the trust policy of {names} names it for Pod Identity, though not this cluster. It has no association here."
+            )
+        }
+        [
+            WaitingRole {
+                role,
+                fault: Some(fault),
+                ..
+            },
+        ] => {
+            format!(
+                "{names} is for it by Pod Identity, but it has no association. {} would not work yet either: {fault}.",
+                role.name()
+            )
+        }
+        _ => format!(
+            "{names} is for it on this cluster, by Pod Identity, but it has no association, so its pods do not get the role."
+        ),
     }
 }
 

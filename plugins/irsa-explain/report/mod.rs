@@ -7,6 +7,7 @@ mod messages;
 mod page;
 mod remedies;
 mod remedies_for_app;
+mod remedies_for_pod_identity;
 mod remedies_for_pods;
 mod remedies_in_iam;
 mod summary;
@@ -44,6 +45,7 @@ struct Row<'a> {
     status: Status,
     links: Vec<LinkRow>,
     workloads: &'a [String],
+    pods_on_irsa: usize,
     findings: Vec<FindingRow<'a>>,
     symptoms: Vec<SymptomRow<'a>>,
     #[serde(skip)]
@@ -115,6 +117,7 @@ impl Wording<'_> {
             links: self.links(item),
             symptoms: app::symptom_rows(item),
             workloads: &item.workloads,
+            pods_on_irsa: item.pods_on_irsa,
             findings: item
                 .findings
                 .iter()

@@ -45,7 +45,11 @@ impl Wording<'_> {
                 row.name.to_owned(),
                 code(&row.status),
                 codes.join(","),
-                code(&row.mechanism),
+                if row.pods_on_irsa > 0 && row.mechanism == Mechanism::PodIdentity {
+                    "irsa,pod-identity".to_owned()
+                } else {
+                    code(&row.mechanism)
+                },
                 role,
             ]);
         }
@@ -124,6 +128,7 @@ impl Wording<'_> {
         let item = row.item;
         let how = match row.mechanism {
             Mechanism::Irsa => ", with IRSA",
+            Mechanism::PodIdentity if row.pods_on_irsa > 0 => ", on its way from IRSA to Pod Identity",
             Mechanism::PodIdentity => ", with Pod Identity",
             Mechanism::None => "",
         };

@@ -1,7 +1,7 @@
 //! The cure for each finding. It is live only where it is sure to be right, and takes nothing away.
 
 use common::arn::RoleArn;
-use common::diagnosis::{AGENT, ROLE_VARIABLE, Via};
+use common::diagnosis::{ROLE_VARIABLE, Via};
 use common::inventory::Owner;
 use common::report::{Destination, Remedy, remedies};
 use common::service_account::ROLE_ANNOTATION;
@@ -45,6 +45,25 @@ impl Cure<'_> {
                 evidence: Evidence::OwnToken,
                 ..
             } => Remedy::saying("Nothing to do if the pods name the role themselves, as in an AWS config file."),
+            Problem::AnnotationMissing {
+                candidates,
+                works_by_association: true,
+                ..
+            } => {
+                let prose = "The role trusts Pod Identity too. To use that in its place, do this and run again:";
+                candidates.iter().fold(self.give_role(candidates, true), |remedy, it| {
+                    remedy.and(self.offer_association(prose, &it.role))
+                })
+            }
+            Problem::AssociationMissing {
+                roles,
+                by_irsa,
+                agent,
+                is_supported,
+            } => self.create_association(roles, by_irsa.as_ref(), *agent, *is_supported),
+            Problem::AssociationElsewhere { association, .. } => self.move_association(association),
+            Problem::AgentNotReady(nodes) => self.look_at_agent(nodes),
+            Problem::AgentProxied(_) => super::remedies_for_app::spare_the_agent(),
             Problem::AnnotationMissing { candidates, .. }
             | Problem::AnnotationMisspelt { candidates, .. }
             | Problem::AnnotationMalformed { candidates } => self.give_role(candidates, true),
@@ -218,20 +237,13 @@ impl Cure<'_> {
         let remedy = Remedy::saying(format!(
             "If it needs AWS rights, give it a role: by the annotation {ROLE_ANNOTATION}, or by a Pod Identity association."
         ));
-        match self.wording.sources.connection.eks.as_ref().zip(spare.first()) {
-            Some((eks, role)) => remedy
-                .comment(format!(
-                    "If {} is meant for it, do this and restart its pods:",
-                    role.name()
-                ))
-                .offer(remedies::create_association(
-                    self.destination,
-                    eks,
-                    &self.item.name,
-                    role,
-                )),
-            None => remedy,
-        }
+        let offer = |role: &RoleArn| {
+            self.offer_association(
+                &format!("If {} is meant for it, do this and restart its pods:", role.name()),
+                role,
+            )
+        };
+        remedy.and(spare.first().map(offer).unwrap_or_default())
     }
 
     fn ask_instance(&self, fallback: &Fallback) -> Remedy {
@@ -250,13 +262,8 @@ impl Cure<'_> {
         )
     }
 
-    fn install_agent(&self) -> Remedy {
-        Remedy::saying("Install it. Pods need no restart for that:")
-            .run(self.on_cluster("eks create-addon").option("--addon-name", AGENT))
-    }
-
     fn on_cluster(&self, verbs: &'static str) -> common::report::Command {
-        let eks = &self.wording.sources.connection.eks;
+        let eks = self.wording.sources.eks();
         self.destination
             .aws(verbs)
             .options("--cluster-name", eks.iter().map(|eks| &eks.name))
@@ -285,6 +292,6 @@ fn for_addon(addon: &str, policies: &[String]) -> Remedy {
     ))
 }
 
-fn annotations(candidate: &Candidate) -> Vec<(&'static str, String)> {
+pub(super) fn annotations(candidate: &Candidate) -> Vec<(&'static str, String)> {
     remedies::role_annotations(&candidate.role, candidate.audience.as_deref())
 }

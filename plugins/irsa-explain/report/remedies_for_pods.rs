@@ -30,7 +30,14 @@ impl Cure<'_> {
             .filter_map(|it| it.restart.as_ref())
             .any(|it| it.hazard.is_none());
         let restarts = |lead| self.with_restarts(lead, Vec::new(), workloads);
-        match new_pods {
+        let or_again = if is_association_gone {
+            Remedy::saying(
+                "If the association was not meant to go, create it again. The pods then need no restart. Otherwise they go back to IRSA.",
+            )
+        } else {
+            Remedy::new()
+        };
+        or_again.and(match new_pods {
             WouldNewPodsWork::No => Remedy::saying(
                 "Do not restart yet: new pods would not work. Fix the earlier link, then run this again.",
             ),
@@ -42,7 +49,7 @@ impl Cure<'_> {
                 restarts(Remedy::saying("Only new pods get the role."))
             }
             WouldNewPodsWork::Yes | WouldNewPodsWork::Unknown => restarts(Remedy::new()),
-        }
+        })
     }
 
     pub(super) fn mend_template(&self, fault: &TemplateFault) -> Remedy {

@@ -19,7 +19,7 @@ impl Cure<'_> {
 
     pub(super) fn create_provider(&self, issuer: &Issuer) -> Remedy {
         let destination = self.role().map_or(self.destination, |role| self.destination_of(role));
-        let eks = self.wording.sources.connection.eks.as_ref();
+        let eks = self.wording.sources.eks();
         remedies::create_provider(
             destination,
             eks.filter(|_| std::ptr::eq(destination, self.destination)),

@@ -1,6 +1,6 @@
 //! The last line. It never reads as clean while something is failing, or was not looked at.
 
-use common::report::tally;
+use common::report::{count, tally};
 
 use super::{Wording, app};
 use crate::decide::{Check, Doubt, Item, Severity, Status};
@@ -33,6 +33,7 @@ impl Wording<'_> {
             (Some(verdict), caveats) => sentences.push(format!("{verdict}, but {caveats}.")),
             (None, _) => sentences.extend(caveats.iter().map(|clause| as_sentence(clause))),
         }
+        sentences.extend(still_on_irsa(items));
         sentences.extend(
             self.next_steps(items, verdict.is_some() && !has_doubt)
                 .into_iter()
@@ -81,6 +82,17 @@ fn statuses(items: &[Item]) -> String {
         "No ServiceAccount here is known to have a role, or to need one.".to_owned(),
         |it| format!("ServiceAccounts: {it}"),
     )
+}
+
+fn still_on_irsa(items: &[Item]) -> Option<String> {
+    let moving: Vec<_> = items.iter().filter(|item| item.pods_on_irsa > 0).collect();
+    let pods = count(moving.iter().map(|item| item.pods_on_irsa).sum(), "pod");
+    (!moving.is_empty()).then(|| {
+        format!(
+            "Still on IRSA: {pods} of {} with an association.",
+            count(moving.len(), "ServiceAccount")
+        )
+    })
 }
 
 fn as_sentence(clause: &str) -> String {

@@ -41,9 +41,14 @@ impl Rules<'_> {
     /// A deleted ServiceAccount has no marks, so the rest of its namespace must tell.
     pub fn may_be_in_a_chart(&self, name: &ServiceAccountName) -> bool {
         let cluster = self.diagnoser.cluster;
-        let mut neighbours = cluster.service_accounts.seen().filter(|(other, _)| other.namespace == name.namespace);
+        let mut neighbours = cluster
+            .service_accounts
+            .seen()
+            .filter(|(other, _)| other.namespace == name.namespace);
         self.diagnoser.workloads.is_partly_unread
-            || cluster.workloads_seen().any(|it| it.owner.is_some() && it.namespace() == name.namespace)
+            || cluster
+                .workloads_seen()
+                .any(|it| it.owner.is_some() && it.namespace() == name.namespace)
             || neighbours.any(|(_, it)| it.is_applied || Owner::of(it).is_some())
     }
 
