@@ -48,6 +48,7 @@ async fn run(args: args::Args) -> Result<Outcome> {
     if let Some(path) = &settings.args.save_plan {
         saved_plan::of(&request, &connection, &observation, &plan)?.save(path)?;
     }
+    plan.associations = decide::associations::judge(&request, &observation, &plan.items);
     report::report(
         &settings.args,
         &connection.destination,

@@ -7,14 +7,14 @@ use common::connect::Connection;
 use common::diagnosis::is_eks;
 use common::error::Result;
 use common::inventory::{
-    Association, AwsAccount, CONTROLLERS, Cluster, Inventory, Listing, Namespace, Provider, Role, ServiceAccount,
-    Stack, Workload,
+    Association, AwsAccount, CONTROLLERS, Cluster, EksName, Inventory, Listing, Namespace, Provider, Role,
+    ServiceAccount, Stack, Workload,
 };
 use common::observed::Observed;
 use common::read::{AccountReader, Pending};
 use common::report::Progress;
 use common::service_account::ServiceAccountName;
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 
 use crate::connect::Place;
 use crate::decide::{self, Observation, Request};
@@ -87,6 +87,9 @@ pub async fn finish(
     let regions = decide::regions_of_other_clusters(request, &observation);
     let clusters = join_all(regions.iter().map(|region| aws.eks_clusters(region))).await;
     observation.inventory.home.eks_clusters = regions.into_iter().zip(clusters).collect();
+    if let Some(old) = decide::associations::old_cluster(request, &observation) {
+        observation.old_associations.0 = old_associations(aws, &old, &observation).await;
+    }
     let unproven = decide::issuers_wanting_proof(request, &observation);
     let home = &mut observation.inventory.home;
     // A stack of the old cluster, in its own region, can show that it was this account's.
@@ -100,6 +103,16 @@ pub async fn finish(
     }
     observation.proofs = aws.proofs(&observation.inventory.home, unproven).await;
     Ok(observation)
+}
+
+async fn old_associations(aws: &AccountReader, old: &EksName, observation: &Observation) -> Listing<Vec<Association>> {
+    let described = async {
+        let listed = aws.associations(old).await.required()?;
+        let lacking = decide::associations::lacking_here(observation, &listed);
+        let each = try_join_all(lacking.into_iter().map(|it| aws.association(old, it))).await?;
+        Ok(each.into_iter().flatten().collect())
+    };
+    described.await.into()
 }
 
 async fn add_tags_of_young_roles(aws: &AccountReader, observation: &mut Observation) {

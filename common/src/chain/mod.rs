@@ -395,10 +395,7 @@ pub(crate) fn in_session<T>(
     ask: impl FnOnce(&Session<'_>) -> T,
 ) -> Option<T> {
     let (eks, account) = (cluster.identity.eks.as_ref()?, &inventory.home.id);
-    let cluster_arn = &format!(
-        "arn:{}:eks:{}:{}:cluster/{}",
-        account.partition, eks.region, account.id, eks.name
-    );
+    let cluster_arn = &eks.arn_in(account);
     let association = cluster.associations.find(|it| it.service_account == *service_account);
     let session = Session {
         has_tags: association.present().is_none_or(|it| it.has_session_tags),

@@ -1,12 +1,14 @@
 //! What a pod's session brings to each call that it makes: its tags, its policy, and its way to a second role.
 
+use serde_json::Value;
+
 use super::{Diagnoser, Route};
 use crate::arn::RoleArn;
 use crate::chain::in_session;
-use crate::inventory::Role;
+use crate::inventory::{EksName, Role};
 use crate::service_account::ServiceAccountName;
 use crate::trust::session_policy::Call;
-use crate::trust::{Answer, Hop, HopAnswer};
+use crate::trust::{Answer, Hop, HopAnswer, Session, TrustPolicy};
 
 impl Diagnoser<'_> {
     /// Pod Identity's tags pass on, so each later role must take them.
@@ -63,6 +65,25 @@ impl Diagnoser<'_> {
             }
             .answer_of(policy)
         })
+    }
+
+    /// The policy with one more statement, which admits exactly this ServiceAccount by Pod Identity. It has the role
+    /// already: by IRSA, or by an association in the cluster `earlier`.
+    pub fn trust_with_association(
+        &self,
+        policy: &TrustPolicy,
+        name: &ServiceAccountName,
+        earlier: Option<&EksName>,
+    ) -> Option<Value> {
+        let earlier = earlier.map(|eks| (eks, eks.arn_in(&self.inventory.home.id)));
+        in_session(self.inventory, self.cluster, name, |session| {
+            let earlier = earlier.as_ref().map(|(eks, arn)| Session {
+                cluster: &eks.name,
+                cluster_arn: arn,
+                ..*session
+            });
+            policy.extended_to(session, earlier.as_ref())
+        })?
     }
 
     /// What `second` says to an app that has the role `first`.

@@ -119,6 +119,12 @@ pub struct EksName {
 }
 
 impl EksName {
+    pub(crate) fn arn_in(&self, account: &crate::arn::Account) -> String {
+        format!(
+            "arn:{}:eks:{}:{}:cluster/{}",
+            account.partition, self.region, account.id, self.name
+        )
+    }
     pub fn new(name: &str, region: &str) -> Self {
         Self {
             name: name.to_owned(),

@@ -67,6 +67,43 @@ impl TrustPolicy {
     }
 
     pub(crate) fn fixed_for_pod_identity(&self, session: &Session<'_>) -> Option<Value> {
+        // Without session tags, no condition can limit a statement to one ServiceAccount.
+        if !self.can_admit(session) || !session.has_tags {
+            return None;
+        }
+        let nearest = self.nearest_for_session(session);
+        // A limit to another account or cluster is no slip that one more statement should undo.
+        let mut limits = nearest.into_iter().flat_map(|index| &self.statements[index].conditions);
+        if limits.any(|it| session.meets(it) == Answer::Deny && !SUBJECT_KEYS.contains(&it.key.as_str())) {
+            return None;
+        }
+        self.with(
+            Addition::for_session(session),
+            nearest,
+            |key| SUBJECT_KEYS.contains(&key) || key == "aws:requesttag/eks-cluster-arn",
+            false,
+        )
+    }
+
+    /// For a ServiceAccount that has the role already: by IRSA, or by the session `earlier` in another cluster.
+    #[cfg(feature = "unstable")]
+    pub(crate) fn extended_to(&self, session: &Session<'_>, earlier: Option<&Session<'_>>) -> Option<Value> {
+        let had_it = earlier.is_none_or(|it| self.admits_pod_identity(it) != Answer::Deny);
+        if !had_it || !self.can_admit(session) || self.deleted_principal().is_some() {
+            return None;
+        }
+        let says_who_calls =
+            |key: &str| SUBJECT_KEYS.contains(&key) || super::pod_identity::CLUSTER_KEYS.contains(&key);
+        self.with(
+            Addition::for_session(session),
+            earlier.and_then(|it| self.nearest_for_session(it)),
+            says_who_calls,
+            false,
+        )
+    }
+
+    /// Whether one more statement would admit the session, and override no exclusion.
+    fn can_admit(&self, session: &Session<'_>) -> bool {
         let matches = |statement: &Statement| {
             let each = session
                 .actions()
@@ -74,44 +111,9 @@ impl TrustPolicy {
                 .map(|action| statement.matches_session(&action.to_ascii_lowercase(), session));
             each.fold(Answer::Deny, Answer::max)
         };
-        // Without session tags, no condition can limit a statement to one ServiceAccount.
-        if self.malformed || self.may_deny(matches) || !session.has_tags {
-            return None;
-        }
-        let names = session.service_account;
-        let nearest = self.nearest_for_session(session);
-        // A limit to another account or cluster, or an exclusion, is no slip that one more statement should undo.
-        let fails = |it: &&Condition| session.meets(it) == Answer::Deny;
-        let is_excluded = self
-            .allowing()
-            .flat_map(|it| &it.conditions)
-            .filter(fails)
-            .any(Condition::is_negated);
-        let limits = nearest.into_iter().flat_map(|index| &self.statements[index].conditions);
-        if self.rules_out(names)
-            || is_excluded
-            || limits.filter(fails).any(|it| !SUBJECT_KEYS.contains(&it.key.as_str()))
-        {
-            return None;
-        }
-        let tags = [
-            ("eks-cluster-arn", session.cluster_arn),
-            ("kubernetes-namespace", &names.namespace),
-            ("kubernetes-service-account", &names.name),
-        ];
-        let addition = Addition {
-            principal: json!({"Service": SERVICE}),
-            action: json!(session.actions()),
-            equals: tags
-                .map(|(tag, value)| (format!("aws:RequestTag/{tag}"), value.to_owned()))
-                .into(),
-        };
-        self.with(
-            addition,
-            nearest,
-            |key| SUBJECT_KEYS.contains(&key) || key == "aws:requesttag/eks-cluster-arn",
-            false,
-        )
+        let mut conditions = self.allowing().flat_map(|it| &it.conditions);
+        let is_excluded = conditions.any(|it| it.is_negated() && session.meets(it) == Answer::Deny);
+        !(self.malformed || self.may_deny(matches) || is_excluded || self.rules_out(session.service_account))
     }
 
     /// The whole policy, in which no principal is this role. `None` if none is anyway.
@@ -232,6 +234,22 @@ struct Addition {
     action: Value,
     /// Condition keys, and the one value that each must have.
     equals: Vec<(String, String)>,
+}
+
+impl Addition {
+    fn for_session(session: &Session<'_>) -> Self {
+        let tags = session.tags().into_iter().filter(|(tag, _)| *tag != "eks-cluster-name");
+        Self {
+            principal: json!({"Service": SERVICE}),
+            action: json!(session.actions()),
+            equals: match session.has_tags {
+                true => tags
+                    .map(|(tag, value)| (format!("aws:RequestTag/{tag}"), value.to_owned()))
+                    .collect(),
+                false => vec![("aws:SourceArn".to_owned(), session.cluster_arn.to_owned())],
+            },
+        }
+    }
 }
 
 impl Statement {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use common::arn::{RoleArn, RoleKey};
 use common::diagnosis::FurtherReadings;
 use common::filter::{Exclusions, Filter};
-use common::inventory::{Incidental, Inventory, Listing, RoleDefinition, Stack, Workload};
+use common::inventory::{Association, Incidental, Inventory, Listing, RoleDefinition, Stack, Workload};
 use common::issuer::Issuer;
 use common::observed::Observed;
 use common::standing::Proofs;
@@ -54,7 +54,9 @@ with_gaps! {
 pub templates: Incidental<Vec<Listing<Vec<Workload>>>>,
 /// Those of the old cluster's region, where that is another.
 pub more_stacks: Incidental<Listing<Vec<Stack>>>,
-/// Only for `--save-plan`.
+/// Those of the old cluster that this one lacks, with their roles.
+        pub old_associations: Incidental<Listing<Vec<Association>>>,
+        /// Only for `--save-plan`.
 pub definitions: BTreeMap<RoleKey, Observed<RoleDefinition>>,
 /// Only for `--plan`.
 pub reviewed_definitions: Incidental<BTreeMap<RoleKey, Observed<RoleDefinition>>>,
@@ -69,6 +71,7 @@ impl Observation {
             further: FurtherReadings::default(),
             templates: Incidental::default(),
             more_stacks: Incidental::default(),
+            old_associations: Incidental::default(),
             definitions: BTreeMap::new(),
             reviewed_definitions: Incidental::default(),
         }

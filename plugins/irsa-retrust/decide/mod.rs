@@ -1,5 +1,6 @@
 //! The rules. Nothing here reads, writes or words anything.
 
+pub mod associations;
 mod facts;
 mod item;
 mod judge;
@@ -28,6 +29,8 @@ pub use self::scope::roles_younger_than_their_stacks;
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub items: Vec<Item>,
+    /// Judged last, once the roles are written.
+    pub associations: associations::Associations,
     /// That of `--from`.
     pub source: Option<Source>,
     /// Roles that trust that cluster, and that nothing here wants.

@@ -1,5 +1,6 @@
 //! The plan in each output format, and its summary.
 
+mod associations;
 mod errors;
 mod notes;
 mod problems;
@@ -50,6 +51,11 @@ enum RowResult {
     Skipped,
 }
 
+#[derive(Serialize)]
+struct Extra<'a> {
+    associations: Vec<associations::AssociationRow<'a>>,
+}
+
 pub fn report(
     args: &Args,
     destination: &Destination,
@@ -63,7 +69,11 @@ pub fn report(
         request,
     };
     let items: Vec<_> = plan.items.iter().collect();
-    let mut report = Report::new(items.iter().map(|item| wording.row(item)).collect(), ());
+    let extra = Extra {
+        associations: wording.association_rows(&plan.associations),
+    };
+    let mut report = Report::new(items.iter().map(|item| wording.row(item)).collect(), extra);
+    report.more_tables = vec![associations::table(&plan.associations)];
     report.clusters.extend(cluster);
     report.table = wording.table(&report.items);
     let is_changed = |row: &&Row<'_>| matches!(row.result, Some(RowResult::Planned | RowResult::Applied));
@@ -75,6 +85,7 @@ pub fn report(
         .collect();
     report.notes = [wording.about_problems(&items), wording.other_notes(&items)].concat();
     report.notes.extend(wording.about_saved_plan(report.names.len()));
+    report.notes.extend(wording.about_associations(&plan.associations));
     report.summary = wording.summary(plan, &report.items);
     report.gaps = plan.gaps.clone();
     report.unchecked = plan.unchecked.clone();
@@ -197,6 +208,7 @@ impl Wording<'_> {
             "No role needs a change here."
         };
         let mut sentences = vec![counts.unwrap_or(nothing.to_owned())];
+        sentences.extend(associations::sentence(&plan.associations));
         if plan.not_taken > 0 {
             sentences.push(format!(
                 "Not taken: {} that nothing here wants; --all-roles takes those too.",
