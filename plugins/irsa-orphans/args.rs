@@ -11,8 +11,9 @@ pub const UNUSED_FOR: &str = "90d";
 pub const MAX_DELETIONS: usize = 25;
 
 /// A saved plan has its own record of these.
-const SET_BY_PLAN: [&str; 7] = [
+const SET_BY_PLAN: [&str; 8] = [
     "roles",
+    "pod_identity",
     "all_clusters",
     "issuer_gone",
     "ignore_mentions",
@@ -20,8 +21,9 @@ const SET_BY_PLAN: [&str; 7] = [
     "include",
     "exclude",
 ];
-const NOT_FOR_UNDO: [&str; 9] = [
+const NOT_FOR_UNDO: [&str; 10] = [
     "delete",
+    "pod_identity",
     "plan",
     "save_plan",
     "roles",
@@ -93,6 +95,10 @@ pub struct Args {
     /// Take in every role of the account that trusts a Kubernetes issuer
     #[arg(long)]
     pub all_clusters: bool,
+
+    /// Also take every role that trusts Pod Identity. This reads the associations of every cluster in every region
+    #[arg(long)]
+    pub pod_identity: bool,
 
     /// An eksctl ClusterConfig or kOps Cluster that says what should exist; may be repeated; - is stdin
     #[arg(short = 'f', long, value_name = "FILE")]

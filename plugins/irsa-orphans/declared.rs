@@ -18,6 +18,8 @@ pub struct Declared {
     pub region: Option<String>,
     /// ServiceAccounts whose role the tool is to make. In kOps the namespace may be a pattern.
     pub service_accounts: Vec<ServiceAccountName>,
+    /// Those whose role for Pod Identity eksctl is to make.
+    pub associated: Vec<ServiceAccountName>,
     /// Roles that the file names by ARN.
     pub roles: Vec<RoleArn>,
     pub role_names: Vec<String>,
@@ -86,6 +88,15 @@ fn eksctl(config: &ClusterConfig) -> Result<Declared> {
         associations.extend(addon.list_at(&["podIdentityAssociations"])?);
     }
     for association in associations {
+        let names = association
+            .text_at(&["namespace"])?
+            .zip(association.text_at(&["serviceAccountName"])?);
+        if association.get("roleARN")?.is_none() {
+            declared
+                .associated
+                .extend(names.map(|(namespace, name)| ServiceAccountName { namespace, name }));
+            declared.role_names.extend(association.text_at(&["roleName"])?);
+        }
         declared
             .roles
             .extend(association.role_at(&["roleARN"])?.map(|(arn, _)| arn));

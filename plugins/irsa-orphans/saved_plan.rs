@@ -21,6 +21,9 @@ pub struct Scope {
     pub region: String,
     pub all_clusters: bool,
     pub all_contexts: bool,
+    /// Only version 2 has it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pod_identity: bool,
     pub clusters: Vec<RecordedCluster>,
     /// Absolute paths.
     pub config_files: Vec<PathBuf>,
@@ -49,7 +52,11 @@ pub struct Decision {
 
 impl PlanScope for Scope {
     const KIND: &'static str = "orphans-plan";
-    const VERSION: u64 = 1;
+    const VERSION: u64 = 2;
     const NAME: &'static str = "a plan of kubectl irsa orphans";
     type Decision = Decision;
+
+    fn version(&self) -> u64 {
+        if self.pod_identity { 2 } else { 1 }
+    }
 }

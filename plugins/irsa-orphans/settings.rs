@@ -81,6 +81,7 @@ impl Settings {
         let name_of = |role: &String| RoleArn::parse(role).map_or(role.clone(), |arn| arn.name().to_owned());
         let request = Request {
             all_clusters: args.all_clusters,
+            pod_identity: args.pod_identity,
             deletes_providers: args.providers,
             named: args.roles.iter().map(name_of).collect(),
             named_arns: args.roles.iter().filter_map(|role| RoleArn::parse(role)).collect(),
@@ -130,6 +131,7 @@ fn take_from_plan(args: &mut Args, plan: &SavedPlan) -> Result<()> {
     args.unused_for = Duration::from_secs(vouched.unused_for_seconds);
     args.max_deletions.get_or_insert(vouched.max_deletions);
     args.all_clusters = scope.all_clusters;
+    args.pod_identity = scope.pod_identity;
     args.all_contexts |= scope.all_contexts && args.context.is_empty();
     let (readable, lost): (Vec<_>, Vec<_>) = scope
         .config_files

@@ -82,6 +82,7 @@ actions! {
     eks DescribeAccessEntry Reads ["accessEntry"];
     eks DescribeAddon Reads ["addon/addonName"];
     eks DescribeAddonConfiguration Reads ["addonName"];
+    eks DescribeCapability Reads ["capability/roleArn"];
     eks DescribeCluster Reads ["cluster/name"];
     eks DescribeFargateProfile Reads ["fargateProfile"];
     eks DescribeNodegroup Reads ["nodegroup"];
@@ -89,10 +90,13 @@ actions! {
     eks ListAccessEntries Reads ["accessEntries/*"];
     eks ListAddons Reads ["addons/*"];
     eks ListAssociatedAccessPolicies Reads ["associatedAccessPolicies/*/policyArn"];
+    eks ListCapabilities Reads ["capabilities/*/capabilityName"];
     eks ListClusters Reads ["clusters/*"];
     eks ListFargateProfiles Reads ["fargateProfileNames/*"];
     eks ListNodegroups Reads ["nodegroups/*"];
     eks ListPodIdentityAssociations Reads ["associations/*"];
+
+    account ListRegions Reads ["Regions/*/RegionName"];
 }
 
 impl Action {

@@ -74,15 +74,7 @@ impl Aws {
 
     /// Every EKS cluster of the account in a region.
     pub async fn clusters(&self, region: &str) -> Read<Vec<EksCluster>> {
-        let names = pages(Action::ListClusters.as_str(), |token| async move {
-            let page = self
-                .call_eks(region, Action::ListClusters, |eks| {
-                    eks.list_clusters().set_next_token(token.clone()).send()
-                })
-                .await?;
-            Ok((page.clusters.unwrap_or_default(), page.next_token))
-        })
-        .await?;
+        let names = self.cluster_names(region).await?;
         let described = try_join_all(
             names
                 .iter()
@@ -90,6 +82,18 @@ impl Aws {
         )
         .await?;
         Ok(described.into_iter().flatten().collect())
+    }
+
+    pub(crate) async fn cluster_names(&self, region: &str) -> Read<Vec<String>> {
+        let names = pages(Action::ListClusters.as_str(), |token| async move {
+            let page = self
+                .call_eks(region, Action::ListClusters, |eks| {
+                    eks.list_clusters().set_next_token(token.clone()).send()
+                })
+                .await?;
+            Ok((page.clusters.unwrap_or_default(), page.next_token))
+        });
+        names.await
     }
 
     pub async fn associations(&self, region: &str, cluster: &str) -> Read<Vec<Association>> {

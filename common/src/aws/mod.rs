@@ -54,6 +54,9 @@ struct Shared {
     sts: Clients<aws_sdk_sts::Client>,
     eks: Clients<aws_sdk_eks::Client>,
     cloudformation: Clients<aws_sdk_cloudformation::Client>,
+    /// Set where it is called, so that only the plugins that call it link its SDK.
+    #[cfg(feature = "unstable")]
+    account: std::sync::OnceLock<Clients<aws_sdk_account::Client>>,
 }
 
 /// A service's clients by region, made when first needed.
@@ -92,6 +95,8 @@ impl Aws {
             sts: clients!("sts", aws_sdk_sts, Protocol::Xml),
             eks: clients!("eks", aws_sdk_eks, Protocol::Json),
             cloudformation: clients!("cloudformation", aws_sdk_cloudformation, Protocol::Xml),
+            #[cfg(feature = "unstable")]
+            account: Default::default(),
         }))
     }
 
@@ -149,6 +154,19 @@ impl Aws {
         send: impl Fn(&aws_sdk_cloudformation::Client) -> F,
     ) -> Read<T> {
         self.cloudformation(region, action.operation(), send).await
+    }
+
+    #[cfg(feature = "unstable")]
+    pub(crate) async fn call_account<T, E: ServiceError, F: Future<Output = Reply<T, E>>>(
+        &self,
+        action: Action,
+        send: impl Fn(&aws_sdk_account::Client) -> F,
+    ) -> Read<T> {
+        let clients = self
+            .0
+            .account
+            .get_or_init(|| clients!("account", aws_sdk_account, Protocol::Json));
+        self.call(clients, self.region(), action.operation(), None, send).await
     }
 
     pub(crate) async fn call_sts_with_secret<T, E: ServiceError, F: Future<Output = Reply<T, E>>>(

@@ -10,6 +10,8 @@ mod node_classes;
 mod nodes;
 mod one_stack;
 mod proofs;
+#[cfg(feature = "unstable")]
+mod regions;
 mod rights;
 #[cfg(feature = "unstable")]
 mod running;

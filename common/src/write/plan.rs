@@ -23,6 +23,11 @@ pub trait PlanScope: Serialize + DeserializeOwned {
     const NAME: &'static str;
     /// What was decided about a role, and why. Its fields stand among the role's own.
     type Decision: Serialize + DeserializeOwned;
+
+    /// See [`Stored::version`].
+    fn version(&self) -> u64 {
+        Self::VERSION
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -105,6 +110,10 @@ impl<Scope: PlanScope> Stored for SavedPlan<Scope> {
     const VERSION: u64 = Scope::VERSION;
     const NAME: &'static str = Scope::NAME;
     const HINT_IF_DAMAGED: &'static str = "save the plan again with --save-plan. To spare a role, delete its whole item, and leave no comma after the last";
+
+    fn version(&self) -> u64 {
+        self.scope.version()
+    }
 
     fn damage(&self) -> Option<String> {
         // A reviewer reads the name, so the ARN must not lead elsewhere.

@@ -24,6 +24,11 @@ pub trait Stored: Serialize + DeserializeOwned {
     const NAME: &'static str;
     const HINT_IF_DAMAGED: &'static str;
 
+    /// The version to write. It may be an earlier one, so that earlier releases open what they can understand.
+    fn version(&self) -> u64 {
+        Self::VERSION
+    }
+
     /// Turns a document of an earlier version into one of this version.
     fn migrate(_document: &mut Value, _version: u64) {}
 
@@ -102,7 +107,7 @@ fn text<T: Stored>(value: &T) -> io::Result<String> {
         value: &'a T,
     }
     let text = output::json(&Document {
-        schema_version: T::VERSION,
+        schema_version: value.version(),
         kind: T::KIND,
         value,
     })

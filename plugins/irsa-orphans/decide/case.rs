@@ -17,7 +17,7 @@ use super::facts::KopsOwner;
 use super::index::{Index, Use};
 
 use super::scope::Scope;
-use super::{Evidence, Observation, Request, Subject, Successor};
+use super::{Evidence, Observation, Request, Subject, Successor, pod_identity};
 
 pub(super) struct Case<'a> {
     pub request: &'a Request,
@@ -32,7 +32,7 @@ pub(super) struct Case<'a> {
     pub other_stack: Lookup<'a, StackResource>,
 }
 
-fn unreadable(failure: Option<&Failure>) -> Evidence {
+pub(super) fn unreadable(failure: Option<&Failure>) -> Evidence {
     Evidence::Unreadable {
         action: failure.map(|failure| failure.action.clone()),
     }
@@ -98,21 +98,31 @@ impl<'a> Case<'a> {
     /// Never empty. Every issuer and subject that the role trusts adds to it.
     pub(super) fn evidence(&self) -> BTreeSet<Evidence> {
         let uses = self.index.uses_of(&self.role.arn);
-        if !uses.is_empty() {
-            return uses.iter().flat_map(|(cluster, by)| self.used(*cluster, *by)).collect();
+        if self.index.is_used(&self.role.arn) {
+            let further = self.index.further_uses_of(&self.role.arn).iter().cloned();
+            return uses
+                .iter()
+                .flat_map(|(cluster, by)| self.used(*cluster, *by))
+                .chain(further)
+                .collect();
         }
         let mut evidence: BTreeSet<_> = self.declarations().collect();
         let trust = &self.role.trust;
-        evidence.extend(
-            trust
-                .other_principals_of(&self.role.arn)
-                .map(|name| Evidence::OtherPrincipal(name.to_owned())),
-        );
+        for principal in trust.other_principals_of(&self.role.arn) {
+            match principal == pod_identity::SERVICE && self.request.pod_identity {
+                true => evidence.extend(self.weigh_pod_identity()),
+                false => evidence.extend([Evidence::OtherPrincipal(principal.to_owned())]),
+            }
+        }
         evidence.extend(self.grants.iter().flat_map(|grant| self.weigh(grant)));
-        if trust.is_malformed() || self.grants.is_empty() || self.grants.iter().any(|grant| !grant.sound) {
+        let is_for_irsa = !self.grants.is_empty() || !self.is_for_pod_identity();
+        if trust.is_malformed()
+            || (is_for_irsa && self.grants.is_empty())
+            || self.grants.iter().any(|grant| !grant.sound)
+        {
             evidence.insert(Evidence::UnsupportedTrust);
         }
-        if let Some(stack) = self.stack {
+        if let Some(stack) = self.stack.filter(|_| is_for_irsa) {
             evidence.extend(self.namesake(stack));
         }
         let needs_no_details = self.details == Lookup::NotRead && self.is_unknown_whatever_its_details(&evidence);

@@ -34,6 +34,7 @@ pub enum Reason {
     ForeignIssuer,
     WildcardTrust,
     UnsupportedTrust,
+    NoAssociation,
     ServiceaccountGone,
     Superseded,
     NotDeclared,
@@ -52,9 +53,12 @@ impl Reason {
             | Self::ForeignIssuer
             | Self::WildcardTrust
             | Self::UnsupportedTrust => Verdict::Unknown,
-            Self::ServiceaccountGone | Self::Superseded | Self::NotDeclared | Self::AddonGone | Self::ClusterGone => {
-                Verdict::Orphaned
-            }
+            Self::NoAssociation
+            | Self::ServiceaccountGone
+            | Self::Superseded
+            | Self::NotDeclared
+            | Self::AddonGone
+            | Self::ClusterGone => Verdict::Orphaned,
         }
     }
 }
@@ -105,6 +109,10 @@ pub enum Evidence {
         cluster: String,
         addon: String,
     },
+    Capability {
+        cluster: String,
+        name: String,
+    },
     /// With the ServiceAccount, if `restore` can act on the file.
     Declared {
         file: String,
@@ -132,6 +140,7 @@ pub enum Evidence {
         cluster: String,
     },
     UnsupportedTrust,
+    NoAssociation,
     ServiceAccountGone {
         subject: Subject,
         namespace_exists: bool,
@@ -162,7 +171,9 @@ impl Evidence {
             | Self::Variable { .. }
             | Self::WebhookMap { .. }
             | Self::PodIdentity { .. }
-            | Self::Addon { .. } => Reason::Used,
+            | Self::Addon { .. }
+            | Self::Capability { .. } => Reason::Used,
+            Self::NoAssociation => Reason::NoAssociation,
             Self::Declared { .. } => Reason::Declared,
             Self::Wanted { .. } => Reason::Wanted,
             Self::Unannotated { .. } => Reason::Unannotated,

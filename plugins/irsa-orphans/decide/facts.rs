@@ -16,6 +16,7 @@ use common::service_account::ServiceAccountName;
 use common::standing::{Proofs, Standing, standing};
 use common::with_gaps;
 
+use super::pod_identity::EksUses;
 use super::{Review, Unfinished};
 use crate::declared::Declared;
 
@@ -24,6 +25,7 @@ pub const KEEP_TAG: &str = "irsa-orphans/keep";
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub all_clusters: bool,
+    pub pod_identity: bool,
     pub deletes_providers: bool,
     pub named: Vec<String>,
     /// Those of `named` that were given as ARNs.
@@ -58,6 +60,8 @@ with_gaps! {
         /// Contexts that could not be read far enough to learn which cluster they are.
         pub unidentified: Vec<Failure>,
         pub proofs: Proofs,
+        /// Under `--pod-identity`, if a role is in doubt.
+        pub eks_uses: EksUses,
 /// The templates that tell whether a refusal is meant.
 pub further: Incidental<FurtherReadings>,
 /// Of the roles of a saved plan.
@@ -87,6 +91,7 @@ impl Observation {
             searches,
             backed_up,
             unfinished,
+            eks_uses: EksUses::default(),
             further: Incidental::default(),
             reviewed_definitions: Incidental::default(),
             provider_definitions: BTreeMap::new(),

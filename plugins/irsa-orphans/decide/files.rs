@@ -114,5 +114,11 @@ fn lists_stack(file: &Declared, stack: &Stack) -> bool {
         Purpose::Addon(addon) => file.addons.contains(addon),
         _ => false,
     };
-    is_its_cluster && is_listed
+    // The tag of a migrated stack may be cut at the wrong hyphen, so the stack's name counts too.
+    let is_associated = |tagged: ServiceAccountName| {
+        file.associated
+            .iter()
+            .any(|name| *name == tagged || Stack::eksctl_name(&stack.cluster, name) == stack.name)
+    };
+    is_its_cluster && (is_listed || stack.pod_identity_account().is_some_and(is_associated))
 }

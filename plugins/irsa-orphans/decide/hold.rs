@@ -41,6 +41,8 @@ pub enum Doubt {
     SuccessorUnchecked,
     ClusterRebuilt(String),
     AddonMayReturn,
+    /// Its stack's ServiceAccount exists, or that could not be checked.
+    AssociationMayBeLost,
     /// No file says that the ServiceAccount should be gone, or should have another role.
     AppMayReturn,
     ChangeMayBeAMistake,
@@ -147,7 +149,10 @@ impl Case<'_> {
             .grants
             .iter()
             .filter(|grant| self.observation.has_read_cluster_with(&grant.issuer));
-        let by_stack = self.cluster_of_stack().and_then(|_| self.stack?.service_account());
+        let by_stack = self
+            .cluster_of_stack()
+            .and(self.stack)
+            .and_then(|it| it.service_account().or_else(|| it.pod_identity_account()));
         live_grants
             .flat_map(|grant| &grant.named)
             .chain(&by_stack)
@@ -163,6 +168,7 @@ impl Case<'_> {
     fn doubt_about(&self, evidence: &Evidence) -> Option<Doubt> {
         match evidence {
             Evidence::AddonGone { .. } => Some(Doubt::AddonMayReturn),
+            Evidence::NoAssociation => self.doubt_about_association(),
             Evidence::Superseded { subject, successor } if successor.fault.is_some() => {
                 Some(Doubt::SuccessorFails(subject.clone(), successor.clone().into()))
             }

@@ -8,7 +8,7 @@ use common::inventory::{Cluster, Gaps, Mention, RoleVariable, ServiceAccount, St
 use common::observed::Failure;
 use common::service_account::ServiceAccountName;
 
-use super::Observation;
+use super::{Evidence, Observation, pod_identity};
 
 #[derive(Clone, Copy)]
 pub(super) enum Use<'a> {
@@ -36,6 +36,9 @@ pub(super) struct Index<'a> {
     stacks: HashMap<RoleKey, &'a Stack>,
     failures: Vec<Vec<Failure>>,
     pub diagnosers: Vec<Diagnoser<'a>>,
+    /// Those that only the look at every cluster shows.
+    further_uses: HashMap<RoleKey, Vec<Evidence>>,
+    pub pod_identity_blind_spots: Vec<Evidence>,
 }
 
 impl<'a> Index<'a> {
@@ -55,6 +58,8 @@ impl<'a> Index<'a> {
         let mut index = Self {
             observation,
             diagnosers: observation.clusters().iter().map(diagnoser).collect(),
+            further_uses: observation.eks_uses.by_role(),
+            pod_identity_blind_spots: pod_identity::blind_spots(observation),
             uses: HashMap::new(),
             running: HashMap::new(),
             // Of two stacks that name one role, the later one has made it.
@@ -114,6 +119,14 @@ impl<'a> Index<'a> {
         self.uses.get(&role.key()).map_or(&[], Vec::as_slice)
     }
 
+    pub(super) fn further_uses_of(&self, role: &RoleArn) -> &[Evidence] {
+        self.further_uses.get(&role.key()).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn is_used(&self, role: &RoleArn) -> bool {
+        !self.uses_of(role).is_empty() || !self.further_uses_of(role).is_empty()
+    }
+
     /// Whether a stack or a cluster names it. By key, since this is asked of every role in the account.
     pub(super) fn knows(&self, role: &RoleKey) -> bool {
         self.stacks.contains_key(role) || self.uses.contains_key(role)
@@ -140,7 +153,7 @@ impl<'a> Index<'a> {
             Use::Annotation(name, _) => self.nothing_runs_as(*cluster, name),
             _ => false,
         };
-        !uses.is_empty() && uses.iter().all(is_idle)
+        !uses.is_empty() && uses.iter().all(is_idle) && self.further_uses_of(role).is_empty()
     }
 
     /// What keeps the ServiceAccount from this role, if that is the one that the webhook gives it.

@@ -17,7 +17,7 @@ use super::case::Case;
 use super::facts::is_kept;
 use super::hold::Orphan;
 use super::scope::Scope;
-use super::{Evidence, Hold, Lapse, Reason, Verdict};
+use super::{Evidence, Hold, Lapse, Manager, Reason, Verdict};
 
 #[derive(Clone, Debug)]
 pub struct Item {
@@ -26,6 +26,8 @@ pub struct Item {
     /// What argues for the verdict, weightiest first.
     pub evidence: Vec<Evidence>,
     pub owner: Option<Owner>,
+    /// Known only where its tags were read.
+    pub manager: Option<Manager>,
     /// eksctl's, or under the `foreign-stack` hold, the other one.
     pub stack: Option<String>,
     /// The ServiceAccount that eksctl's stack is for.
@@ -53,6 +55,7 @@ impl Item {
             reason,
             evidence: Vec::new(),
             owner: None,
+            manager: None,
             stack: None,
             stacked_service_account: None,
             service_accounts: BTreeSet::new(),
@@ -173,6 +176,7 @@ fn describe(case: &Case<'_>, reason: Reason) -> Item {
         stack: stack.map(|stack| stack.name.clone()).or(case.foreign_stack()),
         stacked_service_account: case.stack.and_then(Stack::service_account),
         details: case.details.present().cloned(),
+        manager: case.details.present().and_then(|it| Manager::by_tags(&it.tags)),
         dead_issuers: case.dead_issuers(),
         is_idle: case.index.is_idle(&case.role.arn),
         ..Item::bare(case.role.arn.clone(), reason)

@@ -9,6 +9,8 @@ mod hold;
 mod index;
 mod item;
 pub mod leftovers;
+mod manager;
+pub mod pod_identity;
 pub mod providers;
 mod review;
 pub mod scope;
@@ -33,6 +35,8 @@ pub use self::facts::{KEEP_TAG, Observation, Request};
 pub use self::hold::{Doubt, Hold};
 pub use self::index::Mentioned;
 use self::leftovers::Leftover;
+pub use self::manager::Manager;
+use self::pod_identity::StaleAssociation;
 use self::providers::{DeletableProvider, ProviderItem};
 
 pub use self::item::{Change, Deletable, Item, Owner};
@@ -50,6 +54,8 @@ pub struct Plan {
     /// Only under `--all-clusters`.
     pub providers: Option<Vec<ProviderItem>>,
     pub leftovers: Vec<Leftover>,
+    /// Only under `--pod-identity`.
+    pub stale_associations: Option<Vec<StaleAssociation>>,
     /// Files for clusters that were not read.
     pub stray_files: Vec<Declared>,
     /// Patterns of `--exclude` that spare nothing.
@@ -96,6 +102,9 @@ pub fn decide(request: &Request, observation: &Observation, now: Timestamp) -> R
             .all_clusters
             .then(|| providers::judge_all(request, observation, is_going, now)),
         leftovers: leftovers::find(&scope),
+        stale_associations: request
+            .pod_identity
+            .then(|| pod_identity::stale_associations(observation)),
         stray_files: request
             .files
             .iter()
@@ -118,9 +127,7 @@ pub fn wants_search(request: &Request, observation: &Observation, now: Timestamp
         return false;
     }
     let scope = Scope::new(request, observation);
-    let unused = scope
-        .selected()
-        .filter(|role| scope.index.uses_of(&role.arn).is_empty());
+    let unused = scope.selected().filter(|role| !scope.index.is_used(&role.arn));
     item::judge(&scope, unused, now)
         .iter()
         .any(|item| item.hold == Some(Hold::SearchPending))

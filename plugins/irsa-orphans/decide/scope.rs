@@ -49,6 +49,7 @@ impl<'a> Scope<'a> {
         role.trust
             .trusted_issuers()
             .any(|issuer| self.observation.has_read_cluster_with(issuer))
+            || (self.request.pod_identity && role.trust.trusts_pod_identity())
             || (self.request.all_clusters && role.trust.grants().iter().any(|grant| grant.kubernetes))
     }
 
@@ -84,7 +85,8 @@ impl<'a> Scope<'a> {
     /// Those that it trusts, was made for, or is used by.
     pub(super) fn service_accounts_of(&self, role: &Role) -> BTreeSet<ServiceAccountName> {
         let mut service_accounts: BTreeSet<_> = role.trust.grants().into_iter().flat_map(|grant| grant.named).collect();
-        service_accounts.extend(self.index.stack_of(&role.arn).and_then(Stack::service_account));
+        let stack = self.index.stack_of(&role.arn);
+        service_accounts.extend(stack.and_then(|it| it.service_account().or_else(|| it.pod_identity_account())));
         let details = self.observation.home().details(&role.arn.key()).present();
         service_accounts.extend(details.and_then(KopsOwner::of).map(|owner| owner.service_account));
         for (_, by) in self.index.uses_of(&role.arn) {
@@ -109,7 +111,7 @@ impl<'a> Scope<'a> {
                 .iter()
                 .any(|grant| it.identity.has_issuer(&grant.issuer))
         });
-        self.index.uses_of(&role.arn).is_empty() && !is_hopeless
+        !self.index.is_used(&role.arn) && !is_hopeless
     }
 
     /// Not yet, while it is open whether the cluster of one of its issuers is alive.
@@ -222,9 +224,17 @@ pub fn regions_without_stacks(request: &Request, observation: &Observation) -> B
         .clusters()
         .iter()
         .filter_map(|it| Some(it.identity.eks.as_ref()?.region.as_str()));
+    let is_any_in_doubt = !super::pod_identity::roles_in_doubt(request, observation).is_empty();
+    let enabled = observation
+        .eks_uses
+        .regions
+        .seen()
+        .filter(|_| is_any_in_doubt)
+        .map(String::as_str);
     let is_new = |region: &&str| !observation.home().stacks.contains_key(*region);
     of_issuers
         .chain(of_clusters)
+        .chain(enabled)
         .filter(is_new)
         .map(str::to_owned)
         .collect()

@@ -11,6 +11,7 @@ pub enum BadSelection {
     OtherAccount { role: Box<RoleArn>, account: String },
     NoSuchRole { name: String, account: String },
     NotForKubernetes(String),
+    ForPodIdentity(String),
     NotOfThisCluster(String),
     NothingIncluded(Box<Filter>),
 }
@@ -56,6 +57,12 @@ fn check_name(scope: &Scope<'_>, in_scope: &[&Role], name: &str) -> Result<(), B
             name: name.to_owned(),
             account: home.id.id.clone(),
         })
+    } else if home
+        .roles
+        .seen()
+        .any(|(_, role)| is_named(role) && role.trust.trusts_pod_identity())
+    {
+        Err(BadSelection::ForPodIdentity(name.to_owned()))
     } else if scope.request.all_clusters {
         Err(BadSelection::NotForKubernetes(name.to_owned()))
     } else {

@@ -2,6 +2,7 @@
 
 mod clusters;
 
+mod eks_uses;
 mod roles;
 mod unfinished;
 
@@ -19,7 +20,7 @@ use jiff::Timestamp;
 pub use self::roles::definitions;
 use crate::backup::Backup;
 use crate::connect::{Clients, Fleet};
-use crate::decide::{self, Observation, leftovers, providers, scope};
+use crate::decide::{self, Observation, leftovers, pod_identity, providers, scope};
 use crate::settings::Settings;
 
 type StacksByRegion = BTreeMap<String, Listing<Vec<Stack>>>;
@@ -43,7 +44,7 @@ pub fn start(settings: &Settings, clients: &Clients) -> FirstReads {
 }
 
 pub async fn finish(settings: &Settings, fleet: &Fleet, first: FirstReads) -> Result<Observation> {
-    let _progress = Progress::start("Reading roles, stacks and clusters");
+    let progress = Progress::start("Reading roles, stacks and clusters");
     let (aws, request) = (&fleet.aws, &settings.request);
     let clusters = clusters::read_all(fleet).await;
     let mut home = AwsAccount::new(fleet.account.clone());
@@ -56,6 +57,7 @@ pub async fn finish(settings: &Settings, fleet: &Fleet, first: FirstReads) -> Re
         observation.backed_up.extend(backups.map(|(_, backup)| backup.role.arn));
     }
 
+    read_eks_uses(settings, aws, &mut observation, &progress).await;
     // Most suspects show without the stacks, so they are looked at while those pages still come.
     let (first_stacks, details, unfinished) = join!(
         first.stacks,
@@ -106,12 +108,13 @@ pub async fn finish(settings: &Settings, fleet: &Fleet, first: FirstReads) -> Re
 
 /// The look just before deleting: what the clusters use now, and which clusters exist now.
 pub async fn read_clusters_again(settings: &Settings, fleet: &Fleet, observation: &mut Observation) {
-    let _progress = Progress::start("Reading the clusters again");
+    let progress = Progress::start("Reading the clusters again");
     let inventory = &mut observation.inventory;
     inventory.clusters.clear();
     let regions = inventory.home.eks_clusters.keys().cloned().collect();
     (inventory.clusters, inventory.home.eks_clusters) =
         join!(clusters::read_all(fleet), eks_clusters(&fleet.aws, regions));
+    read_eks_uses(settings, &fleet.aws, observation, &progress).await;
     observation.searches = Default::default();
     search_if_needed(settings, fleet, observation).await;
 }
@@ -120,6 +123,12 @@ pub async fn read_clusters_again(settings: &Settings, fleet: &Fleet, observation
 pub async fn read_roles_again(aws: &AccountReader, observation: &mut Observation) {
     let _progress = Progress::start("Reading the roles again");
     observation.inventory.home.roles = aws.roles().await;
+}
+
+async fn read_eks_uses(settings: &Settings, aws: &AccountReader, observation: &mut Observation, progress: &Progress) {
+    observation.eks_uses = Default::default();
+    let in_doubt = pod_identity::roles_in_doubt(&settings.request, observation);
+    observation.eks_uses = eks_uses::read(aws, &observation.inventory.clusters, in_doubt, progress).await;
 }
 
 async fn search_if_needed(settings: &Settings, fleet: &Fleet, observation: &mut Observation) {

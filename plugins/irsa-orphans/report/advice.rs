@@ -6,7 +6,7 @@ use common::report::{Command, Remedy, remedies};
 use common::service_account::ROLE_ANNOTATION;
 
 use super::Wording;
-use crate::decide::{Dangling, Doubt, Evidence, Hold, Item, KEEP_TAG, Subject};
+use crate::decide::{Dangling, Doubt, Evidence, Hold, Item, KEEP_TAG, Subject, pod_identity};
 
 /// The piece of evidence that decided the verdict.
 fn decisive(item: &Item) -> Option<&Evidence> {
@@ -58,6 +58,9 @@ pub(super) fn why_held(hold: &Hold) -> String {
         Hold::Unconfirmed(Doubt::SuccessorUnchecked) => "the new role could not be checked, and may not work",
         Hold::Unconfirmed(Doubt::ClusterRebuilt(cluster)) => {
             &format!("cluster {cluster} was rebuilt, and the role may be waiting to be moved to the new one")
+        }
+        Hold::Unconfirmed(Doubt::AssociationMayBeLost) => {
+            "its stack's ServiceAccount may still need it, and have only lost its association"
         }
         Hold::Unconfirmed(Doubt::AddonMayReturn) => "the add-on may be installed again",
         Hold::Unconfirmed(Doubt::AppMayReturn) => "its namespace still exists, so the app may come back",
@@ -133,6 +136,10 @@ impl Wording<'_> {
             Evidence::IndirectVariable { .. } => {
                 remedy.comment("Find out which role that is, and write it into the pod template.")
             }
+            Evidence::OtherPrincipal(name) if name == pod_identity::SERVICE => self.offer_again(
+                remedy.comment("To look for its associations in every cluster:"),
+                |again| again.flag("--pod-identity"),
+            ),
             Evidence::OtherPrincipal(_) => {
                 self.show_trust("If nobody uses that principal, remove it from the trust policy.", items)
             }
@@ -328,6 +335,7 @@ impl Wording<'_> {
         Some(
             command
                 .flag_if(args.all_clusters, "--all-clusters")
+                .flag_if(args.pod_identity, "--pod-identity")
                 .flag_if(args.ignore_mentions, "--ignore-mentions")
                 .options("-f", args.config_file.iter().map(|file| file.display()))
                 .options("--issuer-gone", &args.issuer_gone)

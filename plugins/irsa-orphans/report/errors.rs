@@ -21,6 +21,10 @@ impl From<BadSelection> for Error {
             }
             BadSelection::NotForKubernetes(name) => Self::new(format!("role {name} trusts no Kubernetes issuer"))
                 .hint("only roles for ServiceAccounts are judged here"),
+            BadSelection::ForPodIdentity(name) => Self::new(format!(
+                "role {name} is for Pod Identity, so any cluster of the account may use it"
+            ))
+            .hint("add --pod-identity, which reads them all"),
             BadSelection::NotOfThisCluster(name) => Self::new(format!("role {name} does not belong to the cluster"))
                 .hint("if it is another cluster's, add --all-clusters"),
             BadSelection::NothingIncluded(filter) => filter.nothing_included("role name"),
@@ -58,6 +62,18 @@ pub fn warn_before_writing(settings: &Settings, plan: &Plan) {
             "--unused-for is less than a day, and IAM's record of use lags by hours. \
              Note that m means minutes: six months is 180d",
         );
+    }
+    let never_used = plan
+        .items
+        .iter()
+        .filter(|item| item.is_deletable() && item.details.as_ref().is_some_and(|it| it.last_used.is_none()));
+    if let Some(partition) = never_used
+        .map(|item| item.arn.account().partition)
+        .find(|it| it != "aws")
+    {
+        warn_now(&format!(
+            "in the partition {partition}, IAM may not record the use of roles, so a role with no record may be in use"
+        ));
     }
     for file in &plan.stray_files {
         warn_now(&format!(

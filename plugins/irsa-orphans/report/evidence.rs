@@ -39,6 +39,10 @@ pub(super) fn sentences(item: &Item, detail: Detail) -> Vec<String> {
     } else if item.is_idle && item.details.is_some() {
         sentences.push(last_use(item, detail));
     }
+    let manager = item.manager.filter(|_| item.reason.verdict() == Verdict::Orphaned);
+    sentences.extend(manager.map(|tool| {
+        format!("its tags say that {tool} manages it, which will make the role again unless it is removed there")
+    }));
     sentences
 }
 
@@ -136,6 +140,10 @@ fn sentence(evidence: &Evidence, detail: Detail) -> String {
         }
         Evidence::PodIdentity { subject } => format!("a Pod Identity association gives it to {}", who(subject)),
         Evidence::Addon { cluster, addon } => format!("the add-on {addon} in {cluster} uses it"),
+        Evidence::Capability { cluster, name } => format!("the capability {name} of {cluster} uses it"),
+        Evidence::NoAssociation => {
+            "it trusts Pod Identity, and no cluster in any enabled region has an association with it".to_owned()
+        }
         Evidence::Declared { file, .. } => format!("{file} declares it"),
         Evidence::Wanted { subject, workload } => {
             format!("{} is missing, and {} runs as it", who(subject), runner(workload))

@@ -1,6 +1,7 @@
 //! The plan in each output format, and its summary.
 
 mod advice;
+mod associations;
 mod deletion;
 mod errors;
 mod evidence;
@@ -27,7 +28,7 @@ use crate::apply::providers::ProviderDeletions;
 use crate::apply::{self, Deletions, Results};
 use crate::connect::Fleet;
 use crate::decide::providers::Life;
-use crate::decide::{Dangling, Fate, Hold, Item, Owner, Plan, Reason, Stripped, Verdict};
+use crate::decide::{Dangling, Fate, Hold, Item, Manager, Owner, Plan, Reason, Stripped, Verdict};
 use crate::settings::{Mode, Settings};
 
 /// All that the wording needs besides the plan.
@@ -47,6 +48,7 @@ struct Row<'a> {
     verdict: Verdict,
     reason: Option<Reason>,
     owner: Option<Owner>,
+    managed_by: Option<Manager>,
     stack: Option<&'a str>,
     hold: Option<&'a Hold>,
     evidence: Vec<String>,
@@ -82,6 +84,8 @@ struct Extra<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     providers: Option<Vec<ProviderRow<'a>>>,
     leftover_stacks: Vec<LeftoverRow<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stale_associations: Option<Vec<associations::StaleRow<'a>>>,
 }
 
 impl From<Fate> for RowResult {
@@ -137,6 +141,10 @@ pub fn report(settings: &Settings, fleet: &Fleet, plan: &Plan, results: &Results
             .as_ref()
             .map(|all| all.iter().filter(is_dead).map(|row| row.arn).collect()),
         providers,
+        stale_associations: plan
+            .stale_associations
+            .as_ref()
+            .map(|all| all.iter().map(|it| wording.stale_row(it)).collect()),
         leftover_stacks: plan.leftovers.iter().map(|it| wording.leftover_row(it)).collect(),
     };
     let mut report = Report::new(rows, extra);
@@ -157,6 +165,10 @@ pub fn report(settings: &Settings, fleet: &Fleet, plan: &Plan, results: &Results
     report.more_tables = vec![leavings::provider_table(providers), leavings::leftover_table(leftovers)];
     report.notes = [wording.notes(plan), wording.about_providers(providers)].concat();
     report.notes.extend(leavings::about_leftovers(leftovers));
+    if let Some(stale) = &plan.stale_associations {
+        report.more_tables.push(associations::table(stale));
+        report.notes.extend(wording.about_stale(stale));
+    }
     if !wording.stripped.is_empty() {
         report.notes.push(wording.about_stripped(&wording.stripped));
     }
@@ -192,6 +204,7 @@ impl Wording<'_> {
             verdict: item.reason.verdict(),
             reason: Some(item.reason).filter(|reason| *reason != Reason::Used),
             owner: item.owner,
+            managed_by: item.manager,
             stack: item.stack.as_deref(),
             hold: item.hold.as_ref(),
             evidence: evidence::sentences(item, Detail::Full),
@@ -340,6 +353,11 @@ impl Wording<'_> {
                 "providers skipped",
             ),
             agreeing(plan.leftovers.len(), "leftover stack", "leftover stacks"),
+            agreeing(
+                plan.stale_associations.iter().flatten().count(),
+                "stale association",
+                "stale associations",
+            ),
         ]);
         let Some(counts) = counts else {
             let is_of_plan = self.settings.saved_plan.is_some();

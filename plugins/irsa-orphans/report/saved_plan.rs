@@ -38,6 +38,7 @@ pub fn plan_file(
         region: fleet.aws.region().to_owned(),
         all_clusters: request.all_clusters,
         all_contexts: settings.args.all_contexts,
+        pod_identity: request.pod_identity,
         clusters: fleet
             .members
             .iter()
