@@ -49,3 +49,16 @@ pub(crate) fn parse_timeout(text: &str) -> Result<Duration, String> {
         timeout
     })
 }
+
+/// `3 hours ago`.
+#[cfg(feature = "unstable")]
+pub fn ago(time: jiff::Timestamp, now: jiff::Timestamp) -> String {
+    let seconds = usize::try_from(now.duration_since(time).as_secs()).unwrap_or_default();
+    let (length, unit) = match seconds {
+        0..60 => return "just now".to_owned(),
+        60..7200 => (60, "minute"),
+        7200..172_800 => (3600, "hour"),
+        _ => (86_400, "day"),
+    };
+    format!("{} ago", crate::output::text::count(seconds / length, unit))
+}

@@ -20,6 +20,8 @@ pub mod filter;
 #[cfg(feature = "unstable")]
 pub mod finding;
 pub mod flags;
+#[cfg(feature = "unstable")]
+pub mod iam_action;
 pub mod input;
 pub mod inventory;
 pub mod issuer;

@@ -58,13 +58,10 @@ fn end_panics_as_errors() {
     std::panic::set_hook(Box::new(|panic| {
         let cause = panic.payload_as_str().unwrap_or("no cause was given");
         // Written directly, since the panic may have come with the terminal's lock held.
-        let line = match panic.location().and_then(crate::input::yaml::cause_of_panic) {
-            Some(known) => format!("error: {known}\n"),
-            None => format!(
-                "error: internal error, please report it: {}\n",
-                crate::output::text::clean(cause)
-            ),
-        };
+        let line = format!(
+            "error: internal error, please report it: {}\n",
+            crate::output::text::clean(cause)
+        );
         let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
         std::process::exit(COULD_NOT_RUN.into());
     }));

@@ -70,3 +70,114 @@ impl std::fmt::Display for Sdk {
         })
     }
 }
+
+/// An SDK and its version, as a user agent names them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SdkRelease {
+    pub name: &'static str,
+    /// Digits and dots.
+    pub version: String,
+    sdk: Sdk,
+}
+
+/// How user agents begin their names. The first that is there counts, since a tool also names the SDK under it.
+const USER_AGENTS: [(&str, Sdk); 13] = [
+    ("aws-cli", Sdk::Botocore),
+    ("Boto3", Sdk::Botocore),
+    ("Botocore", Sdk::Botocore),
+    ("aws-sdk-go-v2", Sdk::GoV2),
+    ("aws-sdk-go", Sdk::GoV1),
+    ("aws-sdk-java", Sdk::JavaV2),
+    ("aws-sdk-nodejs", Sdk::JavaScriptV2),
+    ("aws-sdk-js", Sdk::JavaScriptV3),
+    ("aws-sdk-ruby", Sdk::Ruby),
+    ("aws-sdk-php", Sdk::Php),
+    ("aws-sdk-dotnet", Sdk::DotNet),
+    ("aws-sdk-cpp", Sdk::Cpp),
+    ("aws-sdk-rust", Sdk::Rust),
+];
+
+impl SdkRelease {
+    /// An app chooses its user agent, so nothing else of it is kept.
+    pub fn in_user_agent(text: &str) -> Option<Self> {
+        let products: Vec<_> = text
+            .split([' ', '[', ']'])
+            .filter_map(|word| word.split_once('/'))
+            .collect();
+        USER_AGENTS.into_iter().find_map(|(name, sdk)| {
+            let (_, version) = products.iter().find(|(product, _)| product.starts_with(name))?;
+            let version = version
+                .split(|c: char| !c.is_ascii_digit() && c != '.')
+                .next()?
+                .trim_matches('.');
+            (version.len() <= 20 && numbers(version).is_some()).then(|| Self {
+                name,
+                version: version.to_owned(),
+                sdk,
+            })
+        })
+    }
+
+    /// The least version for Pod Identity, if this one is older.
+    pub fn upgrade_for_pod_identity(&self) -> Option<&'static str> {
+        let own = numbers(&self.version)?;
+        let least = match (self.name, self.sdk, own[0]) {
+            ("aws-cli", _, ..2) => "1.30.0",
+            ("aws-cli", ..) => "2.15.0",
+            // These two name the version of a part of the SDK. This is that part's in the first release that will do.
+            (_, Sdk::GoV2, _) => "1.22.2",
+            (_, Sdk::DotNet, _) => "3.7.300",
+            (_, Sdk::JavaV2, ..2) => Sdk::JavaV1.least_version(Mechanism::PodIdentity)?,
+            (_, Sdk::JavaScriptV3, ..3) => Sdk::JavaScriptV2.least_version(Mechanism::PodIdentity)?,
+            (_, sdk, _) => sdk.least_version(Mechanism::PodIdentity)?,
+        };
+        (own < numbers(least)?).then_some(least)
+    }
+}
+
+fn numbers(version: &str) -> Option<Vec<u32>> {
+    version.split('.').map(|part| part.parse().ok()).collect()
+}
+
+impl std::fmt::Display for SdkRelease {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.name, self.version)
+    }
+}
+
+#[test]
+fn a_user_agent_tells_whether_its_sdk_knows_pod_identity() {
+    for (text, expected) in [
+        (
+            "Boto3/1.34.41 md/Botocore#1.34.41 ua/2.0 Botocore/1.34.41",
+            "Boto3 1.34.41",
+        ),
+        ("Boto3/1.9.220 Python/3.7 Botocore/1.12.220", "Boto3 1.9.220 < 1.34.41"),
+        ("aws-cli/1.32.0 Python/3.11 botocore/1.34.0", "aws-cli 1.32.0"),
+        ("[aws-cli/2.13.9 Python/3.11]", "aws-cli 2.13.9 < 2.15.0"),
+        ("aws-sdk-go/1.47.9 (go1.21; linux)", "aws-sdk-go 1.47.9 < 1.47.11"),
+        ("aws-sdk-go-v2/1.30.3 os/linux api/sts#1.30.3", "aws-sdk-go-v2 1.30.3"),
+        ("aws-sdk-go-v2/1.17.1 os/linux", "aws-sdk-go-v2 1.17.1 < 1.22.2"),
+        (
+            "Hadoop 3.3.4, aws-sdk-java/1.12.262 Linux/5.10",
+            "aws-sdk-java 1.12.262 < 1.12.746",
+        ),
+        ("aws-sdk-java/2.21.30-SNAPSHOT Linux/5.10", "aws-sdk-java 2.21.30"),
+        ("aws-sdk-nodejs/2.999.0 linux/v18", "aws-sdk-nodejs 2.999.0 < 2.1550.0"),
+        ("aws-sdk-js/3.458.0 ua/2.0", "aws-sdk-js 3.458.0"),
+        ("aws-sdk-ruby3/3.130.0 ruby/3.1", "aws-sdk-ruby 3.130.0 < 3.188.0"),
+        (
+            "aws-sdk-dotnet-coreclr/3.7.100.14 aws-sdk-dotnet-core/3.7.100.14",
+            "aws-sdk-dotnet 3.7.100.14 < 3.7.300",
+        ),
+        ("aws-sdk-rust/1.3.3 os/linux", "aws-sdk-rust 1.3.3"),
+        ("MinIO (linux; amd64) minio-go/v7.0.50", ""),
+        ("aws-sdk-go/$(reboot)", ""),
+    ] {
+        let words = SdkRelease::in_user_agent(text).map(|it| match it.upgrade_for_pod_identity() {
+            Some(least) => format!("{it} < {least}"),
+            None => it.to_string(),
+        });
+        assert_eq!(words.unwrap_or_default(), expected);
+    }
+}

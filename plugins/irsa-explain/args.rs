@@ -1,10 +1,11 @@
 //! The command line. The doc comments are the help.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use common::flags::{ContextFlags, FailOn, Flags};
-use common::report::Format;
+use common::report::FindingsFormat;
 use common::select::SelectionFlags;
 
 use crate::decide::Code;
@@ -20,6 +21,9 @@ Examples:
   # Explain an error from a log store or a ticket
   kubectl irsa explain deploy/checkout --error - < error.txt
 
+  # Check a chart before it is installed
+  helm template shop ./chart | kubectl irsa explain -f - -n shop
+
   # Check every ServiceAccount that has a role, or should
   kubectl irsa explain
 
@@ -31,6 +35,14 @@ Exit status: 0 no error or warning, 1 an error or warning, 2 could not run, 3 a 
 pub struct Args {
     #[command(flatten)]
     pub selection: SelectionFlags,
+
+    /// Check the objects of this file, folder or - (stdin), as if they were applied; may be repeated
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["targets", "selector", "error", "logs", "verify", "cloudtrail"])]
+    pub filename: Vec<PathBuf>,
+
+    /// Check the files alone, without the cluster and AWS
+    #[arg(long, requires = "filename", conflicts_with_all = ["action", "role"])]
+    pub offline: bool,
 
     /// An error to explain, or - to read it from stdin. Without a target, it finds who has the role in the text
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
@@ -52,6 +64,10 @@ pub struct Args {
     #[arg(long)]
     pub verify: bool,
 
+    /// Look up in CloudTrail when a target last signed in, and with which SDK
+    #[arg(long)]
+    pub cloudtrail: bool,
+
     /// Ask IAM's simulator whether the role may do this; may be repeated
     #[arg(long, value_delimiter = ',')]
     pub action: Vec<String>,
@@ -70,7 +86,7 @@ pub struct Args {
 
     /// Output format
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
-    pub output: Format,
+    pub output: FindingsFormat,
 
     #[command(flatten)]
     pub kube: ContextFlags,

@@ -3,13 +3,13 @@
 use std::cell::OnceCell;
 
 use common::arn::{Account, RoleArn};
-use common::connect::{Clues, Connection, open_account};
+use common::connect::{Choice, Clues, Connection, open_account};
 use common::error::Result;
 use common::flags::Flags;
 use common::inventory::EksName;
 use common::observed::{Failure, Read};
 use common::read::AccountReader;
-use common::report::Destination;
+use common::report::{ClusterRef, Destination};
 
 use crate::settings::Settings;
 
@@ -26,8 +26,18 @@ pub struct OtherAccount {
     id: OnceCell<Account>,
 }
 
-pub async fn open(settings: &Settings) -> Result<Sources> {
-    let (connection, unnamed) = settings.cluster.open_if_need_be_without_aws().await?;
+/// Where the commands of a remedy must act.
+pub struct Destinations {
+    pub home: Destination,
+    /// By the account's ID.
+    others: Vec<(String, Destination)>,
+    /// `None` for a run that has not connected.
+    pub cluster: Option<ClusterRef>,
+    pub eks: Option<EksName>,
+}
+
+pub async fn open(settings: &Settings, cluster: &Choice) -> Result<Sources> {
+    let (connection, unnamed) = cluster.open_if_need_be_without_aws().await?;
     let mut others = Vec::new();
     for profile in &settings.role_profiles {
         let flags = Flags {
@@ -58,32 +68,62 @@ impl OtherAccount {
 impl Sources {
     /// For an account that has been read: a `--role-profile`'s, or else the run's own.
     pub fn reader(&self, account_id: &str) -> &AccountReader {
-        self.other(account_id)
+        let is_it = |other: &&OtherAccount| other.id.get().is_some_and(|account| account.id == account_id);
+        self.others
+            .iter()
+            .find(is_it)
             .map_or(&self.connection.aws, |other| &other.reader)
     }
 
-    pub fn destination(&self, account_id: &str) -> &Destination {
-        self.other(account_id)
-            .map_or(&self.connection.destination, |other| &other.destination)
+    pub fn destinations(&self) -> Destinations {
+        let others = self
+            .others
+            .iter()
+            .filter_map(|it| Some((it.id.get()?.id.clone(), it.destination.clone())));
+        Destinations {
+            home: self.connection.destination.clone(),
+            others: others.collect(),
+            cluster: Some(self.connection.cluster_ref()),
+            eks: self.connection.eks.clone(),
+        }
+    }
+}
+
+impl Destinations {
+    pub fn offline(flags: &Flags) -> Self {
+        Self {
+            home: Destination::offline(flags, flags.region.as_deref()),
+            others: Vec::new(),
+            cluster: None,
+            eks: None,
+        }
+    }
+
+    pub fn of(&self, role: &RoleArn) -> &Destination {
+        self.other(role).unwrap_or(&self.home)
     }
 
     /// Whether a command for the role's account can be given.
     pub fn reaches(&self, role: &RoleArn) -> bool {
-        let id = role.account().id;
-        self.other(&id).is_some() || self.connection.cluster_ref().account == Some(id)
-    }
-
-    pub fn eks(&self) -> Option<&EksName> {
-        self.connection.eks.as_ref()
+        self.other(role).is_some()
+            || self
+                .cluster
+                .as_ref()
+                .is_some_and(|it| it.account == Some(role.account().id))
     }
 
     pub fn region(&self) -> &str {
-        self.connection.aws.region()
+        self.cluster
+            .as_ref()
+            .and_then(|it| it.region.as_deref())
+            .unwrap_or_default()
     }
 
-    fn other(&self, account_id: &str) -> Option<&OtherAccount> {
+    fn other(&self, role: &RoleArn) -> Option<&Destination> {
+        let id = role.account().id;
         self.others
             .iter()
-            .find(|other| other.id.get().is_some_and(|account| account.id == account_id))
+            .find(|(its, _)| *its == id)
+            .map(|(_, destination)| destination)
     }
 }

@@ -23,10 +23,21 @@ fn main() -> ExitCode {
 
 async fn run(args: args::Args) -> Result<Outcome> {
     let settings = Settings::resolve(args)?;
-    let sources = connect::open(&settings).await?;
-    let (observation, items) = observe::observe(&settings.request, &sources).await?;
+    let ((observation, items), destinations) = match &settings.cluster {
+        Some(cluster) => {
+            let sources = connect::open(&settings, cluster).await?;
+            (
+                observe::observe(&settings.request, &sources).await?,
+                sources.destinations(),
+            )
+        }
+        None => (
+            observe::offline(&settings.request),
+            connect::Destinations::offline(&settings.flags),
+        ),
+    };
     let explanation = decide::conclude(&settings.request, &observation, items, Timestamp::now())?;
-    report::report(&settings, &sources, &explanation)?;
+    report::report(&settings, &destinations, &explanation)?;
     leave_to_the_exit(observation);
     Ok(explanation.outcome(settings.fail_on))
 }

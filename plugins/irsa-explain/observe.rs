@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use common::diagnosis::Readings;
 use common::error::Result;
-use common::inventory::AwsAccount;
+use common::inventory::{AwsAccount, Cluster, ClusterIdentity, EksName};
 use common::read::wanted::{Readers, Update, in_rounds};
 use common::report::Progress;
-use common::select::FirstReads;
+use common::select::{FirstReads, Selected};
 use futures::future::join_all;
 use futures::join;
 use jiff::Timestamp;
@@ -46,18 +46,31 @@ pub async fn observe(request: &Request, sources: &Sources) -> Result<(Observatio
         logs: LogReader::new(readers.cluster, request),
         readers,
     };
-    let (mut observation, mut asked) = (Observation::new(readings, selected), BTreeSet::new());
+    let (mut observation, mut asked) = (
+        Observation::new(readings, selected).with_files(request),
+        BTreeSet::new(),
+    );
     if let Some(roles) = roles {
         // All that does not rest on the roles is read while their pages come.
         let is_due = |want: &Want| {
             matches!(want, Want::Diagnosis(want) if !want.rests_on_roles())
-                || matches!(want, Want::Addons | Want::Log(_) | Want::Events(_))
+                || matches!(want, Want::Log(_) | Want::Events(_))
         };
         reader.read_all(&mut observation, &mut asked, is_due).await;
         observation.readings.inventory.home.roles = roles.await;
     }
     let items = reader.read_all(&mut observation, &mut asked, |_| true).await;
     Ok((observation, items))
+}
+
+/// The files are judged by the rules of EKS, where any ServiceAccount may have an association.
+pub fn offline(request: &Request) -> (Observation, Vec<Item>) {
+    let identity = ClusterIdentity::new("", "", None, Some(EksName::new("", "")));
+    let mut readings = Readings::without_account(Cluster::new(identity));
+    readings.further.lacks_aws = true;
+    let observation = Observation::new(readings, Selected::default()).with_files(request);
+    let (items, _unmade_reads) = decide::judge(request, &observation, Timestamp::now());
+    (observation, items)
 }
 
 struct Reader<'a> {
@@ -152,14 +165,13 @@ impl Reader<'_> {
                 let answer = aws.ask_sts(self.readers.cluster, service_account, role, audience).await;
                 update(|it| _ = it.sts.insert(question, answer.into()))
             }
-            Want::Addons => {
-                let addons = aws.addons(self.readers.eks?).await;
-                update(|it| it.readings.cluster.addons = addons)
-            }
-            Want::AddonNeeds(name) => {
-                let addon = known.cluster.addons.find(|it| it.name == name).present()?;
-                let needs = aws.addon_needs(self.readers.eks?, addon).await;
-                update(|it| _ = it.addon_needs.0.insert(name, needs))
+            Want::SignIns(name, account) => {
+                let sign_ins = self
+                    .sources
+                    .reader(&account)
+                    .sign_ins(&name, known.cluster.identity.issuer.as_ref()?)
+                    .await;
+                update(|it| _ = it.sign_ins.insert(name, sign_ins))
             }
         }
     }

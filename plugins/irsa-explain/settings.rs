@@ -6,34 +6,57 @@ use common::connect::Choice;
 use common::error::{Error, Result};
 use common::flags::{FailOn, Flags};
 use common::input::Source;
-use common::report::Format;
+use common::input::manifests::Manifests;
+use common::report::FindingsFormat;
 use common::select::Selection;
 
 use crate::args::Args;
 use crate::decide::{Logs, Request};
-use crate::symptoms::{Caller, Cause, LoggedError, errors_in_text, is_action, roles_in};
+use crate::symptoms::{Caller, Cause, LoggedError, errors_in_text, roles_in};
 
 pub struct Settings {
-    pub cluster: Choice,
+    /// `None` with `--offline`.
+    pub cluster: Option<Choice>,
     pub flags: Flags,
     pub role_profiles: Vec<String>,
     pub request: Request,
     pub fail_on: FailOn,
-    pub format: Format,
+    pub format: FindingsFormat,
 }
 
 impl Settings {
     pub fn resolve(args: Args) -> Result<Self> {
-        check_combination(&args)?;
-        let cluster = Choice::read(&args.flags, &args.kube, None)?.in_any_account();
-        let mut selection = args.selection.resolve(&args.flags, cluster.context()?.namespace())?;
+        common::iam_action::check(&args.action, &args.resource)?;
+        let choice = || Choice::read(&args.flags, &args.kube, None).map(Choice::in_any_account);
+        let cluster = (!args.offline).then(choice).transpose()?;
+        let usual_namespace = match &cluster {
+            Some(cluster) => cluster.context()?.namespace(),
+            None => "default",
+        };
+        let mut selection = args.selection.resolve(&args.flags, usual_namespace)?;
+        let namespace = selection.namespace.as_deref().unwrap_or(usual_namespace);
+        let files = (!args.filename.is_empty())
+            .then(|| Manifests::read(&args.filename, namespace))
+            .transpose()?;
+        if let Some(files) = &files {
+            selection.narrow_to_planned(files.service_account_names());
+        }
         let pasted = args.error.map(|text| take_error(text, &mut selection)).transpose()?;
         if args.verify && selection.is_sweep() {
             let error = Error::new("--verify needs a target, since it mints a token for each ServiceAccount");
             return Err(error.hint("name one, as in deploy/checkout -n shop"));
         }
+        if args.cloudtrail && selection.is_sweep() {
+            let error = Error::new("--cloudtrail needs a target, since CloudTrail allows only two lookups a second");
+            return Err(
+                error.hint("name one, as in deploy/checkout -n shop; kubectl irsa migration --cloudtrail takes all")
+            );
+        }
         let request = Request {
             selection,
+            files,
+            is_offline: args.offline,
+            cloudtrail: args.cloudtrail,
             logs: match (args.logs, args.no_logs) {
                 (true, _) => Logs::AskedFor,
                 (_, true) => Logs::Skipped,
@@ -97,21 +120,4 @@ fn take_error(argument: String, selection: &mut Selection) -> Result<Vec<LoggedE
     }
     selection.are_roles_targets = selection.targets.is_empty();
     Ok(errors)
-}
-
-fn check_combination(args: &Args) -> Result<()> {
-    if let Some(text) = args.action.iter().find(|text| !is_action(text)) {
-        return Err(Error::new(format!("--action {text:?} is not one IAM action"))
-            .hint("write it as s3:GetObject, without a *"));
-    }
-    if let Some(text) = args
-        .resource
-        .iter()
-        .find(|text| !text.starts_with("arn:") && *text != "*")
-    {
-        return Err(
-            Error::new(format!("--resource {text:?} is not an ARN")).hint("write it as arn:aws:s3:::invoices/1")
-        );
-    }
-    Ok(())
 }

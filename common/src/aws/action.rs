@@ -97,6 +97,7 @@ actions! {
     eks ListPodIdentityAssociations Reads ["associations/*"];
 
     account ListRegions Reads ["Regions/*/RegionName"];
+    cloudtrail LookupEvents Reads ["Events/*/CloudTrailEvent"];
 }
 
 impl Action {

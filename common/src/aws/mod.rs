@@ -54,9 +54,14 @@ struct Shared {
     sts: Clients<aws_sdk_sts::Client>,
     eks: Clients<aws_sdk_eks::Client>,
     cloudformation: Clients<aws_sdk_cloudformation::Client>,
-    /// Set where it is called, so that only the plugins that call it link its SDK.
+    /// These two are set where they are called, so that only the plugins that call them link their SDKs.
     #[cfg(feature = "unstable")]
     account: std::sync::OnceLock<Clients<aws_sdk_account::Client>>,
+    #[cfg(feature = "unstable")]
+    cloudtrail: std::sync::OnceLock<Clients<aws_sdk_cloudtrail::Client>>,
+    /// Held during a call to CloudTrail. It has the earliest time of the next.
+    #[cfg(feature = "unstable")]
+    cloudtrail_turn: tokio::sync::Mutex<Option<tokio::time::Instant>>,
 }
 
 /// A service's clients by region, made when first needed.
@@ -97,6 +102,10 @@ impl Aws {
             cloudformation: clients!("cloudformation", aws_sdk_cloudformation, Protocol::Xml),
             #[cfg(feature = "unstable")]
             account: Default::default(),
+            #[cfg(feature = "unstable")]
+            cloudtrail: Default::default(),
+            #[cfg(feature = "unstable")]
+            cloudtrail_turn: Default::default(),
         }))
     }
 
@@ -167,6 +176,27 @@ impl Aws {
             .account
             .get_or_init(|| clients!("account", aws_sdk_account, Protocol::Json));
         self.call(clients, self.region(), action.operation(), None, send).await
+    }
+
+    /// CloudTrail allows the whole account two lookups a second, so they go one at a time.
+    #[cfg(feature = "unstable")]
+    pub(crate) async fn call_cloudtrail<T, E: ServiceError, F: Future<Output = Reply<T, E>>>(
+        &self,
+        region: &str,
+        action: Action,
+        send: impl Fn(&aws_sdk_cloudtrail::Client) -> F,
+    ) -> Read<T> {
+        const BETWEEN_CALLS: Duration = Duration::from_millis(550);
+        let clients = self
+            .0
+            .cloudtrail
+            .get_or_init(|| clients!("cloudtrail", aws_sdk_cloudtrail, Protocol::Json));
+        let mut turn = self.0.cloudtrail_turn.lock().await;
+        if let Some(earliest) = *turn {
+            tokio::time::sleep_until(earliest).await;
+        }
+        *turn = Some(tokio::time::Instant::now() + BETWEEN_CALLS);
+        self.call(clients, region, action.operation(), None, send).await
     }
 
     pub(crate) async fn call_sts_with_secret<T, E: ServiceError, F: Future<Output = Reply<T, E>>>(

@@ -193,7 +193,7 @@ impl Diagnoser<'_> {
                 return route(Via::WebhookMap, text, self.further.webhook_audiences.role_of(name));
             }
         }
-        if live.failure().is_some() {
+        if live.failure().is_some() || (self.further.knows_only_files && live.present().is_none()) {
             Binding::Unknown
         } else {
             Binding::Nothing

@@ -3,11 +3,13 @@
 //! `explain` prints a diagnosis, and the other commands map it to their statuses, so they cannot disagree. The enums
 //! here are exhaustive, so that the compiler finds each place that must handle a new fault.
 
+mod addons;
 mod agent;
 mod associations;
 mod binding;
 mod container;
 mod pods;
+mod reach;
 mod readings;
 mod restart;
 mod role;
@@ -28,6 +30,7 @@ pub use self::associations::WaitingRole;
 pub use self::binding::{Binding, Route, Via, is_eks, is_meant_to_name};
 pub use self::container::Defect;
 pub use self::pods::{FaultyPods, PodCredentials, PodFault, is_about_a_missing_service_account};
+pub use self::reach::Reach;
 pub use self::readings::{FromEks, FurtherReadings, Readings, TrialPod, TrialRequest, Want};
 pub use self::restart::{Renewal, Restart, RestartStakes, StepBefore, Trial};
 pub use self::role::{IntendedRefusal, KEDA_OPERATOR, LinkState, RoleFault, RoleLinks};
@@ -128,7 +131,10 @@ impl<'a> Diagnoser<'a> {
     }
 
     pub fn live(&self, name: &ServiceAccountName) -> Lookup<'a, ServiceAccount> {
-        self.cluster.service_accounts.get(name)
+        match self.cluster.service_accounts.get(name) {
+            Lookup::Absent if self.further.knows_only_files => Lookup::NotRead,
+            found => found,
+        }
     }
 
     /// `live` may be the ServiceAccount as a repair would leave it. One that is still to be created has the creation

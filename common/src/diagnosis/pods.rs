@@ -121,7 +121,7 @@ impl Diagnoser<'_> {
             || diagnosis
                 .routes_of(workload)
                 .any(|it| it.links.intended_refusal.is_some());
-        if is_hopeless {
+        if is_hopeless || self.further.is_planned {
             return Vec::new();
         }
         let faults = workload

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::arn::{RoleArn, RoleKey};
 use crate::inventory::{
-    Cluster, Collection, Incidental, Inventory, Listing, Node, Optional, ServiceAccount, Stack, WebhookMap, Workload,
+    AddonNeed, Cluster, Collection, Incidental, Inventory, Listing, Node, Optional, ServiceAccount, Stack, WebhookMap,
+    Workload,
 };
 use crate::observed::{Failure, Observed};
 use crate::service_account::ServiceAccountName;
@@ -32,6 +33,10 @@ pub is_undescribed: bool,
         pub region: Option<String>,
         /// Set where the objects of only one namespace were read.
 pub namespace: Option<String>,
+        /// Objects from files are laid over the cluster. Its pods are then templates, and nothing is tried.
+        pub is_planned: bool,
+        /// A ServiceAccount that those files lack may still exist.
+        pub knows_only_files: bool,
         /// Otherwise the cluster may have only those of some ServiceAccounts, or lack their roles.
         pub has_all_associations: bool,
         /// The audiences in the webhook's ConfigMap, under the same keys as its roles.
@@ -42,6 +47,8 @@ pub namespace: Option<String>,
         pub all_stacks: Optional<Listing<Vec<Stack>>>,
         /// By the stack's ID.
         pub templates: Optional<BTreeMap<String, Observed<String>>>,
+        /// By the add-on's name.
+        pub addon_needs: Optional<BTreeMap<String, Observed<Vec<AddonNeed>>>>,
         pub has_agent_addon: Listing<bool>,
 pub system_daemon_sets: Listing<Vec<Workload>>,
         pub system_pods: Incidental<Listing<Vec<Workload>>>,
@@ -100,6 +107,9 @@ pub enum FromEks {
     Association(String),
     AllAssociations,
     AgentAddon,
+    Addons,
+    /// By the add-on's name.
+    AddonNeeds(String),
     /// Those of a region.
     Clusters(String),
     Stack(String),

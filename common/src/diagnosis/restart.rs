@@ -105,7 +105,7 @@ impl Diagnoser<'_> {
         renewal: Renewal,
         before: StepBefore<'_>,
     ) -> Restart {
-        let has_command = !matches!(renewal, Renewal::Paused | Renewal::ByHand);
+        let has_command = !matches!(renewal, Renewal::Paused | Renewal::ByHand) && !self.further.is_planned;
         let stakes = self.stakes(diagnosis, workload, before).filter(|_| has_command);
         let hazard = stakes.and_then(|stakes| {
             let trial = self.trial(&stakes);

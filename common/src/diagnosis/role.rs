@@ -9,6 +9,7 @@ use crate::inventory::{Listing, Lookup, Role};
 use crate::issuer::Issuer;
 use crate::service_account::ServiceAccountName;
 use crate::template::Placement;
+use crate::trust::Breadth;
 
 pub const KEDA_OPERATOR: &str = "keda-operator";
 
@@ -244,16 +245,6 @@ impl<'a> Diagnoser<'a> {
             .collect()
     }
 
-    /// Whether any ServiceAccount of the cluster could take the same route.
-    pub fn admits_everyone(&self, route: &Route) -> bool {
-        // No policy means this one, since Kubernetes would refuse its name.
-        let stranger = ServiceAccountName {
-            namespace: "_".to_owned(),
-            name: "_".to_owned(),
-        };
-        self.links_without_intent(&stranger, route).trust == LinkState::Holds
-    }
-
     /// Whether its own stack was made with a `subjectPattern` that leaves it out. Only the template tells that from a
     /// later edit.
     pub fn is_outside_pattern(&self, name: &ServiceAccountName, route: &Route) -> bool {
@@ -291,7 +282,7 @@ impl<'a> Diagnoser<'a> {
             .chain(ServiceAccountName::new("keda", KEDA_OPERATOR));
         let as_operator = Route::by_irsa(&role.arn, None);
         if operators.any(|it| self.links_without_intent(&it, &as_operator).trust == LinkState::Holds) {
-            return !self.admits_everyone(&as_operator);
+            return self.reach_of(role).and_then(|it| it.too_wide()) < Some(Breadth::Cluster);
         }
         let trusted_roles: Vec<_> = role
             .trust

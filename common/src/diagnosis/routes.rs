@@ -114,7 +114,7 @@ impl Diagnoser<'_> {
             (_, Credentials::Agent | Credentials::OwnEndpoint) => false,
             _ if container.token_file.has_value() => true,
             (Binding::Route(route), _) if !container.opts_out => !route.is_pod_identity(),
-            _ => !diagnosis.focus.is_empty() || is_named_by_role(),
+            _ => !diagnosis.focus.is_empty() || self.further.knows_only_files || is_named_by_role(),
         };
         is_meant.then_some(text)
     }
@@ -127,10 +127,11 @@ impl Diagnoser<'_> {
                 continue;
             };
             let injection = diagnosis.injection.as_ref().filter(|_| !container.opts_out);
-            let may_be_mounted =
-                diagnosis.binding == Binding::Unknown && container.token_file.text() == Some(IRSA_TOKEN.file);
+            let may_be_mounted = diagnosis.binding == Binding::Unknown
+                && (container.token_file.text() == Some(IRSA_TOKEN.file) || defect == Defect::AgentTokenNotMounted);
             let is_a_fault = match defect {
-                Defect::TokenNotMounted => !may_be_mounted,
+                Defect::TokenNotMounted | Defect::AgentTokenNotMounted if may_be_mounted => false,
+                Defect::TokenNotMounted => true,
                 Defect::RoleWithoutToken => {
                     injection.is_some() || self.own_role(diagnosis, container, credentials).is_some()
                 }
@@ -138,7 +139,9 @@ impl Diagnoser<'_> {
                 Defect::TokenWithoutRole
                 | Defect::AgentWithoutToken
                 | Defect::AgentTokenWithoutAddress
-                | Defect::AgentTokenNotMounted => injection.is_some(),
+                | Defect::AgentTokenNotMounted => {
+                    injection.is_some() || (self.further.knows_only_files && !container.opts_out)
+                }
             };
             if is_a_fault {
                 faults.push(TemplateFault::Container {

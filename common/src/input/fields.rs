@@ -8,7 +8,7 @@ use super::yaml::{self, Node, Value};
 use crate::arn::RoleArn;
 use crate::error::{Error, Result};
 
-const RENDER: &str = "render the template first (envsubst, helm template) and pipe the result to -f -";
+pub(super) const RENDER: &str = "render the template first (envsubst, helm template) and pipe the result to -f -";
 
 /// A value in a file. Only values that are asked for are checked, so unknown keys pass.
 #[derive(Clone, Debug)]
@@ -20,25 +20,7 @@ pub struct Field {
 
 impl Field {
     pub fn documents(source: &Source) -> Result<Vec<Self>> {
-        let nodes = yaml::parse(&source.text).map_err(|error| {
-            let line = source
-                .text
-                .lines()
-                .nth(error.line.saturating_sub(1))
-                .unwrap_or_default();
-            let hint = if error.message.contains("limit") {
-                "check that it is the right file"
-            } else if line.trim_start_matches(' ').starts_with('\t') {
-                "indent with spaces, not tabs"
-            } else if source.text.lines().take(error.line).any(|line| line.contains('\u{a0}')) {
-                "there is a no-break space at or above that line; type a plain space there"
-            } else if is_unrendered(line) || source.text.lines().any(|line| line.trim_start().starts_with("{{")) {
-                RENDER
-            } else {
-                "fix the YAML at that line or just above it"
-            };
-            Error::new(format!("{}:{}: {}", source.name, error.line, error.message)).hint(hint)
-        })?;
+        let nodes = yaml::parse(&source.text).map_err(|error| not_yaml(source, &error))?;
         let file: Rc<str> = source.name.as_str().into();
         Ok(nodes
             .into_iter()
@@ -221,7 +203,27 @@ impl Field {
     }
 }
 
-fn is_unrendered(text: &str) -> bool {
+pub(super) fn not_yaml(source: &Source, error: &yaml::SyntaxError) -> Error {
+    let line = source
+        .text
+        .lines()
+        .nth(error.line.saturating_sub(1))
+        .unwrap_or_default();
+    let hint = if error.message.contains("limit") {
+        "check that it is the right file"
+    } else if line.trim_start_matches(' ').starts_with('\t') {
+        "indent with spaces, not tabs"
+    } else if source.text.lines().take(error.line).any(|line| line.contains('\u{a0}')) {
+        "there is a no-break space at or above that line; type a plain space there"
+    } else if is_unrendered(line) || source.text.lines().any(|line| line.trim_start().starts_with("{{")) {
+        RENDER
+    } else {
+        "fix the YAML at that line or just above it"
+    };
+    Error::new(format!("{}:{}: {}", source.name, error.line, error.message)).hint(hint)
+}
+
+pub(super) fn is_unrendered(text: &str) -> bool {
     [("{{", "}}"), ("${", "}")]
         .iter()
         .any(|(open, close)| text.split_once(open).is_some_and(|(_, rest)| rest.contains(close)))

@@ -2,6 +2,8 @@
 
 pub mod cluster_config;
 pub mod fields;
+#[cfg(feature = "unstable")]
+pub mod manifests;
 pub mod placement;
 pub mod yaml;
 

@@ -13,6 +13,8 @@ const MAX_DEPTH: usize = 64;
 /// Both are counted with every alias expanded, which is what stops an alias bomb.
 const MAX_VALUES: usize = 250_000;
 const MAX_TEXT: usize = 32 << 20;
+/// About twice what the largest file of real manifests has.
+const MAX_VALUES_OF_ALL_OBJECTS: usize = 3_000_000;
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -97,15 +99,32 @@ struct Open {
 
 /// Every document of the text.
 pub fn parse(text: &str) -> Result<Vec<Node>, SyntaxError> {
-    let (mut documents, mut open) = (Vec::new(), Vec::<Open>::new());
+    let mut documents = Vec::new();
+    build(text, Limit::OnAll, |document| documents.push(document))?;
+    Ok(documents)
+}
+
+/// Hands over each document, and each object under a document's `items`, as soon as it is whole. So memory does not
+/// grow with their number.
+#[cfg(feature = "unstable")]
+pub(crate) fn parse_objects(text: &str, take: impl FnMut(Node)) -> Result<(), SyntaxError> {
+    build(text, Limit::OnEachObject, take)
+}
+
+/// What [`MAX_VALUES`] counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Limit {
+    OnAll,
+    OnEachObject,
+}
+
+fn build(text: &str, limit: Limit, mut take: impl FnMut(Node)) -> Result<(), SyntaxError> {
+    refuse_tags_before_commas(text)?;
+    let mut open = Vec::<Open>::new();
     let mut anchors = HashMap::<String, (Node, Size)>::new();
-    let mut size = Size::default();
-    let mut parser = Parser::new();
-    // The parser panics where a block scalar or an escape meets the end of the input, so the last line is always ended.
-    let line_end: &[u8] = if text.ends_with('\n') { b"" } else { b"\n" };
-    parser.set_input(BufReader::new(text.as_bytes().chain(line_end)));
-    for event in parser {
-        let event = event.map_err(|error| syntax_error(text, &error))?;
+    let (mut size, mut values_handed_over) = (Size::default(), 0);
+    for event in events(text) {
+        let event = event?;
         let (line, is_map_end) = (line_of(event.start_mark), event.data == Event::MappingEnd);
         let error = |message: String| SyntaxError { line, message };
         let size_before = size;
@@ -180,31 +199,87 @@ pub fn parse(text: &str) -> Result<Vec<Node>, SyntaxError> {
             }
             _ => continue,
         };
-        if size.values > MAX_VALUES || size.text > MAX_TEXT {
+        if size.values - values_handed_over > MAX_VALUES || size.text > MAX_TEXT {
             return Err(error(format!(
                 "with its aliases expanded, it is past the limit of {MAX_VALUES} values or 32 MiB"
             )));
         }
+        if size.values > MAX_VALUES_OF_ALL_OBJECTS {
+            return Err(error(format!(
+                "its objects together are past the limit of {MAX_VALUES_OF_ALL_OBJECTS} values"
+            )));
+        }
+        let its = Size {
+            values: size.values - size_before.values,
+            text: size.text - size_before.text,
+        };
         if let Some(anchor) = anchor {
-            let its = Size {
-                values: size.values - size_before.values,
-                text: size.text - size_before.text,
-            };
             anchors.insert(anchor, (node.clone(), its));
         }
-        open.last_mut()
-            .map_or(&mut documents, |parent| &mut parent.children)
-            .push(node);
+        match (&mut open[..], limit) {
+            ([], Limit::OnAll) => take(node),
+            ([], Limit::OnEachObject) => {
+                values_handed_over = size.values;
+                anchors.clear();
+                take(node);
+            }
+            ([document, _], Limit::OnEachObject)
+                if document.is_at_items() && node.get_ignoring_case("kind").is_some() =>
+            {
+                values_handed_over += its.values;
+                take(node);
+            }
+            ([.., parent], _) => parent.children.push(node),
+        }
     }
-    Ok(documents)
+    Ok(())
 }
 
-/// The one input on which the parser still panics, in words for the user. `None` if the panic is not the parser's.
-pub(crate) fn cause_of_panic(place: &std::panic::Location<'_>) -> Option<&'static str> {
-    place
-        .file()
-        .contains("libyaml-safer")
-        .then_some("a YAML file has a tag such as !name just before a comma; put a space between them")
+impl Open {
+    fn is_at_items(&self) -> bool {
+        self.children.len() % 2 == 1 && self.children.last().and_then(Node::text) == Some("items")
+    }
+}
+
+fn events(text: &str) -> impl Iterator<Item = Result<libyaml_safer::Event, SyntaxError>> {
+    let mut parser = Parser::new();
+    // The parser panics where a block scalar or an escape meets the end of the input, so the last line is always ended.
+    let line_end: &[u8] = if text.ends_with('\n') { b"" } else { b"\n" };
+    parser.set_input(BufReader::new(text.as_bytes().chain(line_end)));
+    parser.map(|event| event.map_err(|error| syntax_error(text, &error)))
+}
+
+/// The parser panics on `[!tag, x]`. So a copy is read first, with a `^` after each `!` that could begin such a tag.
+/// In a tag that is an ordinary error, and in a string or a comment it is harmless.
+fn refuse_tags_before_commas(text: &str) -> Result<(), SyntaxError> {
+    let may_have_one = |word: &str| match word.split_once('!') {
+        // A tag in brackets may hold commas of its own.
+        Some((_, rest)) if rest.starts_with('<') && !rest.contains('!') => rest.contains(">,"),
+        Some((_, rest)) => rest.contains(','),
+        None => false,
+    };
+    let words = || text.split_inclusive([' ', '\t', '\n', '\r']);
+    if !text.contains('!') || !words().any(may_have_one) {
+        return Ok(());
+    }
+    let mut copy = String::new();
+    for word in words() {
+        match word.rsplit_once(',').filter(|_| may_have_one(word)) {
+            Some((start, end)) => copy.extend([&start.replace('!', "!^"), ",", end]),
+            None => copy += word,
+        }
+    }
+    let mut depth = 0_usize;
+    for event in events(&copy) {
+        match event?.data {
+            // The real reading stops there too, and deeper nesting is slow to parse.
+            Event::SequenceStart { .. } | Event::MappingStart { .. } if depth == MAX_DEPTH => break,
+            Event::SequenceStart { .. } | Event::MappingStart { .. } => depth += 1,
+            Event::SequenceEnd | Event::MappingEnd => depth -= 1,
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 fn line_of(mark: libyaml_safer::Mark) -> usize {

@@ -5,6 +5,8 @@ mod cluster;
 mod definition;
 mod gaps;
 mod listing;
+#[cfg(feature = "unstable")]
+mod manager;
 mod mention;
 mod nodes;
 mod owner;
@@ -12,6 +14,8 @@ mod rights;
 #[cfg(feature = "unstable")]
 mod running;
 pub(crate) mod setup;
+#[cfg(feature = "unstable")]
+mod sign_in;
 mod stack;
 mod wiring;
 mod workload;
@@ -27,6 +31,8 @@ pub use self::definition::{
 };
 pub use self::gaps::{Failures, Gaps, Incidental, Optional};
 pub use self::listing::{Listing, Lookup};
+#[cfg(feature = "unstable")]
+pub use self::manager::Manager;
 pub use self::mention::{Mention, Mentioner, SearchedKind};
 pub use self::nodes::{AccessEntry, AccessPolicy, EksGroup, HealthIssue, Node, NodeClass, Platform};
 pub(crate) use self::owner::OWNER_KEYS;
@@ -34,6 +40,8 @@ pub use self::owner::{MANAGED_BY, Owner};
 pub use self::rights::{Denial, StsAnswer};
 #[cfg(feature = "unstable")]
 pub use self::running::{ContainerState, Log, Machine, MetadataReach, PodState, Warning};
+#[cfg(feature = "unstable")]
+pub use self::sign_in::{SignIn, SignIns, TokenUser};
 pub use self::stack::{Phase, Stack, StackStatus};
 pub use self::wiring::{MisplacedKey, Oddity, Wiring};
 pub use self::workload::{Controller, Rollout, Strategy, Workload};

@@ -144,6 +144,13 @@ fn is_by_admission(message: &str) -> bool {
     message.starts_with("admission webhook ") || reason.is_some_and(|reason| !reason.starts_with("User \""))
 }
 
+impl Failure {
+    /// A 404 without a `Status`, which a proxy may have sent too.
+    pub(crate) fn is_bare_404(&self) -> bool {
+        self.message.ends_with("answered HTTP 404")
+    }
+}
+
 pub(super) fn refusal(server: &str, is_write: bool, code: u16, reply: &[u8]) -> (Kind, String) {
     let status: Status = serde_json::from_slice(reply).unwrap_or_default();
     let kind = match code {

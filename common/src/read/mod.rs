@@ -3,6 +3,7 @@
 //! A method that is not `async` starts its listing at once, on another thread.
 
 mod cluster;
+mod custom;
 mod definition;
 mod eks;
 mod iam;
@@ -18,7 +19,11 @@ mod running;
 mod search;
 mod selection;
 mod setup;
+#[cfg(feature = "unstable")]
+mod sign_ins;
 mod stacks;
+#[cfg(feature = "unstable")]
+mod token_users;
 #[cfg(feature = "unstable")]
 mod trial;
 #[cfg(feature = "unstable")]
@@ -26,7 +31,7 @@ pub mod wanted;
 #[cfg(feature = "unstable")]
 mod webhook;
 mod wiring;
-mod workload;
+pub(crate) mod workload;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;

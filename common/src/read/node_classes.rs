@@ -1,52 +1,22 @@
 //! The custom resources from which Karpenter and Auto Mode make nodes.
 
-use futures::future::join_all;
-use http::Method;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroupList;
 use serde_json::Value;
 
 use super::ClusterReader;
+use super::custom::CustomKind;
 use crate::inventory::{Listing, NodeClass};
-use crate::kubernetes::list::Query;
-use crate::observed::{Observed, Read};
 
 const AUTO_MODE: &str = "eks.amazonaws.com";
-/// The API group, the plural and the kind.
-const KINDS: [[&str; 3]; 2] = [
+const KINDS: [CustomKind; 2] = [
     ["karpenter.k8s.aws", "ec2nodeclasses", "EC2NodeClass"],
     [AUTO_MODE, "nodeclasses", "NodeClass"],
 ];
 
 impl ClusterReader {
-    /// One listing for each kind that the cluster has. Discovery comes first, since RBAC refuses even a kind that
-    /// does not exist.
+    /// One listing for each kind that the cluster has.
     pub async fn node_classes(&self) -> Vec<Listing<Vec<NodeClass>>> {
-        let served: Read<APIGroupList> = self.kube.request("get /apis", Method::GET, "/apis", None).await;
-        let served = match served {
-            Ok(served) => served.groups,
-            Err(failure) => return vec![Listing::Unreadable(failure)],
-        };
-        let listings = KINDS.iter().filter_map(|kind| {
-            let group = served.iter().find(|group| group.name == kind[0])?;
-            let version = group.preferred_version.as_ref().or(group.versions.first())?;
-            Some(self.classes_of(*kind, &version.version))
-        });
-        join_all(listings).await
-    }
-
-    async fn classes_of(&self, [group, plural, kind]: [&str; 3], version: &str) -> Listing<Vec<NodeClass>> {
-        let query = Query {
-            action: format!("list {plural}.{group}"),
-            path: format!("/apis/{group}/{version}/{plural}"),
-            list_kind: format!("{kind}List"),
-            parameters: Default::default(),
-        };
-        let listed = self
-            .kube
-            .list_pages(query, |object| Ok(class(&object, group == AUTO_MODE)))
-            .await;
-        // The group may hold only other kinds.
-        Observed::from(listed).read().map(Option::unwrap_or_default).into()
+        self.custom_objects(&KINDS, |object, [group, ..]| class(object, group == AUTO_MODE))
+            .await
     }
 }
 

@@ -19,7 +19,7 @@ use crate::service_account::ServiceAccountName;
 /// The shortest that the API server and STS allow.
 const TOKEN_SECONDS: u32 = 600;
 const SESSION_SECONDS: i32 = 900;
-const SESSION_NAME: &str = "kubectl-irsa-explain";
+pub(super) const SESSION_NAME: &str = "kubectl-irsa-explain";
 const DENY_EVERYTHING: &str = r#"{"Version":"2012-10-17","Statement":[{"Effect":"Deny","Action":"*","Resource":"*"}]}"#;
 
 impl AccountReader {

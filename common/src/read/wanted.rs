@@ -149,6 +149,15 @@ impl Readers<'_> {
                 let is_installed = aws.addon(eks, AGENT).await.map(|addon| addon.is_some());
                 update(|known| known.further.has_agent_addon = is_installed.into())
             }
+            FromEks::Addons => {
+                let addons = aws.addons(eks).await;
+                update(|known| known.cluster.addons = addons)
+            }
+            FromEks::AddonNeeds(name) => {
+                let addon = known.cluster.addons.find(|it| it.name == name).present()?;
+                let needs = aws.addon_needs(eks, addon).await;
+                update(|known| _ = known.further.addon_needs.0.insert(name, needs))
+            }
             FromEks::Clusters(region) => {
                 let clusters = aws.eks_clusters(&region).await;
                 update(|known| match clusters {

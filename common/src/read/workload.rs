@@ -30,7 +30,7 @@ impl Workload {
     }
 }
 
-pub(super) fn convert(kind: Collection, object: &Object) -> Workload {
+pub(crate) fn convert(kind: Collection, object: &Object) -> Workload {
     let released = workloads::workload(kind, object);
     let (pod, is_pod) = (&object.pod().spec, kind == PODS);
     let token_volume = pod.volumes.iter().find(|volume| volume.name == TOKEN_VOLUME);

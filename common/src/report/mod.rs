@@ -11,6 +11,8 @@ pub mod remedies;
 mod remedy;
 #[cfg(feature = "unstable")]
 pub mod restarts;
+#[cfg(feature = "unstable")]
+mod sign_ins;
 mod table;
 
 use serde::Serialize;
@@ -21,6 +23,8 @@ pub use self::findings::{FindingsFormat, WordedFinding};
 pub use self::note::{Note, by_cause, some_names};
 pub use self::page::Page;
 pub use self::remedy::Remedy;
+#[cfg(feature = "unstable")]
+pub use self::sign_ins::SdkRow;
 pub use self::table::{Row, Table};
 use crate::error::Result;
 use crate::observed::{Failure, Kind};

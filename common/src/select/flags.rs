@@ -76,6 +76,7 @@ impl SelectionFlags {
                 .map(NamedRole::parse)
                 .collect::<Result<_>>()?,
             filter: flags.filter()?,
+            planned: None,
             targets,
         })
     }

@@ -28,6 +28,8 @@ pub struct Selection {
     /// Those ServiceAccounts get all the checks of a target.
     pub are_roles_targets: bool,
     pub filter: Filter,
+    /// Only these, which come from files and need not exist. No pod is read for them.
+    pub planned: Option<BTreeSet<ServiceAccountName>>,
 }
 
 without_gaps!(Focus);
@@ -47,6 +49,17 @@ impl Selection {
         self.targets.is_empty() && !self.are_roles_targets
     }
 
+    pub fn narrow_to_planned(&mut self, names: BTreeSet<ServiceAccountName>) {
+        let only_namespace = names
+            .first()
+            .zip(names.last())
+            .filter(|(first, last)| first.namespace == last.namespace);
+        self.namespace = only_namespace
+            .map(|(first, _)| first.namespace.clone())
+            .or(self.namespace.take().filter(|_| names.is_empty()));
+        self.planned = Some(names);
+    }
+
     /// The roles do not count yet, since only a diagnosis tells them.
     pub fn service_accounts(&self, selected: &Selected, diagnoser: &Diagnoser<'_>) -> BTreeSet<ServiceAccountName> {
         let labelled: BTreeSet<_> = selected.labelled.iter().flat_map(Listing::seen).collect();
@@ -57,6 +70,9 @@ impl Selection {
     }
 
     fn before_narrowing(&self, selected: &Selected, diagnoser: &Diagnoser<'_>) -> BTreeSet<ServiceAccountName> {
+        if let Some(planned) = &self.planned {
+            return planned.clone();
+        }
         if !self.targets.is_empty() {
             return targets::service_accounts_of(&selected.targets, &diagnoser.workloads);
         }

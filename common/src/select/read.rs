@@ -84,6 +84,7 @@ impl Selection {
             return Err(failure.clone().into());
         }
         if let Some(namespace) = &self.namespace
+            && self.planned.is_none()
             && cluster.service_accounts.whole().is_some_and(|all| all.is_empty())
             && let Listing::Whole(all) = reader.namespaces(None).await
             && !all.contains_key(namespace)
@@ -114,7 +115,7 @@ impl Selection {
 
     async fn read_in(&self, connection: &Connection, namespace: Option<&str>) -> Result<(Readings, Selected)> {
         let reader = connection.reader()?;
-        let kinds = || CONTROLLERS.into_iter().chain([PODS]);
+        let kinds = || CONTROLLERS.into_iter().chain(self.planned.is_none().then_some(PODS));
         let may_be_pods = self.targets.iter().filter(|it| it.kinds().contains(&PODS));
         let may_be_pods: BTreeSet<_> = may_be_pods.map(|it| (&it.namespace, &it.name)).collect();
         let by_labels = self.labels.iter().flat_map(|labels| {

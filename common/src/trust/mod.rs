@@ -4,8 +4,14 @@ mod condition;
 mod explain;
 mod fix;
 mod meaning;
+#[cfg(feature = "unstable")]
+mod narrow;
+#[cfg(feature = "unstable")]
+mod openings;
 mod parse;
 mod pod_identity;
+#[cfg(feature = "unstable")]
+mod sample_names;
 mod second_role;
 mod service;
 #[cfg(feature = "unstable")]
@@ -26,6 +32,8 @@ pub(crate) use self::fix::is_over_usual_quota;
 #[cfg(feature = "unstable")]
 pub use self::fix::{USUAL_QUOTA, size_for_quota};
 pub use self::meaning::is_same_policy;
+#[cfg(feature = "unstable")]
+pub use self::openings::{Breadth, Opening};
 pub use self::parse::decode_document;
 pub(crate) use self::pod_identity::Session;
 #[cfg(feature = "unstable")]

@@ -23,7 +23,7 @@ fn issuer_of_key(key: &str) -> Option<&str> {
         .filter(|issuer| issuer.contains('.'))
 }
 
-fn is_key_of(key: &str, issuer: &Issuer) -> bool {
+pub(super) fn is_key_of(key: &str, issuer: &Issuer) -> bool {
     issuer_of_key(key).is_some_and(|own| own.eq_ignore_ascii_case(issuer.as_str()))
 }
 

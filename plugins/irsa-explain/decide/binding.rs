@@ -27,7 +27,11 @@ impl Case<'_> {
                 self.doubt(Link::Binding, Doubt::MayHaveAssociation)
             }
             Binding::Unknown if diagnosis.routes.is_empty() || !waiting.is_empty() => {
-                self.doubt(Link::Binding, Doubt::Unreadable)
+                self.doubt(Link::Binding, Doubt::Unreadable);
+                // An association might serve it, but no file means to say so by a slip.
+                if self.rules.request.is_offline && !self.check_misspelling(&waiting) {
+                    self.check_removal();
+                }
             }
             Binding::Nothing if !self.has_problem(&[Link::ServiceAccount]) => self.check_without_role(&waiting),
             Binding::Route(_) | Binding::Unknown | Binding::Nothing => {}
@@ -55,7 +59,8 @@ impl Case<'_> {
                 .filter_map(|route| Some(self.candidate_on(route, route.role.as_ref()?)))
                 .collect(),
         };
-        if diagnosis.routes.is_empty() && candidates.is_empty() {
+        let is_needed_by_files = self.rules.request.files.is_some();
+        if diagnosis.routes.is_empty() && candidates.is_empty() && !is_needed_by_files {
             return self.doubt(Link::ServiceAccount, Doubt::Absent);
         }
         let problem = Problem::ServiceAccountMissing {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use clap::ValueEnum;
 use common::arn::RoleArn;
 use common::diagnosis::{CheckedRoute, Diagnoser, Diagnosis, Focus, Route, StepBefore, WorkloadPods};
-use common::inventory::{Owner, SERVICE_ACCOUNTS};
+use common::inventory::{Listing, Owner, SERVICE_ACCOUNTS};
 use common::select::Target;
 use common::service_account::ServiceAccountName;
 
@@ -54,6 +54,7 @@ impl<'a> Case<'a> {
         if routes.is_empty() && !self.rules.request.actions.is_empty() {
             self.check_actions_of_node();
         }
+        self.check_sign_ins();
         self.check_app();
         let is_of_interest = self.is_target() || !routes.is_empty() || !self.findings.is_empty();
         is_of_interest.then(|| self.into_item())
@@ -102,6 +103,13 @@ impl<'a> Case<'a> {
             checks: self.checks,
             findings: self.findings,
             app: self.app,
+            sign_ins: self
+                .rules
+                .observation
+                .sign_ins
+                .get(self.name)
+                .and_then(Listing::whole)
+                .cloned(),
         }
     }
 

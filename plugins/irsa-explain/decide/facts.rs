@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use common::arn::{RoleArn, RoleKey};
 use common::diagnosis::{self, Readings};
-use common::inventory::{
-    AddonNeed, Denial, EksGroup, Incidental, Listing, Machine, NodeClass, Optional, Role, StsAnswer,
-};
+use common::input::manifests::Manifests;
+use common::inventory::{Denial, EksGroup, Incidental, Listing, Machine, NodeClass, Role, SignIns, StsAnswer};
 use common::observed::{Failure, Observed};
 use common::read::LogSource;
 use common::select::{Selected, Selection};
@@ -17,9 +16,12 @@ use common::{with_gaps, without_gaps};
 use super::Code;
 use crate::symptoms::LoggedError;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Request {
     pub selection: Selection,
+    pub files: Option<Manifests>,
+    pub is_offline: bool,
+    pub cloudtrail: bool,
     pub ignored: Vec<Code>,
     pub verify: bool,
     pub actions: Vec<String>,
@@ -53,8 +55,8 @@ pub enum Want {
     Simulation(Simulation),
     SecondRole(RoleArn),
     Sts(StsQuestion),
-    Addons,
-    AddonNeeds(String),
+    /// With the ID of the account whose CloudTrail has them.
+    SignIns(ServiceAccountName, String),
     Log(LogSource),
     Events(PodName),
     Machine(String),
@@ -93,7 +95,9 @@ with_gaps! {
         pub further_denials: Incidental<BTreeMap<Simulation, Listing<Vec<Denial>>>>,
         pub second_roles: Incidental<BTreeMap<RoleKey, Observed<Role>>>,
         pub sts: BTreeMap<StsQuestion, Listing<StsAnswer>>,
-        pub addon_needs: Optional<BTreeMap<String, Observed<Vec<AddonNeed>>>>,
+        pub sign_ins: BTreeMap<ServiceAccountName, Listing<SignIns>>,
+        /// The annotations of the live ServiceAccounts that files replace.
+        pub live_roles: BTreeMap<ServiceAccountName, String>,
         pub app: Incidental<AppReadings>,
         pub nodes: Incidental<NodeReadings>,
     }
@@ -138,6 +142,16 @@ with_gaps! {
 }
 
 impl Observation {
+    pub fn with_files(mut self, request: &Request) -> Self {
+        let replaced = request
+            .files
+            .iter()
+            .flat_map(|files| files.lay_over(&mut self.readings));
+        self.live_roles = replaced
+            .filter_map(|(name, live)| Some((name, live.role()?.to_owned())))
+            .collect();
+        self
+    }
     pub fn new(readings: Readings, selected: Selected) -> Self {
         Self {
             readings,
@@ -146,7 +160,8 @@ impl Observation {
             further_denials: Incidental::default(),
             second_roles: Incidental::default(),
             sts: BTreeMap::new(),
-            addon_needs: Optional::default(),
+            sign_ins: BTreeMap::new(),
+            live_roles: BTreeMap::new(),
             app: Incidental::default(),
             nodes: Incidental::default(),
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use common::diagnosis::{Restart, Route, WorkloadPods};
-use common::inventory::{CRON_JOBS, LastUse, Owner};
+use common::inventory::{CRON_JOBS, LastUse, Owner, SignIn, SignIns};
 use common::pods::ROLLABLE;
 use common::select::Target;
 use common::service_account::ServiceAccountName;
@@ -30,6 +30,7 @@ pub struct Item {
     pub findings: Vec<Finding>,
     /// `None` in a sweep that does not look at logs.
     pub app: Option<AppState>,
+    pub sign_ins: Option<SignIns>,
 }
 
 /// A workload that a finding is about.
@@ -81,6 +82,7 @@ pub enum Fact {
     HasPolicies,
     Allows,
     StsAccepts,
+    SignedIn(SignIn),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -100,6 +102,9 @@ pub enum Doubt {
     SessionPolicy,
     NoRoleToAskAbout(Fallback),
     StsIsForIrsa,
+    /// CloudTrail lags, and has none by Pod Identity.
+    NoSignIn,
+    LastSignInRefused(SignIn),
     AudienceNotListed(String),
 }
 

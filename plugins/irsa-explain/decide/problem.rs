@@ -9,6 +9,7 @@ use common::finding::Severity;
 use common::inventory::{Association, MisplacedKey, Platform};
 use common::issuer::Issuer;
 use common::service_account::ServiceAccountName;
+use common::trust::Breadth;
 use serde::Serialize;
 
 use super::{AppError, DeniedAction, DeniedBy, Fallback, Standing};
@@ -30,6 +31,13 @@ pub enum Problem {
         evidence: Evidence,
         /// Its one role trusts Pod Identity too.
         works_by_association: bool,
+    },
+    /// A file's ServiceAccount has no role, and the live one has.
+    RoleRemoved {
+        /// `None` offline.
+        live_role: Option<String>,
+        /// The annotation is there, without a value.
+        is_empty: bool,
     },
     AssociationMissing {
         roles: Vec<WaitingRole>,
@@ -87,7 +95,7 @@ pub enum Problem {
     },
     /// An association's target role does not admit its first role.
     TargetUntrusted(RoleArn),
-    TrustTooWide,
+    TrustTooWide(Breadth),
     AgentMissing,
     AgentUnsupported(Platform),
     /// With the nodes.
@@ -196,6 +204,7 @@ pub enum Code {
     AssociationElsewhere,
     AgentNotReady,
     AgentProxied,
+    RoleRemoved,
 }
 
 /// In the order of the chain.
@@ -212,6 +221,7 @@ pub enum Link {
     Use,
     Rights,
     Sts,
+    CloudTrail,
     App,
 }
 
@@ -231,7 +241,8 @@ impl Problem {
             Self::ProviderMissing(_) => Code::ProviderMissing,
             Self::ProviderAudience { .. } => Code::ProviderAudience,
             Self::Untrusted { .. } | Self::TargetUntrusted(_) => Code::Untrusted,
-            Self::TrustTooWide => Code::TrustTooWide,
+            Self::TrustTooWide(_) => Code::TrustTooWide,
+            Self::RoleRemoved { .. } => Code::RoleRemoved,
             Self::AssociationMissing { .. } => Code::AssociationMissing,
             Self::AssociationElsewhere { .. } => Code::AssociationElsewhere,
             Self::AgentNotReady(_) => Code::AgentNotReady,
@@ -305,7 +316,7 @@ impl Problem {
             | Self::StaticKeys { is_optional: true, .. }
             | Self::AddonWithoutRole { .. }
             | Self::BothMechanisms { .. }
-            | Self::TrustTooWide
+            | Self::TrustTooWide(_)
             | Self::AgentProxied(_)
             | Self::NeverUsed
             | Self::NoPermissions { .. } => Severity::Note,
@@ -315,6 +326,7 @@ impl Problem {
                 is_of_target: false, ..
             }
             | Self::NoRole { .. }
+            | Self::RoleRemoved { is_empty: false, .. }
             | Self::RoleInexact { .. }
             | Self::Pods { is_under_way: true, .. }
             | Self::StaticKeys { .. } => Severity::Warning,
@@ -347,6 +359,7 @@ impl Code {
             | Self::AddonWithoutRole
             | Self::AssociationMissing
             | Self::AssociationElsewhere
+            | Self::RoleRemoved
             | Self::BothMechanisms => Link::Binding,
             Self::RoleMissing | Self::RoleInexact => Link::Role,
             Self::ProviderMissing | Self::ProviderAudience => Link::Provider,

@@ -80,6 +80,30 @@ impl Case<'_> {
         }
     }
 
+    pub(super) fn check_sign_ins(&mut self) {
+        if !self.rules.request.cloudtrail {
+            return;
+        }
+        let role = self.diagnosis.routes.iter().find_map(|it| it.route.role.as_ref());
+        let account = match role {
+            _ if self.diagnoser.further.lacks_aws => return self.doubt(Link::CloudTrail, Doubt::Unreadable),
+            Some(role) if self.account_of(role).is_none() => {
+                return self.doubt(Link::CloudTrail, self.why_unread(role));
+            }
+            Some(role) => role.account().id,
+            None => self.diagnoser.inventory.home.id.id.clone(),
+        };
+        self.want(Want::SignIns(self.name.clone(), account));
+        let Some(sign_ins) = self.rules.observation.sign_ins.get(self.name).and_then(Listing::whole) else {
+            return self.doubt(Link::CloudTrail, Doubt::Unreadable);
+        };
+        match sign_ins.of_each_sdk.first().cloned() {
+            None => self.doubt(Link::CloudTrail, Doubt::NoSignIn),
+            Some(last) if last.is_refused => self.doubt(Link::CloudTrail, Doubt::LastSignInRefused(last)),
+            Some(last) => self.holds(Link::CloudTrail, Fact::SignedIn(last)),
+        }
+    }
+
     pub(super) fn ask_sts(&mut self, checked: &CheckedRoute) {
         if !self.rules.request.verify {
             return;

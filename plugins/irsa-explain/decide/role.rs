@@ -38,8 +38,17 @@ impl<'a> Case<'a> {
             }
         }
         self.check_spelling(checked, role);
-        if links.trust == LinkState::Holds && !route.is_pod_identity() && self.diagnoser.admits_everyone(route) {
-            self.report_on(checked, Problem::TrustTooWide);
+        let reach = self
+            .diagnoser
+            .inventory
+            .role(role)
+            .present()
+            .and_then(|it| self.diagnoser.reach_of(it));
+        if let Some(breadth) = reach
+            .filter(|_| links.trust == LinkState::Holds)
+            .and_then(|it| it.too_wide())
+        {
+            self.report_on(checked, Problem::TrustTooWide(breadth));
         }
         if let Some((target, states)) = route.target_role().zip(links.target.as_ref()) {
             self.check_target_role(checked, target, states);

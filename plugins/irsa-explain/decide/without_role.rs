@@ -2,12 +2,12 @@
 
 use common::arn::RoleArn;
 use common::diagnosis::{CheckedRoute, StepBefore, WorkloadPods};
-use common::inventory::{Addon, DEPLOYMENTS, MisplacedKey, Owner, SYSTEM_NAMESPACE};
+use common::inventory::{Addon, DEPLOYMENTS, MisplacedKey};
 use common::nearest::nearest;
-use common::service_account::ServiceAccountName;
+use common::service_account::{ROLE_ANNOTATION, ServiceAccountName};
 
 use super::case::Case;
-use super::{Affected, Evidence, Link, Problem, Want};
+use super::{Affected, Evidence, Link, Problem};
 
 /// The workloads that would take a role, and bring none.
 type Waiting<'a> = [&'a WorkloadPods<'a>];
@@ -19,7 +19,7 @@ impl<'a> Case<'a> {
             !diagnosis.routes.is_empty() || diagnosis.workloads.iter().any(|it| diagnosis.brings_its_own(it));
         let is_served_otherwise =
             !diagnosis.workloads.is_empty() && waiting.is_empty() && (has_own_source || !self.is_target());
-        if is_served_otherwise || self.check_misspelling(waiting) {
+        if (!is_served_otherwise && self.check_misspelling(waiting)) || self.check_removal() || is_served_otherwise {
             return;
         }
         let for_association = if waiting.is_empty() {
@@ -53,7 +53,26 @@ impl<'a> Case<'a> {
         }
     }
 
-    fn check_misspelling(&mut self, waiting: &Waiting<'a>) -> bool {
+    /// The file's ServiceAccount has no role. Offline, only an empty annotation shows that it was meant to.
+    pub(super) fn check_removal(&mut self) -> bool {
+        let annotation = self
+            .diagnosis
+            .live
+            .present()
+            .and_then(|it| it.annotations.get(ROLE_ANNOTATION));
+        let (live_role, is_empty) = (self.rules.observation.live_roles.get(self.name), annotation.is_some());
+        let is_removed = live_role.is_some() || (is_empty && self.rules.request.is_offline);
+        if is_removed {
+            let problem = Problem::RoleRemoved {
+                live_role: live_role.cloned(),
+                is_empty,
+            };
+            self.report(problem, None, self.diagnosis.workloads.iter().map(Affected::of));
+        }
+        is_removed
+    }
+
+    pub(super) fn check_misspelling(&mut self, waiting: &Waiting<'a>) -> bool {
         let live = self.diagnosis.live.present();
         let on_account =
             live.and_then(|it| MisplacedKey::among(&it.annotations, false).or(MisplacedKey::among(&it.labels, true)));
@@ -148,12 +167,10 @@ impl<'a> Case<'a> {
 
     /// Gives the add-on and its role, where EKS has one for this ServiceAccount.
     fn check_addons(&mut self, waiting: &Waiting<'a>) -> Option<(String, RoleArn)> {
-        let (cluster, live) = (self.diagnoser.cluster, self.diagnosis.live.present()?);
-        let is_in_system = self.name.namespace == SYSTEM_NAMESPACE || self.name.namespace.starts_with("amazon-");
-        if self.diagnoser.further.lacks_aws || (!is_in_system && Owner::of(live) != Some(Owner::EksAddon)) {
+        let (diagnoser, cluster) = (self.diagnoser, self.diagnoser.cluster);
+        if !diagnoser.may_be_of_an_addon(self.name) {
             return None;
         }
-        self.want(Want::Addons);
         let is_in_place = |addon: &Addon| {
             let role = addon.role.as_ref().map(ToString::to_string);
             addon.has_associations
@@ -163,20 +180,8 @@ impl<'a> Case<'a> {
                         .seen()
                         .any(|(_, it)| it.role() == role.as_deref()))
         };
-        for addon in cluster.addons.seen().filter(|addon| !is_in_place(addon)) {
-            self.want(Want::AddonNeeds(addon.name.clone()));
-            let needs = self
-                .rules
-                .observation
-                .addon_needs
-                .0
-                .get(&addon.name)
-                .and_then(|needs| needs.present());
-            let Some(need) = needs
-                .into_iter()
-                .flatten()
-                .find(|need| need.service_account == self.name.name)
-            else {
+        for addon in diagnoser.addons().filter(|addon| !is_in_place(addon)) {
+            let Some(need) = diagnoser.need_of(addon, self.name) else {
                 continue;
             };
             if let Some(role) = &addon.role {

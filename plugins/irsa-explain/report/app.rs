@@ -67,14 +67,7 @@ impl Wording<'_> {
     }
 
     pub(super) fn ago(&self, time: Timestamp) -> String {
-        let seconds = usize::try_from(self.now.duration_since(time).as_secs()).unwrap_or_default();
-        let (length, unit) = match seconds {
-            0..60 => return "just now".to_owned(),
-            60..7200 => (60, "minute"),
-            7200..172_800 => (3600, "hour"),
-            _ => (86_400, "day"),
-        };
-        format!("{} ago", count(seconds / length, unit))
+        common::duration::ago(time, self.now)
     }
 }
 

@@ -143,7 +143,7 @@ impl Cure<'_> {
                 "If the app should have {}, its trust policy must allow {first} {actions}.",
                 role.name()
             ));
-            remedy = match self.wording.sources.reaches(role) {
+            remedy = match self.wording.destinations.reaches(role) {
                 true => remedy
                     .comment("To see that policy:")
                     .offer(remedies::show_trust(self.destination_of(role), role)),
@@ -175,7 +175,7 @@ impl Cure<'_> {
             .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
             .take(120)
             .collect();
-        if !self.wording.sources.reaches(role) {
+        if !self.wording.destinations.reaches(role) {
             return Remedy::saying(format!(
                 "If {role} should have this right, grant it in the account of that role."
             ));

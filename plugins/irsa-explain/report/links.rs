@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use common::diagnosis::Via;
-use common::inventory::LastUse;
+use common::inventory::{LastUse, SignIn, SignIns};
 use serde::Serialize;
 
 use super::{Wording, app, messages};
@@ -84,7 +84,7 @@ impl Wording<'_> {
     /// What could not be checked is spelled out, to hand to somebody who can.
     fn why_unverified(&self, item: &Item, link: Link, doubt: &Doubt) -> String {
         let is_by_irsa = item.routes.first().is_some_and(|route| !route.is_pod_identity());
-        let words = why_unverified(doubt);
+        let words = self.doubt(doubt);
         match (link, doubt, self.issuer) {
             (Link::Binding, Doubt::MayHaveAssociation, _) => format!("{}, {words}", self.fact(item, &Fact::Bound)),
             (Link::Trust, Doubt::Unreadable | Doubt::OtherAccount(_), Some(issuer)) if is_by_irsa => {
@@ -150,6 +150,9 @@ impl Wording<'_> {
             Fact::ShownBySts => "works, since STS took the token".to_owned(),
             Fact::AgentBuiltIn => "is part of Auto Mode".to_owned(),
             Fact::AgentInstalled => "is installed".to_owned(),
+            Fact::Pods { .. } if self.settings.request.files.is_some() => {
+                "no template keeps them from the role".to_owned()
+            }
             Fact::Pods { .. } if item.pods == 0 => "none runs now".to_owned(),
             Fact::Pods { opted_out: 0 } => format!(
                 "{0} of {0} {1} the role",
@@ -162,6 +165,7 @@ impl Wording<'_> {
                 "IAM's simulator allows {}; it sees no resource policy",
                 self.settings.request.actions.join(", ")
             ),
+            Fact::SignedIn(last) => format!("last signed in {}", self.when_and_how(last)),
             Fact::StsAccepts => "took a token of this ServiceAccount for the role".to_owned(),
         }
     }
@@ -183,29 +187,50 @@ fn label(item: &Item, link: Link) -> &'static str {
         (Link::Use, _) => "use",
         (Link::Rights, _) => "rights",
         (Link::Sts, _) => "STS",
+        (Link::CloudTrail, _) => "CloudTrail",
         (Link::App, _) => "app",
     }
 }
 
-fn why_unverified(doubt: &Doubt) -> String {
-    match doubt {
-        Doubt::Unreadable => "could not be read".to_owned(),
-        Doubt::OtherAccount(account) => format!("not read: it is in account {account}"),
-        Doubt::Absent => "does not exist, so new pods are refused".to_owned(),
-        Doubt::NotReached => "not checked, because of the fault above".to_owned(),
-        Doubt::Condition => "rests on a condition that only AWS can judge".to_owned(),
-        Doubt::MayHaveAssociation => "but an association would win, and those could not be read".to_owned(),
-        Doubt::IndirectRole => "AWS_ROLE_ARN comes from a Secret or ConfigMap, which is not read".to_owned(),
-        Doubt::OwnEndpoint => "a template names a credential server of its own".to_owned(),
-        Doubt::OwnTokenFile => "read a token file whose audience is not known".to_owned(),
-        Doubt::FirstRoleHasNoPolicy => "the first role has no policy that lets it assume the target role".to_owned(),
-        Doubt::SessionPolicy => {
-            "the role allows it, but the association's session policy could not be judged".to_owned()
-        }
-        Doubt::NoRoleToAskAbout(fallback) => format!("not asked: {}", messages::in_place_of_a_role(fallback)),
-        Doubt::StsIsForIrsa => "not asked: only EKS can assume a Pod Identity role".to_owned(),
-        Doubt::AudienceNotListed(audience) => {
-            format!("not asked: the provider is not known to list the audience {audience:?}")
+impl Wording<'_> {
+    fn when_and_how(&self, sign_in: &SignIn) -> String {
+        let sdk = sign_in
+            .sdk
+            .as_ref()
+            .map_or("an SDK that is not known".to_owned(), ToString::to_string);
+        format!("{}, with {sdk}", self.ago(sign_in.time))
+    }
+
+    fn doubt(&self, doubt: &Doubt) -> String {
+        let is_offline = self.settings.request.is_offline;
+        match doubt {
+            Doubt::Unreadable if is_offline => "not checked offline".to_owned(),
+            Doubt::MayHaveAssociation if is_offline => "but an association would win".to_owned(),
+            Doubt::NoSignIn => format!(
+                "has no sign-in by IRSA in {} days, so the SDK is not known",
+                SignIns::DAYS
+            ),
+            Doubt::LastSignInRefused(last) => format!("its last sign-in was refused, {}", self.when_and_how(last)),
+            Doubt::Unreadable => "could not be read".to_owned(),
+            Doubt::OtherAccount(account) => format!("not read: it is in account {account}"),
+            Doubt::Absent => "does not exist, so new pods are refused".to_owned(),
+            Doubt::NotReached => "not checked, because of the fault above".to_owned(),
+            Doubt::Condition => "rests on a condition that only AWS can judge".to_owned(),
+            Doubt::MayHaveAssociation => "but an association would win, and those could not be read".to_owned(),
+            Doubt::IndirectRole => "AWS_ROLE_ARN comes from a Secret or ConfigMap, which is not read".to_owned(),
+            Doubt::OwnEndpoint => "a template names a credential server of its own".to_owned(),
+            Doubt::OwnTokenFile => "read a token file whose audience is not known".to_owned(),
+            Doubt::FirstRoleHasNoPolicy => {
+                "the first role has no policy that lets it assume the target role".to_owned()
+            }
+            Doubt::SessionPolicy => {
+                "the role allows it, but the association's session policy could not be judged".to_owned()
+            }
+            Doubt::NoRoleToAskAbout(fallback) => format!("not asked: {}", messages::in_place_of_a_role(fallback)),
+            Doubt::StsIsForIrsa => "not asked: only EKS can assume a Pod Identity role".to_owned(),
+            Doubt::AudienceNotListed(audience) => {
+                format!("not asked: the provider is not known to list the audience {audience:?}")
+            }
         }
     }
 }

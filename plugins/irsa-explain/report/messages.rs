@@ -7,6 +7,7 @@ use common::diagnosis::{
 use common::inventory::{MisplacedKey, Platform};
 use common::report::some_names;
 use common::service_account::ROLE_ANNOTATION;
+use common::trust::Breadth;
 
 use super::{app, denials};
 use crate::decide::{Candidate, Evidence, Fallback, Finding, Item, NoMetadata, Problem};
@@ -51,7 +52,9 @@ pub(super) fn brief(item: &Item, finding: &Finding) -> String {
         ),
         Problem::Untrusted { refusal, .. } => &format!("turns {} away ({})", item.name, refusal.code()),
         Problem::TargetUntrusted(_) => "the target role turns the first role away",
-        Problem::TrustTooWide => "admits every ServiceAccount",
+        Problem::TrustTooWide(breadth) => &format!("admits {}", beyond_its_namespaces(breadth)),
+        Problem::RoleRemoved { is_empty: true, .. } => "the annotation is empty",
+        Problem::RoleRemoved { .. } => "the file has no annotation",
         Problem::AssociationMissing { .. } => "the association is missing",
         Problem::AssociationElsewhere { association, .. } => {
             &format!("the association is for {}", association.service_account)
@@ -89,7 +92,7 @@ pub(super) fn message(item: &Item, finding: &Finding) -> String {
     let written = finding.route.as_ref().map_or("", |route| &route.text);
     match &finding.problem {
         Problem::ServiceAccountMissing { is_needed: true, .. } => {
-            format!("{name} does not exist, so new pods of {workloads} are refused.")
+            format!("{name} does not exist, so no new pod of {workloads} is admitted.")
         }
         Problem::ServiceAccountMissing { .. } => {
             format!("{name} has an association, but does not exist, and nothing runs as it.")
@@ -206,7 +209,8 @@ pub(super) fn message(item: &Item, finding: &Finding) -> String {
         Problem::TargetUntrusted(target) => {
             format!("the target role {target} does not let {written} assume it and tag the session.")
         }
-        Problem::TrustTooWide => "any ServiceAccount of the cluster may assume the role.".to_owned(),
+        Problem::TrustTooWide(breadth) => format!("the role admits {}.", beyond_its_namespaces(breadth)),
+        Problem::RoleRemoved { live_role, is_empty } => role_removed(live_role.as_deref(), *is_empty),
         Problem::AgentMissing => {
             "the Pod Identity agent is not installed, so pods with an association get no credentials.".to_owned()
         }
@@ -251,6 +255,26 @@ pub(super) fn message(item: &Item, finding: &Finding) -> String {
         Problem::ActionDenied(denied) => denials::simulated(denied),
         Problem::App(error) => app::message(error),
         Problem::StsRefused(words) => format!("STS says: {words}"),
+    }
+}
+
+fn beyond_its_namespaces(breadth: &Breadth) -> &'static str {
+    match breadth {
+        Breadth::World => "any AWS account",
+        Breadth::Cluster => "every ServiceAccount of the cluster",
+        Breadth::AnyNamespace | Breadth::Namespaces(_) | Breadth::Named => "namespaces that anyone could create",
+    }
+}
+
+fn role_removed(live_role: Option<&str>, is_empty: bool) -> String {
+    match live_role {
+        None => "its role's annotation is empty, so its pods would get no role by it.".to_owned(),
+        Some(role) if is_empty => {
+            format!("it has {role} today, and the file's annotation is empty. New pods would get no role.")
+        }
+        Some(role) => format!(
+            "it has {role} today, and the file has no annotation. If applying the file removes that, new pods get no role."
+        ),
     }
 }
 

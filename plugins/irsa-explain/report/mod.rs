@@ -2,6 +2,7 @@
 
 mod app;
 mod denials;
+mod in_files;
 mod links;
 mod messages;
 mod page;
@@ -15,22 +16,23 @@ mod summary;
 use common::arn::RoleArn;
 use common::chain::TrustCure;
 use common::error::Result;
+use common::finding::Location;
 use common::issuer::Issuer;
-use common::report::{Format, Remedy, Report};
+use common::report::{Format, Remedy, Report, SdkRow, WordedFinding, code};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
 use self::app::SymptomRow;
 use self::links::LinkRow;
-use crate::connect::Sources;
+use crate::connect::Destinations;
 use crate::decide::{Code, Explanation, Finding, Item, Problem, Severity, Status, Symptom};
 use crate::settings::Settings;
 
 /// All that the wording needs besides the diagnosis.
 struct Wording<'a> {
     settings: &'a Settings,
-    sources: &'a Sources,
+    destinations: &'a Destinations,
     issuer: Option<&'a Issuer>,
     now: Timestamp,
 }
@@ -48,6 +50,7 @@ struct Row<'a> {
     pods_on_irsa: usize,
     findings: Vec<FindingRow<'a>>,
     symptoms: Vec<SymptomRow<'a>>,
+    sdks: Vec<SdkRow>,
     #[serde(skip)]
     item: &'a Item,
 }
@@ -70,11 +73,13 @@ struct FindingRow<'a> {
     remedy: Remedy,
     workloads: Vec<&'a str>,
     fixed_policy: Option<&'a Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    location: Option<Location>,
     #[serde(skip)]
     symptoms: &'a [Symptom],
 }
 
-pub fn report(settings: &Settings, sources: &Sources, explanation: &Explanation) -> Result<()> {
+pub fn report(settings: &Settings, destinations: &Destinations, explanation: &Explanation) -> Result<()> {
     let Explanation {
         items,
         issuer,
@@ -83,7 +88,7 @@ pub fn report(settings: &Settings, sources: &Sources, explanation: &Explanation)
     } = explanation;
     let wording = Wording {
         settings,
-        sources,
+        destinations,
         issuer: issuer.as_ref(),
         now: Timestamp::now(),
     };
@@ -91,11 +96,48 @@ pub fn report(settings: &Settings, sources: &Sources, explanation: &Explanation)
     report.names = items.iter().map(|item| item.name.to_string()).collect();
     report.summary = wording.summary(items);
     report.gaps = gaps.clone();
-    report.clusters = vec![sources.connection.cluster_ref()];
+    report.clusters = Vec::from_iter(destinations.cluster.clone());
     report.unchecked = unchecked.clone();
-    match settings.format {
-        Format::Table | Format::Wide => report.print_without_notes(&wording.page(&report.items)),
-        other => report.print(other, !settings.flags.no_headers),
+    let files = settings.request.files.as_ref();
+    if let Some(repeated) = files.map(|it| &it.repeated).filter(|it| !it.is_empty()) {
+        let places = common::report::some_names(repeated);
+        report.warnings.push(format!(
+            "an object is given again, and only its last version is checked: {places}"
+        ));
+    }
+    match settings.format.usual() {
+        Some(Format::Table | Format::Wide) => report.print_without_notes(&wording.page(&report.items)),
+        Some(other) => report.print(other, !settings.flags.no_headers),
+        None => {
+            let each = report
+                .items
+                .iter()
+                .flat_map(|row| row.findings.iter().map(|it| (row.item.name.to_string(), it.worded())));
+            let findings: Vec<_> = each.collect();
+            let first_file = files.and_then(|it| it.first_file.as_deref());
+            report.print_sarif(
+                "kubectl irsa explain",
+                findings.iter().map(|(name, it)| (name.clone(), it)),
+                first_file,
+            )
+        }
+    }
+}
+
+impl FindingRow<'_> {
+    fn worded(&self) -> WordedFinding {
+        WordedFinding {
+            code: code(&self.code),
+            severity: self.severity,
+            message: self.message.clone(),
+            remedy: self.remedy.clone(),
+            location: self.location.clone(),
+        }
+    }
+
+    /// `file:line: `, or nothing.
+    fn place(&self) -> String {
+        self.location.as_ref().map(|it| format!("{it}: ")).unwrap_or_default()
     }
 }
 
@@ -116,6 +158,7 @@ impl Wording<'_> {
             status: item.status(),
             links: self.links(item),
             symptoms: app::symptom_rows(item),
+            sdks: SdkRow::all(item.sign_ins.as_ref()),
             workloads: &item.workloads,
             pods_on_irsa: item.pods_on_irsa,
             findings: item
@@ -130,6 +173,12 @@ impl Wording<'_> {
     fn finding<'a>(&self, item: &Item, finding: &'a Finding) -> FindingRow<'a> {
         FindingRow {
             code: finding.problem.code(),
+            location: self
+                .settings
+                .request
+                .files
+                .as_ref()
+                .and_then(|files| in_files::location(files, item, finding)),
             severity: finding.severity,
             symptoms: &finding.symptoms,
             reason: finding.problem.reason(),

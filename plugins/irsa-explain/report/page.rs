@@ -2,7 +2,7 @@
 
 use common::arn::RoleArn;
 use common::inventory::SERVICE_ACCOUNTS;
-use common::report::{Format, Note, Page, Table, by_cause, code, count, some_names};
+use common::report::{FindingsFormat, Note, Page, Table, by_cause, code, count, some_names};
 
 use super::{FindingRow, Mechanism, Row, Wording};
 use crate::decide::{Severity, Status};
@@ -24,9 +24,14 @@ impl Wording<'_> {
     }
 
     fn sweep(&self, page: &mut Page, rows: &[Row<'_>]) {
-        let is_wide = self.settings.format == Format::Wide;
+        let is_wide = self.settings.format == FindingsFormat::Wide;
         let mut table = Table::new(&["NAMESPACE", "NAME", "STATUS", "FINDINGS", "MECHANISM", "ROLE"]);
-        let shown: Vec<_> = rows.iter().filter(|row| is_wide || row.status != Status::Ok).collect();
+        // Whoever checks files wants to see that each of their ServiceAccounts was found.
+        let shows_all = is_wide || self.settings.request.files.is_some();
+        let shown: Vec<_> = rows
+            .iter()
+            .filter(|row| shows_all || row.status != Status::Ok)
+            .collect();
         for row in &shown {
             let mut codes: Vec<_> = row
                 .findings
@@ -92,7 +97,7 @@ fn names(entries: &[Entry<'_>]) -> String {
 fn in_brief(group: &[Entry<'_>]) -> Note {
     let examples = group
         .iter()
-        .map(|(row, finding)| format!("{}: {}", row.item.name, finding.message));
+        .map(|(row, finding)| format!("{}{}: {}", finding.place(), row.item.name, finding.message));
     let heading = group.first().map(|(_, finding)| heading(finding)).unwrap_or_default();
     Note::new(format!("{heading}:")).examples(examples)
 }
@@ -100,19 +105,30 @@ fn in_brief(group: &[Entry<'_>]) -> Note {
 impl Wording<'_> {
     /// Findings that one remedy ends are said once.
     fn in_full(&self, group: &[Entry<'_>]) -> Vec<Note> {
-        let causes = by_cause(group.iter().map(|entry| ((&entry.1.message, &entry.1.remedy), *entry)));
-        let (shown, rest) = causes.split_at(if causes.len() > MOST_IN_FULL + 1 {
-            MOST_IN_FULL
-        } else {
-            causes.len()
-        });
-        let note = |((message, remedy), entries): &((&String, &common::report::Remedy), Vec<Entry<'_>>)| {
-            let heading = entries.first().map(|(_, finding)| heading(finding)).unwrap_or_default();
-            let symptoms = entries.first().map_or(&[][..], |(_, finding)| finding.symptoms);
-            self.with_quotations(Note::new(format!("{heading}, {}: {message}", names(entries))), symptoms)
-                .remedy((*remedy).clone())
+        let causes = by_cause(
+            group
+                .iter()
+                .map(|entry| ((&entry.1.message, &entry.1.remedy, &entry.1.location), *entry)),
+        );
+        let (shown, rest) = causes.split_at(
+            if causes.len() > MOST_IN_FULL + 1 && self.settings.request.files.is_none() {
+                MOST_IN_FULL
+            } else {
+                causes.len()
+            },
+        );
+        let note = |entries: &[Entry<'_>]| {
+            let (_, first) = entries.first()?;
+            let note = Note::new(format!(
+                "{}{}, {}: {}",
+                first.place(),
+                heading(first),
+                names(entries),
+                first.message
+            ));
+            Some(self.with_quotations(note, first.symptoms).remedy(first.remedy.clone()))
         };
-        let mut notes: Vec<_> = shown.iter().map(note).collect();
+        let mut notes: Vec<_> = shown.iter().filter_map(|(_, entries)| note(entries)).collect();
         let rest: Vec<_> = rest.iter().flat_map(|(_, entries)| entries).copied().collect();
         if let Some((_, finding)) = rest.first() {
             notes.push(Note::new(format!(

@@ -19,13 +19,14 @@ pub(super) struct Cure<'a> {
 
 impl Wording<'_> {
     pub(super) fn remedy(&self, item: &Item, finding: &Finding) -> Remedy {
-        Cure {
+        let cure = Cure {
             wording: self,
-            destination: &self.sources.connection.destination,
+            destination: &self.destinations.home,
             item,
             finding,
-        }
-        .remedy()
+        };
+        let in_files = self.settings.request.files.as_ref().and_then(|_| cure.in_files());
+        in_files.unwrap_or_else(|| cure.remedy())
     }
 }
 
@@ -87,9 +88,8 @@ impl Cure<'_> {
                 cure, intended, stack, ..
             } => self.mend_trust(cure, intended.is_some(), stack.as_ref()),
             Problem::TargetUntrusted(target) => self.for_target_role(target),
-            Problem::TrustTooWide => Remedy::saying(
-                "Add a condition on the subject to its trust policy, with each ServiceAccount that uses the role.",
-            ),
+            Problem::TrustTooWide(_) => self.look_at_access(),
+            Problem::RoleRemoved { live_role, is_empty } => super::in_files::keep_role(live_role.as_deref(), *is_empty),
             Problem::AgentMissing => self.install_agent(),
             Problem::AgentUnsupported(_) => Remedy::saying(
                 "Run it on Linux EC2 nodes. Or give it a role by IRSA, and delete the association, which would win.",
@@ -263,7 +263,7 @@ impl Cure<'_> {
     }
 
     fn on_cluster(&self, verbs: &'static str) -> common::report::Command {
-        let eks = self.wording.sources.eks();
+        let eks = &self.wording.destinations.eks;
         self.destination
             .aws(verbs)
             .options("--cluster-name", eks.iter().map(|eks| &eks.name))

@@ -160,7 +160,7 @@ impl Cure<'_> {
                 "The container sets AWS_ENDPOINT_URL, which counts for STS too. Give STS its own address:",
                 format!(
                     "AWS_ENDPOINT_URL_STS=https://sts.{}.amazonaws.com",
-                    self.wording.sources.region()
+                    self.wording.destinations.region()
                 ),
             ),
             (_, Some(variable)) => set(
@@ -186,7 +186,7 @@ impl Cure<'_> {
     }
 
     fn look_for_endpoint(&self, service: &str) -> Remedy {
-        let name = format!("com.amazonaws.{}.{service}", self.wording.sources.region());
+        let name = format!("com.amazonaws.{}.{service}", self.wording.destinations.region());
         let list = self
             .destination
             .aws("ec2 describe-vpc-endpoints")

@@ -12,7 +12,7 @@ use crate::decide::Candidate;
 
 impl Cure<'_> {
     fn eks(&self) -> Option<&EksName> {
-        self.wording.sources.eks()
+        self.wording.destinations.eks.as_ref()
     }
 
     fn association_with(&self, role: &RoleArn) -> Option<Command> {
@@ -54,6 +54,7 @@ impl Cure<'_> {
                     .workloads
                     .iter()
                     .filter_map(|it| it.restart.as_ref())
+                    .filter(|_| self.wording.settings.request.files.is_none())
                     .collect();
                 let lead =
                     Remedy::saying("Create the association. If Terraform or the like had made it, add it there too:");

@@ -14,12 +14,20 @@ impl Cure<'_> {
     }
 
     pub(super) fn destination_of(&self, role: &RoleArn) -> &Destination {
-        self.wording.sources.destination(&role.account().id)
+        self.wording.destinations.of(role)
+    }
+
+    pub(super) fn look_at_access(&self) -> Remedy {
+        let access = self
+            .destination
+            .plugin("irsa access")
+            .args(self.role().map(RoleArn::name));
+        Remedy::saying("This shows who can get the role, and a policy for only those that use it:").offer(access)
     }
 
     pub(super) fn create_provider(&self, issuer: &Issuer) -> Remedy {
         let destination = self.role().map_or(self.destination, |role| self.destination_of(role));
-        let eks = self.wording.sources.eks();
+        let eks = self.wording.destinations.eks.as_ref();
         remedies::create_provider(
             destination,
             eks.filter(|_| std::ptr::eq(destination, self.destination)),

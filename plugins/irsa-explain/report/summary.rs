@@ -50,6 +50,10 @@ impl Wording<'_> {
         let offers_verify = !request.is_sweep() && !request.verify && can_verify;
         let steps = [
             (
+                request.is_offline,
+                "Only the files were checked, and not the roles or their trust.",
+            ),
+            (
                 checks.any(|check| matches!(check, Check::Unverified(Doubt::OtherAccount(_)))),
                 "To check a role in another account, add --role-profile.",
             ),

@@ -1,5 +1,6 @@
 //! AWS's sentence for a denial: `User: ARN is not authorized to perform: ACTION on resource: ARN because …`.
 
+use common::iam_action::is_action;
 use common::select::NamedRole;
 use regex::bytes::Captures;
 
@@ -19,7 +20,6 @@ static RESOURCE: Pattern =
     Pattern::new(r"^(?:\*|(?-i:arn:aws[a-z-]*:[a-z0-9-]+:[a-z0-9*-]*):(?:\d{12}|aws|\*)?:[\w+=,.@:/*%~#-]+)$");
 static ROLE: Pattern = Pattern::new(r"arn:aws[\w-]*:(?:sts|iam)::[^\s:]+:(?:assumed-)?role/[\w+=,.@/-]+");
 static INSTANCE: Pattern = Pattern::new(r"^i-[0-9a-f]{8}(?:[0-9a-f]{9})?$");
-const LONGEST_ACTION: usize = 128;
 const LONGEST_ARN: usize = 2048;
 
 /// An action or a resource is here only if it is well formed.
@@ -65,18 +65,6 @@ const POLICY_KINDS: [(&str, PolicyKind); 8] = [
     ("session", PolicyKind::Session),
     ("role trust", PolicyKind::Trust),
 ];
-
-/// One IAM action, without a wildcard.
-pub fn is_action(text: &str) -> bool {
-    let is_word = |word: &str| {
-        word.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
-    };
-    text.len() <= LONGEST_ACTION
-        && text
-            .split_once(':')
-            .is_some_and(|(service, name)| is_word(service) && is_word(name))
-}
 
 impl LoggedDenial {
     pub(super) fn from_sentence(found: &Captures<'_>) -> Self {

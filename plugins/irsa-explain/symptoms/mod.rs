@@ -16,7 +16,7 @@ use common::chain::Mechanism;
 use common::sdk::Sdk;
 use jiff::Timestamp;
 
-pub use self::denial::{Caller, LoggedDenial, PolicyKind, is_action, roles_in};
+pub use self::denial::{Caller, LoggedDenial, PolicyKind, roles_in};
 
 /// A log may name any number of actions and resources. The newest are kept.
 const MOST_ERRORS: usize = 20;

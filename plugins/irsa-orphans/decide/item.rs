@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use common::arn::RoleArn;
 use common::chain::Source;
+use common::inventory::Manager;
 use common::inventory::{Role, RoleDetails, Stack};
 use common::issuer::Issuer;
 use common::service_account::ServiceAccountName;
@@ -17,7 +18,7 @@ use super::case::Case;
 use super::facts::is_kept;
 use super::hold::Orphan;
 use super::scope::Scope;
-use super::{Evidence, Hold, Lapse, Manager, Reason, Verdict};
+use super::{Evidence, Hold, Lapse, Reason, Verdict};
 
 #[derive(Clone, Debug)]
 pub struct Item {

@@ -9,7 +9,6 @@ mod hold;
 mod index;
 mod item;
 pub mod leftovers;
-mod manager;
 pub mod pod_identity;
 pub mod providers;
 mod review;
@@ -35,7 +34,6 @@ pub use self::facts::{KEEP_TAG, Observation, Request};
 pub use self::hold::{Doubt, Hold};
 pub use self::index::Mentioned;
 use self::leftovers::Leftover;
-pub use self::manager::Manager;
 use self::pod_identity::StaleAssociation;
 use self::providers::{DeletableProvider, ProviderItem};
 

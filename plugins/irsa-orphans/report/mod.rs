@@ -13,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use common::arn::RoleArn;
 use common::error::Result;
+use common::inventory::Manager;
 use common::issuer::Issuer;
 use common::report::{Format, Remedy, Report, Table, code, tally};
 use common::service_account::ServiceAccountName;
@@ -28,7 +29,7 @@ use crate::apply::providers::ProviderDeletions;
 use crate::apply::{self, Deletions, Results};
 use crate::connect::Fleet;
 use crate::decide::providers::Life;
-use crate::decide::{Dangling, Fate, Hold, Item, Manager, Owner, Plan, Reason, Stripped, Verdict};
+use crate::decide::{Dangling, Fate, Hold, Item, Owner, Plan, Reason, Stripped, Verdict};
 use crate::settings::{Mode, Settings};
 
 /// All that the wording needs besides the plan.

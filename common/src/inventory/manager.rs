@@ -26,7 +26,7 @@ const MARKS: [(&str, Manager); 7] = [
 ];
 
 impl Manager {
-    pub(super) fn by_tags(tags: &BTreeMap<String, String>) -> Option<Self> {
+    pub fn by_tags(tags: &BTreeMap<String, String>) -> Option<Self> {
         let has = |mark: &str| {
             tags.iter().any(|(key, value)| {
                 let (key, value) = (key.to_ascii_lowercase(), value.to_ascii_lowercase());
