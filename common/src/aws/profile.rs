@@ -84,7 +84,9 @@ pub(super) async fn extras(profile: Option<Profile<'_>>) -> Result<Extras> {
 /// The SDK prefers keys in the environment even to a profile that was asked for by name. The AWS CLI
 /// then ignores them, and falls back only on the role of the container or instance that it runs in.
 pub(super) fn insist_on(name: &str, config: SdkConfig) -> SdkConfig {
-    let mut settings = ProviderConfig::default().with_region(config.region().cloned());
+    let mut settings = ProviderConfig::default()
+        .with_region(config.region().cloned())
+        .with_retry_config(super::sign_in::retries_of_providers());
     if let Some(client) = config.http_client() {
         settings = settings.with_http_client(client);
     }

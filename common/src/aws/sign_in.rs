@@ -35,6 +35,14 @@ pub(super) struct Caller {
     account: Account,
 }
 
+/// The SDK's three attempts do not outlast a throttled STS.
+pub(super) fn retries_of_providers() -> RetryConfig {
+    RetryConfig::standard()
+        .with_max_attempts(8)
+        .with_initial_backoff(Duration::from_millis(100))
+        .with_max_backoff(Duration::from_secs(2))
+}
+
 impl Aws {
     /// Makes no call: credentials are looked for with the first one. Only an MFA code is asked for now.
     pub(crate) async fn configure(
@@ -46,7 +54,7 @@ impl Aws {
         // These retries serve the credential providers alone. Left to read the setting itself, the SDK
         // panics on values that the AWS CLI accepts, such as `retry_mode = legacy`.
         let mut loader = aws_config::from_env()
-            .retry_config(RetryConfig::standard())
+            .retry_config(retries_of_providers())
             .timeout_config(TimeoutConfig::builder().connect_timeout(time_limit).build())
             .identity_cache(IdentityCache::lazy().load_timeout(time_limit).build());
         if let Some(region) = region {

@@ -7,10 +7,12 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{HeaderValue, USER_AGENT};
-use hyper_util::client::legacy::{self, connect::HttpConnector};
+use hyper_util::client::legacy;
+use hyper_util::client::legacy::connect::{Connect, HttpConnector, proxy::SocksV5};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::ConfigExt;
 use kube::config::{AuthInfo, Cluster};
+use percent_encoding::percent_decode_str;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use secrecy::ExposeSecret;
@@ -47,19 +49,36 @@ pub(super) async fn sign_in(context: &Context, time_limit: Duration) -> Result<k
     connect(config).map_err(|error| unusable(error.into()))
 }
 
-/// kube's own client leaves `TCP_NODELAY` off, so the first request of a connection can wait 40 ms. It still serves
-/// for proxies, of which it knows every kind.
+/// kube's own client leaves `TCP_NODELAY` off, so the first request of a connection can wait 40 ms, and it drops the
+/// password of a SOCKS proxy. It still serves for HTTP proxies.
 fn connect(config: kube::Config) -> kube::Result<kube::Client> {
-    if config.proxy_url.is_some() {
-        return kube::Client::try_from(config);
-    }
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_connect_timeout(config.connect_timeout);
+    let Some(proxy) = config.proxy_url.clone() else {
+        let connector = config.rustls_https_connector_with_connector(tcp)?;
+        return client_over(connector, config);
+    };
+    if !matches!(proxy.scheme_str(), Some("socks5" | "socks5h")) {
+        return kube::Client::try_from(config);
+    }
+    let mut socks = SocksV5::new(proxy.clone(), tcp);
+    if let Some((login, _)) = proxy.authority().and_then(|it| it.as_str().rsplit_once('@')) {
+        let (user, password) = login.split_once(':').unwrap_or((login, ""));
+        let [user, password] = [user, password].map(|it| percent_decode_str(it).decode_utf8_lossy().into_owned());
+        socks = socks.with_auth(user, password);
+    }
+    client_over(config.rustls_https_connector_with_connector(socks)?, config)
+}
+
+fn client_over(
+    connector: impl Connect + Clone + Send + Sync + 'static,
+    config: kube::Config,
+) -> kube::Result<kube::Client> {
     let connections = legacy::Builder::new(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
-        .build(config.rustls_https_connector_with_connector(tcp)?);
+        .build(connector);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .layer(DecompressionLayer::new().gzip(!config.disable_compression))

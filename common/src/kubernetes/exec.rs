@@ -9,8 +9,9 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::config::{AuthInfo, Cluster, ExecAuthCluster, ExecConfig, ExecInteractiveMode};
-use serde_json::{Value, json};
+use serde_json::json;
 
+use crate::input::{Source, yaml};
 use crate::login::{self, LoginError};
 
 /// Gives `user` the credentials that the plugin prints.
@@ -31,8 +32,13 @@ pub(super) async fn sign_in(
             _ => format!("{plugin} {error}"),
         })?;
 
-    let reply: Value = serde_json::from_slice(&output).unwrap_or_default();
-    let field = |name: &str| reply["status"][name].as_str().filter(|text| !text.is_empty());
+    // As kubectl does, it takes YAML too. No error of the parser is passed on, since it could quote the token.
+    let text = Source::decode(String::new(), output)
+        .map(|it| it.text)
+        .unwrap_or_default();
+    let documents = yaml::parse(&text).unwrap_or_default();
+    let status = documents.first().and_then(|it| it.get_ignoring_case("status"));
+    let field = |name: &str| status?.get_ignoring_case(name)?.text().filter(|text| !text.is_empty());
     if let Some((certificate, key)) = field("clientCertificateData").zip(field("clientKeyData")) {
         user.client_certificate_data = Some(BASE64_STANDARD.encode(certificate));
         user.client_key_data = Some(BASE64_STANDARD.encode(key).into());

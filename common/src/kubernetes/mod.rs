@@ -11,6 +11,7 @@ mod proxy;
 mod tail;
 pub mod workloads;
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -30,6 +31,13 @@ use crate::issuer::Issuer;
 use crate::observed::{Failure, Kind, NOT_MAPPED, Observed, Read};
 use crate::retry::{Effect, Gate};
 const CONCURRENCY: usize = 32;
+/// A server that has taken the credentials may refuse them for a moment, while its authenticator restarts.
+const PAUSES_AFTER_401: [Duration; 4] = [
+    Duration::from_millis(250),
+    Duration::from_millis(750),
+    Duration::from_secs(1),
+    Duration::from_secs(2),
+];
 
 /// A kind of object, and where it is served.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,6 +77,8 @@ struct Shared {
     session: Mutex<Option<(u32, Result<kube::Client, String>)>>,
     /// The run's own way into AWS. It is only asked who it is, for the message of a refusal.
     aws: OnceLock<Aws>,
+    /// It has answered a request, and has not refused the credentials for long since.
+    is_accepted: AtomicBool,
 }
 
 impl Kube {
@@ -81,11 +91,18 @@ impl Kube {
             issuer: OnceCell::new(),
             session: Mutex::default(),
             aws: OnceLock::new(),
+            is_accepted: AtomicBool::new(false),
         }))
     }
 
     pub(crate) fn learn_identity_from(&self, aws: &Aws) {
         self.0.aws.get_or_init(|| aws.clone());
+    }
+
+    /// A credential plugin takes most of a second, which the reads from AWS can share.
+    pub(crate) fn start_login(&self) {
+        let kube = self.clone();
+        tokio::spawn(async move { drop(kube.session(None).await) });
     }
 
     pub fn context(&self) -> &Context {
@@ -165,18 +182,25 @@ impl Kube {
             Effect::Writes
         };
         let context = &self.0.context;
-        let mut refused_session = None;
+        let (mut refused_session, mut pauses) = (None, PAUSES_AFTER_401.into_iter());
         loop {
             let (session, client) = self.session(refused_session).await;
             let client = client.map_err(|why| Failure::new(call.action, Kind::Credentials, why))?;
-            match self
-                .0
-                .gate
-                .call(call.action, effect, &context.server, || {
-                    call.exchange(&client, &context.server, &self.0.gate)
-                })
-                .await
-            {
+            let attempt = || call.exchange(&client, &context.server, &self.0.gate);
+            let result = self.0.gate.call(call.action, effect, &context.server, attempt).await;
+            let is_refused = result.as_ref().is_err_and(|failure| failure.kind == Kind::Credentials);
+            let can_renew = refused_session.is_none() && (context.signs_in_by_plugin() || context.has_token_file());
+            if is_refused && !can_renew && self.0.is_accepted.load(Relaxed) {
+                match pauses.next() {
+                    Some(pause) => {
+                        tokio::time::sleep(pause).await;
+                        continue;
+                    }
+                    None => self.0.is_accepted.store(false, Relaxed),
+                }
+            }
+            self.0.is_accepted.fetch_or(result.is_ok(), Relaxed);
+            match result {
                 Err(failure) if failure.kind == Kind::Credentials && context.signs_in_by_plugin() => {
                     // The first refusal may be of a token that has expired. The second is of a new one.
                     if refused_session.replace(session).is_some() {
