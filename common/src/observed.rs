@@ -116,10 +116,13 @@ impl Failure {
         self.kind == Kind::Denied && !self.message.contains(operation)
     }
 
+    /// Only IAM's actions are one word with a colon.
+    pub(crate) fn is_of_kubernetes(&self) -> bool {
+        self.action.contains(' ') || !self.action.contains(':')
+    }
+
     pub fn hint(&self) -> Option<String> {
-        // Only IAM's actions are one word with a colon.
-        let kubernetes = self.action.contains(' ') || !self.action.contains(':');
-        let hint = match (self.kind, kubernetes) {
+        let hint = match (self.kind, self.is_of_kubernetes()) {
             (_, false) if self.message.contains(BAD_CERTIFICATE) => {
                 "behind a company proxy, set AWS_CA_BUNDLE or the profile's ca_bundle to the file with its CA certificate"
             }

@@ -35,6 +35,7 @@ async fn run(args: args::Args) -> Result<Outcome> {
     }
 
     let mut plan = decide::decide(&request, &observation)?;
+    plan.cluster_names.extend(settings.typed_names(&request));
     report::warn_before_writing(&settings, &request, &plan);
     if settings.args.approve {
         apply::apply(

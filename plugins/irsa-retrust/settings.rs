@@ -76,6 +76,15 @@ impl Settings {
             args,
         })
     }
+
+    /// A cluster that is gone has only the name that the user calls it by.
+    pub fn typed_names(&self, request: &Request) -> Vec<(Issuer, String)> {
+        let pairs = [(&request.from, &self.from), (&request.drop, &self.drop)];
+        let named = pairs
+            .into_iter()
+            .filter_map(|(issuer, other)| Some((issuer.clone()?, other.as_ref()?.name.clone()?.0)));
+        named.collect()
+    }
 }
 
 impl OtherCluster {

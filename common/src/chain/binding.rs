@@ -2,7 +2,7 @@
 
 use crate::arn::{Account, RoleArn};
 use crate::inventory::{Cluster, ClusterIdentity};
-use crate::service_account::{ROLE_ANNOTATION, ServiceAccountName};
+use crate::service_account::ServiceAccountName;
 
 /// As it was written. An annotation outranks the webhook's own ConfigMap, and there is no third place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,10 +15,10 @@ impl<'a> NamedRole<'a> {
     pub fn of(cluster: &'a Cluster, name: &ServiceAccountName) -> Option<Self> {
         let live = cluster.service_accounts.get(name).present();
         let annotated = live
-            .and_then(|live| live.annotations.get(ROLE_ANNOTATION))
+            .and_then(|live| live.role_annotation())
             .filter(|text| !text.is_empty());
         annotated
-            .map(|text| Self::Annotation(text))
+            .map(Self::Annotation)
             .or_else(|| cluster.webhook.whole()?.role_of(name).map(Self::WebhookMap))
     }
 

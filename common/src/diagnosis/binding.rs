@@ -7,7 +7,7 @@ use crate::chain::{self, Question};
 use crate::inventory::setup::IRSA_TOKEN;
 use crate::inventory::{ClusterIdentity, Listing, Lookup, Role, ServiceAccount};
 use crate::kubernetes::workloads::keys::TOKEN_EXPIRATION;
-use crate::service_account::{ROLE_ANNOTATION, ServiceAccountName};
+use crate::service_account::ServiceAccountName;
 
 /// What the webhook gives a new pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -180,7 +180,7 @@ impl Diagnoser<'_> {
             Binding::Route(self.route(via, text, audience))
         };
         // The webhook copies the text as it stands, so even a space counts.
-        let annotated = live.present().and_then(|it| it.annotations.get(ROLE_ANNOTATION));
+        let annotated = live.present().and_then(ServiceAccount::role_annotation);
         if let Some(text) = annotated.filter(|text| !text.is_empty()) {
             return route(Via::Annotation, text, live.present().and_then(ServiceAccount::audience));
         }

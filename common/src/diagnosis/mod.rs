@@ -280,3 +280,23 @@ impl<'a> Diagnosis<'a> {
             .or_else(of_pods)
     }
 }
+
+/// A clause about "it", the ServiceAccount.
+impl std::fmt::Display for LastingFault {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::ServiceAccountMissing => write!(f, "it does not exist, and something runs as it"),
+            Self::NotAnArn(text) => write!(f, "its pods are given {text:?}, which is no role's ARN"),
+            Self::Role { route, fault } if route.is_pod_identity() => {
+                write!(f, "its association names {}, and {fault}", route.text)
+            }
+            Self::Role { route, fault } => write!(f, "its pods are given {}, and {fault}", route.text),
+            Self::TargetRole { role, .. } => write!(
+                f,
+                "its association's target role {role} is missing, or turns the first role away"
+            ),
+            Self::Template(workload) => write!(f, "the template of {workload} keeps its pods from their credentials"),
+            Self::AssociationGone => write!(f, "its pods were set up for an association that is gone"),
+        }
+    }
+}

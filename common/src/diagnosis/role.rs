@@ -154,7 +154,9 @@ impl<'a> Diagnoser<'a> {
     pub fn role_links(&self, name: &ServiceAccountName, route: &Route) -> RoleLinks {
         let mut links = self.links_without_intent(name, route);
         if !route.is_pod_identity() && links.trust.fault().is_some() {
-            links.intended_refusal = if !self.workloads.run_as(name) && self.is_outside_pattern(name, route) {
+            let has_pod = self.live(name).present().is_some_and(|it| it.plain_pod().is_some());
+            links.intended_refusal = if !has_pod && !self.workloads.run_as(name) && self.is_outside_pattern(name, route)
+            {
                 Some(IntendedRefusal::SubjectPattern)
             } else {
                 (name.name != KEDA_OPERATOR && self.admits_keda(route)).then_some(IntendedRefusal::Keda)

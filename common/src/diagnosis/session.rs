@@ -23,18 +23,7 @@ impl Diagnoser<'_> {
         route: Option<&Route>,
         resource: Option<&str>,
     ) -> Vec<(String, String)> {
-        let identity = &self.cluster.identity;
-        let of_resource = resource
-            .and_then(|arn| arn.split(':').nth(3))
-            .filter(|it| !it.is_empty() && !it.contains('*'));
-        let of_cluster = identity
-            .eks
-            .as_ref()
-            .map(|eks| eks.region.as_str())
-            .or(self.further.region.as_deref());
-        let region = of_resource
-            .or(of_cluster)
-            .map(|region| ("aws:RequestedRegion".to_owned(), region.to_owned()));
+        let region = self.requested_region(resource);
         let tags = in_session(self.inventory, self.cluster, name, |session| {
             session
                 .tags()
@@ -42,6 +31,16 @@ impl Diagnoser<'_> {
         });
         let tags = tags.filter(|_| route.is_some_and(|route| self.has_session_tags(name, route)));
         region.into_iter().chain(tags.into_iter().flatten()).collect()
+    }
+
+    /// The condition key, with the resource's region or else the cluster's.
+    pub fn requested_region(&self, resource: Option<&str>) -> Option<(String, String)> {
+        let of_resource = resource
+            .and_then(|arn| arn.split(':').nth(3))
+            .filter(|it| !it.is_empty() && !it.contains('*'));
+        let eks = self.cluster.identity.eks.as_ref();
+        let of_cluster = eks.map(|eks| eks.region.as_str()).or(self.further.region.as_deref());
+        Some(("aws:RequestedRegion".to_owned(), of_resource.or(of_cluster)?.to_owned()))
     }
 
     /// What its association's own policy says. Without one, nothing is narrowed.

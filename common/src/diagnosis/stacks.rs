@@ -33,6 +33,17 @@ impl<'a> Diagnoser<'a> {
                 .into_iter()
                 .chain(for_pod_identity),
         );
+        self.known_stack_of(role)
+    }
+
+    /// The same, where nothing tells the stack's name.
+    pub fn any_stack_of(&self, role: &RoleArn) -> Option<&'a Stack> {
+        self.cluster.identity.eks.as_ref()?;
+        self.want_stacks([]);
+        self.known_stack_of(role)
+    }
+
+    fn known_stack_of(&self, role: &RoleArn) -> Option<&'a Stack> {
         // Of two stacks that name one role, the later one has made it.
         let by_role = self.stacks_by_role.get_or_init(|| {
             let stacks = self.stacks.iter().enumerate();

@@ -161,15 +161,27 @@ pub struct ServiceAccount {
     /// Filled only by a reader that looks for them.
     pub mentions: Box<[Mention]>,
     pub(crate) pull_secrets: Box<[String]>,
+    pub(crate) brief: Brief,
+}
+
+/// What a condensed cluster keeps in place of a ServiceAccount's annotations and pod.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Brief {
+    pub role: Option<Box<str>>,
+    pub pod: Option<Box<str>>,
 }
 
 impl ServiceAccount {
     /// The annotation as it stands. An empty one is none.
     pub fn role(&self) -> Option<&str> {
+        self.role_annotation().filter(|role| !role.trim().is_empty())
+    }
+
+    pub(crate) fn role_annotation(&self) -> Option<&str> {
         self.annotations
             .get(ROLE_ANNOTATION)
             .map(String::as_str)
-            .filter(|role| !role.trim().is_empty())
+            .or(self.brief.role.as_deref())
     }
 
     pub fn audience(&self) -> Option<&str> {

@@ -97,6 +97,13 @@ impl Mention {
             .collect()
     }
 
+    /// Whether it is this ARN, and can be read as no other.
+    pub(crate) fn is_just(&self, arn: &str) -> bool {
+        self.account
+            .as_ref()
+            .is_some_and(|id| arn.ends_with(&format!(":{id}{MARK}{}", self.rest)))
+    }
+
     /// The role of this account that it means: the longest reading that `exists`.
     pub fn role(&self, account: &Account, exists: impl Fn(&RoleArn) -> bool) -> Option<RoleArn> {
         if self.account.as_ref().is_some_and(|id| **id != *account.id) {

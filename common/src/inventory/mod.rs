@@ -2,6 +2,8 @@
 
 mod account;
 mod cluster;
+#[cfg(feature = "unstable")]
+mod condense;
 mod definition;
 mod gaps;
 mod listing;

@@ -71,7 +71,34 @@ pub fn lines(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 /// Writes to stdout. A closed pipe is the reader's way to say "enough", and no error.
 pub fn print(text: &str) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    unless_pipe_is_closed(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()))
+}
+
+/// What [`json`] gives, without holding all of it in memory.
+pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
+    /// serde_json writes whole characters, and a `BufWriter` does not split what it is given.
+    struct Escaping;
+    impl Write for Escaping {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            std::io::stdout().write_all(escaped(&String::from_utf8_lossy(bytes)).as_bytes())?;
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> std::io::Result<()> {
+            std::io::stdout().flush()
+        }
+    }
+    let mut stdout = std::io::BufWriter::with_capacity(1 << 16, Escaping);
+    let written = serde_json::to_writer_pretty(&mut stdout, value).map_err(std::io::Error::from);
+    unless_pipe_is_closed(
+        written
+            .and_then(|()| stdout.write_all(b"\n"))
+            .and_then(|()| stdout.flush()),
+    )
+}
+
+fn unless_pipe_is_closed(written: std::io::Result<()>) -> Result<()> {
+    match written {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(unprintable(error)),
         _ => Ok(()),
     }

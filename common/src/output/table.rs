@@ -9,15 +9,32 @@ pub fn lines(header: Option<&[&str]>, rows: impl IntoIterator<Item = Vec<String>
     spaced(header, rows, 3)
 }
 
-/// The same, with the columns closer together if they would not fit in `width`.
+/// The same, with the columns closer together if they would not fit in `width`. A few long rows then stand out of line,
+/// and do not push the others off the screen.
 pub(crate) fn lines_within(width: Option<usize>, header: Option<&[&str]>, rows: Vec<Vec<String>>) -> Vec<String> {
     let roomy = lines(header, rows.clone());
-    let fits = |width| roomy.iter().all(|line| line.trim_end().chars().count() <= width);
-    if width.is_none_or(fits) {
-        roomy
-    } else {
-        spaced(header, rows, 2)
+    let fits = |line: &String| width.is_none_or(|width| line.trim_end().chars().count() <= width);
+    if roomy.iter().all(fits) {
+        return roomy;
     }
+    let alone: Vec<_> = rows.iter().flat_map(|row| spaced(None, [row.clone()], 2)).collect();
+    let is_long = |(row, line): &(&Vec<String>, &String)| {
+        !fits(line) || row.iter().any(|cell| cell.len() * 2 > width.unwrap_or_default())
+    };
+    let (long, short): (Vec<_>, Vec<_>) = rows.iter().zip(&alone).partition(is_long);
+    if long.len() > short.len() || short.is_empty() {
+        return spaced(header, rows, 2);
+    }
+    let mut aligned = spaced(header, short.into_iter().map(|(row, _)| row.clone()), 2).into_iter();
+    let head = header.and_then(|_| aligned.next());
+    let in_order = rows.iter().zip(&alone).filter_map(|pair| {
+        if is_long(&pair) {
+            Some(pair.1.clone())
+        } else {
+            aligned.next()
+        }
+    });
+    head.into_iter().chain(in_order).collect()
 }
 
 fn spaced(header: Option<&[&str]>, rows: impl IntoIterator<Item = Vec<String>>, gap: u16) -> Vec<String> {
@@ -31,7 +48,7 @@ fn spaced(header: Option<&[&str]>, rows: impl IntoIterator<Item = Vec<String>>, 
             if cell.is_empty() {
                 "-".to_owned()
             } else {
-                text::clean(cell)
+                text::without_absurd_words(&text::clean(cell))
             }
         }));
     }

@@ -108,18 +108,33 @@ fn labelled(colour: &str, label: &str, prose: &str) {
     write(&text.replacen(label, &format!("{colour}{label}{PLAIN}"), 1));
 }
 
-/// One paragraph for each action that failed, however often it did, and one for all that a failed sign-in stopped.
+/// One paragraph for each cause. It names every action that failed, and has the words of the first.
 pub fn gaps(gaps: &[Failure]) {
-    let is_one_sign_in = |a: &Failure, b: &Failure| a.kind == Kind::Credentials && a.message == b.message;
-    for alike in gaps.chunk_by(|a, b| a.action == b.action || is_one_sign_in(a, b)) {
-        let more = if alike.len() > 1 {
-            format!(" (and {} more)", alike.len() - 1)
+    let of_each_action = gaps.chunk_by(|a, b| a.action == b.action).map(|alike| {
+        let first = &alike[0];
+        // Denials differ only in the action that they name.
+        let words = (first.kind != Kind::Denied).then_some(&first.message);
+        ((first.kind, first.is_of_kubernetes(), words), alike)
+    });
+    for (_, group) in crate::report::by_cause(of_each_action) {
+        let first = &group[0][0];
+        let actions = group
+            .iter()
+            .map(|alike| alike[0].action.as_str())
+            .collect::<Vec<_>>()
+            .join(", ");
+        let more = group.iter().map(|alike| alike.len() - 1).sum::<usize>();
+        let more = if more > 0 {
+            format!(" (and {more} more)")
         } else {
             String::new()
         };
         write("");
-        labelled(YELLOW, "gap:", &format!("{}{more}", alike[0]));
-        alike[0].hint().iter().for_each(|text| hint(text));
+        labelled(YELLOW, "gap:", &format!("{actions} failed: {}{more}", first.message));
+        first
+            .hint()
+            .iter()
+            .for_each(|text| hint(&text.replacen(&first.action, &actions, 1)));
     }
 }
 

@@ -1,5 +1,6 @@
 //! Keeps text from the cluster or AWS from acting on a terminal or a shell.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 
 use serde::Serialize;
@@ -21,9 +22,33 @@ pub(super) fn acts_on_a_terminal(c: char) -> bool {
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// No name or ARN is longer, and no message of ours.
+const LONGEST_WORD: usize = 2100;
+const LONGEST_PROSE: usize = 8000;
+const KEPT_AT_EACH_END: usize = 200;
+
+pub(super) fn without_absurd_words(text: &str) -> String {
+    text.split(' ')
+        .map(|word| shortened(word, LONGEST_WORD))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+/// The middle goes, since a sentence may go on after the value.
+fn shortened(text: &str, most_bytes: usize) -> Cow<'_, str> {
+    if text.len() <= most_bytes {
+        return text.into();
+    }
+    let (start, end) = (
+        text.floor_char_boundary(KEPT_AT_EACH_END),
+        text.floor_char_boundary(text.len() - KEPT_AT_EACH_END),
+    );
+    format!("{}…[{} bytes left out]…{}", &text[..start], end - start, &text[end..]).into()
+}
+
 /// Clean prose in lines of at most `width`, or in one. It breaks only at spaces, so names stay whole.
 pub(crate) fn wrap(prose: &str, width: Option<usize>, first_indent: &str, later_indent: &str) -> Vec<String> {
-    let prose = clean(prose);
+    let prose = without_absurd_words(&clean(&shortened(prose, LONGEST_PROSE)));
     let Some(width) = width else {
         return vec![format!("{first_indent}{prose}")];
     };

@@ -46,6 +46,7 @@ pub struct Replacement {
     pub waits_for_other_pod: bool,
     pub keeps_names: bool,
     pub selector: BTreeMap<String, String>,
+    pub(crate) owner: String,
 }
 
 impl<'a> StalePods<'a> {
@@ -107,6 +108,7 @@ impl<'a> StalePods<'a> {
             waits_for_other_pod: rollout.is_some_and(|it| it.is_ordered)
                 && self.unready_for_other_causes().next().is_some(),
             keeps_names: self.group.kind == Some(STATEFUL_SETS),
+            owner: self.group.name.to_owned(),
             selector: rollout.map(|rollout| rollout.selector.clone()).unwrap_or_default(),
         }
     }

@@ -48,6 +48,12 @@ impl ClusterReader {
         self.kube.learn_identity_from(&aws.0);
     }
 
+    /// For a command that asks AWS first, and the cluster only later.
+    #[cfg(feature = "unstable")]
+    pub fn start_login(&self) {
+        self.kube.start_login();
+    }
+
     pub fn context(&self) -> &Context {
         self.kube.context()
     }
@@ -232,6 +238,7 @@ pub(super) fn service_account(
         is_applied,
         mentions,
         pull_secrets,
+        brief: Default::default(),
     };
     (name, service_account)
 }

@@ -39,6 +39,14 @@ impl Command {
         }
     }
 
+    /// For a loop over other commands, whose words are quoted already.
+    pub(super) fn compound(text: String) -> Self {
+        Self {
+            words: vec![text],
+            ..Self::new("")
+        }
+    }
+
     pub fn flag(mut self, flag: &'static str) -> Self {
         self.words.push(flag.to_owned());
         self

@@ -131,7 +131,11 @@ impl<Item: Serialize, Extra: Serialize> Report<Item, Extra> {
                 self.print_with_notes(&page.text())
             }
             Format::Name => self.print_with_notes(&output::lines(&self.names)),
-            Format::Json => self.print_without_notes(&json(&envelope)?),
+            Format::Json => {
+                let printed = output::print_json(&envelope);
+                self.print_ending();
+                printed
+            }
             Format::Yaml => self.print_without_notes(&yaml(&envelope)?),
         }
     }
@@ -183,6 +187,12 @@ pub fn tally(parts: &[(usize, &str)]) -> Option<String> {
     Some(text::tally(parts))
         .filter(|counts| !counts.is_empty())
         .map(|counts| counts + ".")
+}
+
+/// False where stdout is no terminal.
+#[cfg(feature = "unstable")]
+pub fn is_too_wide(text: &str) -> bool {
+    terminal::stdout_width().is_some_and(|width| text.len() > width)
 }
 
 /// For a run whose whole result is one JSON document.

@@ -7,6 +7,7 @@ use crate::arn::{Account, RoleArn};
 use crate::chain::{Source, TrustCure};
 use crate::inventory::{EksName, Owner, Pair, PolicyId, RoleDefinition, StackState};
 use crate::issuer::Issuer;
+use crate::output::text::quote;
 use crate::pods::Replacement;
 use crate::service_account::{AUDIENCE_ANNOTATION, ROLE_ANNOTATION, ServiceAccountName};
 use crate::trust::is_over_usual_quota;
@@ -60,10 +61,7 @@ pub fn mend_trust(destination: &Destination, role: &RoleArn, cure: &TrustCure, l
             } else {
                 Remedy::saying(doubt).offer(write)
             };
-            if !is_over_usual_quota(fixed) {
-                return remedy;
-            }
-            Remedy::saying("The new policy is over the usual quota of 2048 characters. Unless the account has more, raise Role trust policy length in Service Quotas first.").and(remedy)
+            quota_warning(fixed).and(what_it_adds(fixed)).and(remedy)
         }
         TrustCure::Later { .. } => Remedy::saying(
             "The remedy of another ServiceAccount writes the same trust policy. Apply that, and run this again.",
@@ -77,6 +75,67 @@ pub fn mend_trust(destination: &Destination, role: &RoleArn, cure: &TrustCure, l
                 .offer(show_trust(destination, role))
         }
     }
+}
+
+/// For whoever must make the same change in Terraform. The new statement is the last.
+fn what_it_adds(fixed: &Value) -> Remedy {
+    let Some((added, others)) = fixed["Statement"].as_array().and_then(|all| all.split_last()) else {
+        return Remedy::new();
+    };
+    let conditions = added["Condition"]["StringEquals"].as_object().into_iter().flatten();
+    let conditions: Vec<_> = conditions
+        .filter_map(|(key, value)| Some((key.rsplit([':', '/']).next()?, value.as_str()?)))
+        .collect();
+    let words: Vec<_> = conditions
+        .iter()
+        .map(|(key, value)| format!("{key} is {value}"))
+        .collect();
+    let whom = added["Principal"]["Service"]
+        .as_str()
+        .unwrap_or("the OIDC provider of this cluster");
+    let remedy = Remedy::saying(format!(
+        "The change is one more Allow for {whom}, where {}.",
+        words.join(" and ")
+    ));
+
+    let Some((_, subject)) = conditions.iter().find(|(key, _)| *key == "sub") else {
+        return remedy;
+    };
+    let text = Value::from(others).to_string();
+    let is_near = |word: &&str| (1..=2).contains(&strsim::osa_distance(word, subject));
+    match text
+        .split('"')
+        .filter(is_near)
+        .find_map(ServiceAccountName::from_subject)
+    {
+        Some(near_miss) => remedy.comment(format!(
+            "{near_miss} stays trusted. If that is a slip, remove it: whoever creates it gets the role."
+        )),
+        None => remedy,
+    }
+}
+
+fn quota_warning(policy: &Value) -> Remedy {
+    match is_over_usual_quota(policy) {
+        true => Remedy::saying(
+            "The new policy is over the usual quota of 2048 characters. Unless the account has more, raise Role trust policy length in Service Quotas first.",
+        ),
+        false => Remedy::new(),
+    }
+}
+
+/// Empty unless the trust policy is over it.
+#[cfg(feature = "unstable")]
+pub fn about_the_quota(policy: &Value) -> Remedy {
+    quota_warning(policy)
+}
+
+#[cfg(feature = "unstable")]
+pub fn spare_the_agent() -> Remedy {
+    let [first, second] = crate::diagnosis::AGENT_HOSTS;
+    Remedy::saying(format!(
+        "Add {first} and {second} to NO_PROXY and no_proxy in the template."
+    ))
 }
 
 /// It never has `--approve`, since the same names may belong to other people here.
@@ -108,7 +167,8 @@ pub fn lasting_annotation(owner: &Owner, role: Option<&RoleArn>) -> String {
         Owner::FluxHelmRelease(name) => in_values(&format!("HelmRelease {name}")),
         Owner::Helm(Some(name)) => in_values(&format!("release {name}")),
         Owner::Helm(None) => in_values("its release"),
-        Owner::FluxKustomization(_) | Owner::ArgoCd(_) => "add the annotation in Git".to_owned(),
+        Owner::FluxKustomization(_) => format!("set {ROLE_ANNOTATION}{value} in its manifest in Git"),
+        Owner::ArgoCd(name) => in_values(&format!("application {name}")) + ", or in its manifest in Git",
         Owner::EksAddon => "give the add-on the role, with aws eks update-addon --service-account-role-arn".to_owned(),
         Owner::Operator(object) => format!("set the annotation in {object}"),
     }
@@ -186,25 +246,56 @@ pub fn create_association(
 
 /// Deletes one pod at a time, and waits until it is back.
 pub fn replace_pods(destination: &Destination, namespace: &str, replacement: &Replacement) -> Vec<Command> {
+    const MOST_SPELLED_OUT: usize = 3;
+    const MOST_NAMED: usize = 20;
     let kubectl = |verbs| destination.kubectl(verbs).option("-n", namespace);
     let labels: Vec<_> = replacement
         .selector
         .iter()
         .map(|(key, value)| format!("{key}={value}"))
         .collect();
-    let replace = |(pod, node): &(String, Option<String>)| {
-        let wait = kubectl("wait --for=condition=Ready --timeout=5m pod");
-        // A StatefulSet's pod comes back under its name, and a DaemonSet's on its node.
-        let wait = if replacement.keeps_names {
-            wait.arg(pod)
-        } else {
+    let by_labels = |command: Command| command.options("-l", (!labels.is_empty()).then(|| labels.join(",")));
+    let wait = || kubectl("wait --for=condition=Ready --timeout=5m pod");
+    // A StatefulSet's pod comes back under its name, and a DaemonSet's on its node.
+    if replacement.pods.len() <= MOST_SPELLED_OUT {
+        let replace = |(pod, node): &(String, Option<String>)| {
             let on_node = node.as_ref().map(|node| format!("spec.nodeName={node}"));
-            wait.options("-l", (!labels.is_empty()).then(|| labels.join(",")))
-                .options("--field-selector", on_node)
+            let wait = if replacement.keeps_names {
+                wait().arg(pod)
+            } else {
+                by_labels(wait()).options("--field-selector", on_node)
+            };
+            [kubectl("delete pod").arg(pod), pause(), wait]
         };
-        [kubectl("delete pod").arg(pod), pause(), wait]
+        return replacement.pods.iter().flat_map(replace).collect();
+    }
+    let (delete, pause) = (kubectl("delete pod").arg_from("pod"), pause());
+    let body = if replacement.keeps_names {
+        format!("{delete} && {pause} && {}", wait().arg_from("pod"))
+    } else {
+        let node = kubectl("get pod")
+            .arg_from("pod")
+            .option("-o", "jsonpath=spec.nodeName={.spec.nodeName}");
+        format!(
+            "on_node=$({node}) && {delete} && {pause} && {}",
+            by_labels(wait()).option_from("--field-selector", "on_node")
+        )
     };
-    replacement.pods.iter().flat_map(replace).collect()
+    let start = if replacement.keeps_names || replacement.pods.len() <= MOST_NAMED {
+        let names: Vec<_> = replacement.pods.iter().map(|(pod, _)| quote(pod)).collect();
+        format!("for pod in {}", names.join(" "))
+    } else {
+        // Its labels may be on other pods too.
+        let own = format!(
+            "jsonpath={{.items[?(@.metadata.ownerReferences[0].name==\"{}\")].metadata.name}}",
+            replacement.owner
+        );
+        format!(
+            "pods=$({}) && for pod in $(echo \"$pods\")",
+            by_labels(kubectl("get pods")).option("-o", own)
+        )
+    };
+    vec![Command::compound(format!("({start}; do {body} || exit 1; done)"))]
 }
 
 /// For the webhook's cache after a repair, and for a controller to create a pod that can be waited for.

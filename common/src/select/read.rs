@@ -24,6 +24,32 @@ pub struct FirstReads {
     pub roles: Option<Pending<BTreeMap<RoleKey, Role>>>,
 }
 
+impl FirstReads {
+    /// For a command that has nothing to say without the account, the cluster's issuer and the roles of a sweep.
+    pub async fn with_aws(self) -> Result<(Readings, Selected)> {
+        let Self {
+            mut readings,
+            selected,
+            roles,
+        } = self;
+        let further = &readings.further;
+        if let Some(failure) = readings.cluster.associations.failure().filter(|_| further.lacks_aws) {
+            return Err(failure.clone().into());
+        }
+        if let Some(failure) = further
+            .failures
+            .last()
+            .filter(|_| readings.cluster.identity.issuer.is_none())
+        {
+            return Err(failure.clone().into());
+        }
+        if let Some(roles) = roles {
+            readings.inventory.home.roles = roles.await;
+        }
+        Ok((readings, selected))
+    }
+}
+
 impl Selection {
     /// It reads what it can without AWS. `unnamed` is why EKS could not tell the cluster's name.
     pub async fn read(&self, connection: &Connection, unnamed: Option<&Failure>) -> Result<FirstReads> {

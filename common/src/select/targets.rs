@@ -54,7 +54,7 @@ pub struct NamedRole {
 }
 
 impl NamedRole {
-    pub(super) fn parse(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         if !text.starts_with("arn:") {
             return Ok(Self {
                 name: text.rsplit('/').next().unwrap_or_default().to_owned(),

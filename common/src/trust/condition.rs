@@ -74,6 +74,11 @@ impl Operator {
         self.when_absent == Answer::Deny && self.test != Test::Null
     }
 
+    /// A list with `IfExists`, which is how one statement serves several issuers.
+    pub fn is_an_optional_list(self) -> bool {
+        self.is_a_list_of_what_passes() && self.when_absent == Answer::Allow
+    }
+
     /// For a key that the request has.
     pub fn is_a_list_of_what_passes(self) -> bool {
         !self.negated && ![Test::Null, Test::Arn].contains(&self.test)

@@ -122,6 +122,13 @@ impl<'a> Written<'a> {
             }
             let key = match key.rsplit_once(':') {
                 Some((_, claim)) if is_key_of(key, old) => format!("{new}:{claim}"),
+                // No token of `old` has that key, so it has passed them all.
+                _ if issuer_of_key(key).is_some()
+                    && self.is_limited_by_subject(old)
+                    && Operator::parse(operator).is_some_and(Operator::is_an_optional_list) =>
+                {
+                    continue;
+                }
                 _ if issuer_of_key(key).is_some() => return Err(Unsupported::MixedKeys),
                 _ => key.clone(),
             };
@@ -180,6 +187,10 @@ impl<'a> Written<'a> {
             };
             Some(texts(values).map(pattern).collect())
         })
+    }
+
+    fn is_limited_by_subject(&self, issuer: &Issuer) -> bool {
+        self.limits(issuer).next().is_some()
     }
 
     /// `None` where nothing limits the subject.

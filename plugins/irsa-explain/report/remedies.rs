@@ -64,7 +64,7 @@ impl Cure<'_> {
             } => self.create_association(roles, by_irsa.as_ref(), *agent, *is_supported),
             Problem::AssociationElsewhere { association, .. } => self.move_association(association),
             Problem::AgentNotReady(nodes) => self.look_at_agent(nodes),
-            Problem::AgentProxied(_) => super::remedies_for_app::spare_the_agent(),
+            Problem::AgentProxied(_) => remedies::spare_the_agent(),
             Problem::AnnotationMissing { candidates, .. }
             | Problem::AnnotationMisspelt { candidates, .. }
             | Problem::AnnotationMalformed { candidates } => self.give_role(candidates, true),

@@ -108,7 +108,7 @@ impl Cure<'_> {
 
     fn for_silent_agent(&self, error: &AppError) -> Remedy {
         if error.settings.is_agent_proxied {
-            return spare_the_agent();
+            return common::report::remedies::spare_the_agent();
         }
         let check = Remedy::saying(format!(
             "Check that no NetworkPolicy, mesh or proxy takes calls to {}, port 80.",
@@ -214,13 +214,6 @@ impl Cure<'_> {
         )
         .offered()
     }
-}
-
-pub(super) fn spare_the_agent() -> Remedy {
-    Remedy::saying(format!(
-        "Add {} and {} to NO_PROXY and no_proxy in the template.",
-        AGENT_HOSTS[0], AGENT_HOSTS[1]
-    ))
 }
 
 fn for_own_keys(error: &AppError) -> Remedy {

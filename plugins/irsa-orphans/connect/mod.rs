@@ -92,6 +92,10 @@ pub async fn open(settings: &Settings) -> Result<Clients> {
     let aws = connect::open_account(flags, given.region.clone(), &home).await?;
 
     readers.iter().for_each(|reader| reader.learn_identity_from(&aws));
+    // Among several contexts, some may be of deleted clusters, and need none.
+    if let [only] = readers.as_slice() {
+        only.start_login();
+    }
     let must_be_at_home = settings.is_about_one_cluster() || given.cluster.is_some();
     let candidate = |reader: ClusterReader| {
         let clues = &reader.context().clues;

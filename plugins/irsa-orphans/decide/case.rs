@@ -238,6 +238,11 @@ impl<'a> Case<'a> {
                 .fault_of(index, name, &self.role.arn)
                 .map(|fault| Evidence::CannotAssume { subject, fault }),
         );
+        evidence.extend(live.plain_pod().map(|pod| Evidence::Variable {
+            cluster: self.cluster(index).identity.name().to_owned(),
+            namespace: name.namespace.clone(),
+            workload: format!("pod/{pod}"),
+        }));
         evidence
     }
 
@@ -324,7 +329,10 @@ impl<'a> Case<'a> {
                 works: links.works(),
                 fault: links.obstacle().cloned(),
             };
-            return Some(Evidence::Superseded { subject, successor });
+            return Some(Evidence::Superseded {
+                subject,
+                successor: successor.into(),
+            });
         }
         let is_kops_own = self.kops_owner().is_some_and(|owner| owner.service_account == *name);
         match self.manifest_that_could_list_it() {

@@ -1,5 +1,7 @@
 //! Findings about a role. Each one argues for a reason, and the first reason in order wins.
 
+use std::sync::Arc;
+
 use common::arn::RoleArn;
 use common::diagnosis::RoleFault;
 use common::inventory::EksName;
@@ -85,7 +87,7 @@ pub struct Successor {
 pub enum Evidence {
     CannotAssume {
         subject: Subject,
-        fault: RoleFault,
+        fault: Arc<RoleFault>,
     },
     /// `misspelt` is the annotation, if its path or case is not IAM's.
     Annotated {
@@ -147,7 +149,7 @@ pub enum Evidence {
     },
     Superseded {
         subject: Subject,
-        successor: Successor,
+        successor: Box<Successor>,
     },
     NotDeclared {
         subject: Subject,
@@ -164,6 +166,14 @@ pub enum Evidence {
 }
 
 impl Evidence {
+    /// Two contexts for one cluster give the same evidence twice.
+    pub(super) fn without_context(&self) -> Self {
+        let mut copy = self.clone();
+        if let Self::Annotated { subject, .. } | Self::PodIdentity { subject } = &mut copy {
+            subject.context.clear();
+        }
+        copy
+    }
     pub fn reason(&self) -> Reason {
         match self {
             Self::CannotAssume { .. } => Reason::TrustBroken,

@@ -1,6 +1,8 @@
 //! The observation, arranged for looking things up: who names each role, and what runs as each ServiceAccount.
 
+use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use common::arn::{RoleArn, RoleKey};
 use common::diagnosis::{Diagnoser, RoleFault, is_meant_to_name};
@@ -36,6 +38,8 @@ pub(super) struct Index<'a> {
     stacks: HashMap<RoleKey, &'a Stack>,
     failures: Vec<Vec<Failure>>,
     pub diagnosers: Vec<Diagnoser<'a>>,
+    /// Each is kept once, since a whole cluster's ServiceAccounts may share it.
+    faults: RefCell<BTreeSet<Arc<RoleFault>>>,
     /// Those that only the look at every cluster shows.
     further_uses: HashMap<RoleKey, Vec<Evidence>>,
     pub pod_identity_blind_spots: Vec<Evidence>,
@@ -60,6 +64,7 @@ impl<'a> Index<'a> {
             diagnosers: observation.clusters().iter().map(diagnoser).collect(),
             further_uses: observation.eks_uses.by_role(),
             pod_identity_blind_spots: pod_identity::blind_spots(observation),
+            faults: RefCell::default(),
             uses: HashMap::new(),
             running: HashMap::new(),
             // Of two stacks that name one role, the later one has made it.
@@ -143,7 +148,10 @@ impl<'a> Index<'a> {
 
     /// True only if the cluster was read whole.
     pub(super) fn nothing_runs_as(&self, cluster: usize, name: &ServiceAccountName) -> bool {
-        self.failures[cluster].is_empty() && !self.running.contains_key(&(cluster, name))
+        let live = self.diagnosers[cluster].live(name).present();
+        self.failures[cluster].is_empty()
+            && live.is_none_or(|it| it.plain_pod().is_none())
+            && !self.running.contains_key(&(cluster, name))
     }
 
     /// Whether the role's only uses are annotations on ServiceAccounts that nothing runs as.
@@ -157,11 +165,14 @@ impl<'a> Index<'a> {
     }
 
     /// What keeps the ServiceAccount from this role, if that is the one that the webhook gives it.
-    pub(super) fn fault_of(&self, cluster: usize, name: &ServiceAccountName, role: &RoleArn) -> Option<RoleFault> {
+    pub(super) fn fault_of(&self, cluster: usize, name: &ServiceAccountName, role: &RoleArn) -> Option<Arc<RoleFault>> {
         let diagnoser = &self.diagnosers[cluster];
         let binding = diagnoser.binding(name, diagnoser.live(name));
         let route = binding.route().filter(|it| is_meant_to_name(&it.text, role))?;
-        diagnoser.role_links(name, &route.with_role(role)).fault().cloned()
+        let fault = Arc::new(diagnoser.role_links(name, &route.with_role(role)).fault()?.clone());
+        let mut faults = self.faults.borrow_mut();
+        faults.insert(fault.clone());
+        faults.get(&fault).cloned()
     }
 
     pub(super) fn failures_in(&self, cluster: usize) -> &[Failure] {

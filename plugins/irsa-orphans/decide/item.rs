@@ -20,12 +20,16 @@ use super::hold::Orphan;
 use super::scope::Scope;
 use super::{Evidence, Hold, Lapse, Reason, Verdict};
 
+const MOST_USES: usize = 5;
+
 #[derive(Clone, Debug)]
 pub struct Item {
     pub arn: RoleArn,
     pub reason: Reason,
     /// What argues for the verdict, weightiest first.
     pub evidence: Vec<Evidence>,
+    /// Those beyond the few in `evidence`. A role behind a thousand pods needs no thousand lines.
+    pub more_uses: usize,
     pub owner: Option<Owner>,
     /// Known only where its tags were read.
     pub manager: Option<Manager>,
@@ -55,6 +59,7 @@ impl Item {
             arn,
             reason,
             evidence: Vec::new(),
+            more_uses: 0,
             owner: None,
             manager: None,
             stack: None,
@@ -152,10 +157,16 @@ pub(super) fn judge<'a>(scope: &'a Scope<'a>, roles: impl Iterator<Item = &'a Ro
                 });
             }
         }
-        item.evidence = evidence
-            .into_iter()
-            .filter(|it| it.reason().verdict() == reason.verdict())
-            .collect();
+        let mut uses = BTreeSet::new();
+        let is_kept = |it: &Evidence| match it.reason() {
+            other if other.verdict() != reason.verdict() => false,
+            // The advice is about these.
+            Reason::Used if matches!(it, Evidence::Annotated { misspelt: Some(_), .. }) => true,
+            Reason::Used => uses.insert(it.without_context()) && uses.len() <= MOST_USES,
+            _ => true,
+        };
+        item.evidence = evidence.into_iter().filter(is_kept).collect::<Box<[_]>>().into();
+        item.more_uses = uses.len().saturating_sub(MOST_USES);
         items.push(item);
     }
     if let Some(review) = &scope.request.review {

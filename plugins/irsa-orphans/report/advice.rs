@@ -82,13 +82,11 @@ impl Wording<'_> {
             (Some(hold @ Hold::Unconfirmed(Doubt::ClusterRebuilt(_))), _) => {
                 retrust.unwrap_or_default().and(self.for_hold(hold, items))
             }
-            (
-                None,
-                Some(Evidence::CannotAssume {
-                    fault: RoleFault::Untrusted(_),
-                    ..
-                }),
-            ) if retrust.is_some() => retrust.unwrap_or_default(),
+            (None, Some(Evidence::CannotAssume { fault, .. }))
+                if retrust.is_some() && matches!(**fault, RoleFault::Untrusted(_)) =>
+            {
+                retrust.unwrap_or_default()
+            }
             (Some(hold), _) => self.for_hold(hold, items),
             (None, Some(evidence)) => self.for_evidence(evidence, items),
             (None, None) => Remedy::new(),
@@ -98,20 +96,15 @@ impl Wording<'_> {
     fn for_evidence(&self, evidence: &Evidence, items: &[&Item]) -> Remedy {
         let remedy = Remedy::new();
         match evidence {
-            Evidence::CannotAssume {
-                subject,
-                fault: RoleFault::ProviderMissing(issuer),
-            } => {
-                let eks = self
-                    .fleet
-                    .member(&subject.context)
-                    .and_then(|member| member.identity.eks.as_ref());
-                remedies::create_provider(&self.fleet.destination, eks, issuer)
-            }
-            Evidence::CannotAssume {
-                subject,
-                fault: RoleFault::Missing | RoleFault::ProviderAudience { .. } | RoleFault::Untrusted(_),
-            } => {
+            Evidence::CannotAssume { subject, fault } => {
+                match &**fault {
+                    RoleFault::ProviderMissing(issuer) => {
+                        let member = self.fleet.member(&subject.context);
+                        let eks = member.and_then(|member| member.identity.eks.as_ref());
+                        return remedies::create_provider(&self.fleet.destination, eks, issuer);
+                    }
+                    RoleFault::Missing | RoleFault::ProviderAudience { .. } | RoleFault::Untrusted(_) => {}
+                }
                 let explain = remedies::explain(&self.fleet.destination_in(&subject.context), &subject.service_account);
                 Remedy::saying(if items.len() == 1 {
                     "To see the cure:"

@@ -2,7 +2,7 @@
 
 use crate::decide::{Evidence, Hold, Item, Mentioned, Proof, Reason, Subject, Verdict};
 
-/// A role behind a thousand pods needs no thousand lines.
+/// Of the objects that mention a role.
 const MOST_PLACES: usize = 5;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -10,6 +10,15 @@ pub(super) enum Detail {
     Full,
     /// Without the names and dates that differ from one role to the next.
     General,
+}
+
+/// The sentences of one role are made as they are printed, since those of all can be tens of megabytes.
+pub(super) struct InFull<'a>(pub &'a Item);
+
+impl serde::Serialize for InFull<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(sentences(self.0, Detail::Full))
+    }
 }
 
 pub(super) fn sentences(item: &Item, detail: Detail) -> Vec<String> {
@@ -27,10 +36,11 @@ pub(super) fn sentences(item: &Item, detail: Detail) -> Vec<String> {
 
     let mut sentences = worded(others);
     if detail == Detail::Full || item.reason == Reason::Used {
-        sentences.extend(first_few(worded(uses), "uses"));
+        sentences.extend(worded(uses));
+        sentences.extend((item.more_uses > 0).then(|| format!("and {} more uses", item.more_uses)));
     }
     if let Some(Hold::Mentioned(places)) = &item.hold {
-        sentences.extend(first_few(distinct(places.iter().map(mention)), "objects"));
+        sentences.extend(first_few(distinct(places.iter().map(mention))));
     } else if item.reason.verdict() == Verdict::Orphaned && item.details.is_some() {
         sentences.push(format!(
             "nothing that was read names the role, and {}",
@@ -52,10 +62,10 @@ fn distinct(sentences: impl Iterator<Item = String>) -> Vec<String> {
     sentences.filter(|sentence| seen.insert(sentence.clone())).collect()
 }
 
-fn first_few(mut sentences: Vec<String>, what: &str) -> Vec<String> {
+fn first_few(mut sentences: Vec<String>) -> Vec<String> {
     if sentences.len() > MOST_PLACES {
         let more = sentences.split_off(MOST_PLACES).len();
-        sentences.push(format!("and {more} more {what}"));
+        sentences.push(format!("and {more} more objects"));
     }
     sentences
 }

@@ -52,7 +52,7 @@ struct Row<'a> {
     managed_by: Option<Manager>,
     stack: Option<&'a str>,
     hold: Option<&'a Hold>,
-    evidence: Vec<String>,
+    evidence: evidence::InFull<'a>,
     last_used: Option<Timestamp>,
     result: Option<RowResult>,
     backup: Option<String>,
@@ -164,7 +164,9 @@ pub fn report(settings: &Settings, fleet: &Fleet, plan: &Plan, results: &Results
         &report.extra.leftover_stacks,
     );
     report.more_tables = vec![leavings::provider_table(providers), leavings::leftover_table(leftovers)];
-    report.notes = [wording.notes(plan), wording.about_providers(providers)].concat();
+    let has_notes = !matches!(settings.args.output, Format::Json | Format::Yaml);
+    report.notes = if has_notes { wording.notes(plan) } else { Vec::new() };
+    report.notes.extend(wording.about_providers(providers));
     report.notes.extend(leavings::about_leftovers(leftovers));
     if let Some(stale) = &plan.stale_associations {
         report.more_tables.push(associations::table(stale));
@@ -208,7 +210,7 @@ impl Wording<'_> {
             managed_by: item.manager,
             stack: item.stack.as_deref(),
             hold: item.hold.as_ref(),
-            evidence: evidence::sentences(item, Detail::Full),
+            evidence: evidence::InFull(item),
             last_used: item.details.as_ref().and_then(|details| details.last_used),
             result: match deletion.map(apply::fate) {
                 Some(fate) => Some(fate.into()),
@@ -289,7 +291,7 @@ impl Wording<'_> {
                 cells.push(code(&row.result));
             }
             if is_wide {
-                cells.extend([code(&row.stack), row.evidence.join("; ")]);
+                cells.extend([code(&row.stack), evidence::sentences(row.item, Detail::Full).join("; ")]);
             }
             table.add(cells);
         }

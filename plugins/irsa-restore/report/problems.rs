@@ -1,6 +1,6 @@
 //! Why an item is blocked, in conflict, drifted or failed.
 
-use common::diagnosis::{LastingFault, RoleFault};
+use common::diagnosis::RoleFault;
 use common::report::{Note, by_cause};
 use common::service_account::ROLE_ANNOTATION;
 
@@ -122,9 +122,7 @@ fn not_repaired(item: &Item, reason: &Reason) -> Option<Problem> {
             }
         }
         Reason::BadTag => Problem::always("its stack's iamserviceaccount-name tag is not a valid namespace/name."),
-        Reason::Elsewhere(fault) => {
-            Problem::new(format!("{}.", elsewhere(fault)), "what runs as it gets no credentials.")
-        }
+        Reason::Elsewhere(fault) => Problem::new(format!("{fault}."), "what runs as it gets no credentials."),
         Reason::Role(RoleFault::Missing) if judgement.stack.is_some() => Problem::new(
             format!("role {role} was deleted, though its stack remains."),
             "its role was deleted, though its stack remains.",
@@ -165,22 +163,6 @@ fn not_repaired(item: &Item, reason: &Reason) -> Option<Problem> {
             Problem::always("the pod-identity-webhook ConfigMap could not be read, and may give it another role.")
         }
     })
-}
-
-fn elsewhere(fault: &LastingFault) -> String {
-    match fault {
-        LastingFault::ServiceAccountMissing => "it does not exist, and something runs as it".to_owned(),
-        LastingFault::NotAnArn(text) => format!("its pods are given {text:?}, which is no role's ARN"),
-        LastingFault::Role { route, fault } if route.is_pod_identity() => {
-            format!("its association names {}, and {fault}", route.text)
-        }
-        LastingFault::Role { route, fault } => format!("its pods are given {}, and {fault}", route.text),
-        LastingFault::TargetRole { role, .. } => {
-            format!("its association's target role {role} is missing, or turns the first role away")
-        }
-        LastingFault::Template(workload) => format!("the template of {workload} keeps its pods from their credentials"),
-        LastingFault::AssociationGone => "its pods were set up for an association that is gone".to_owned(),
-    }
 }
 
 fn no_stack(problem: Option<&NameProblem>) -> Problem {

@@ -1,6 +1,6 @@
 //! The last line. It counts every kind of problem.
 
-use common::report::{count, tally};
+use common::report::tally;
 
 use super::{Row, RowResult, Wording};
 use crate::decide::{Plan, Status};
@@ -55,15 +55,16 @@ impl Wording<'_> {
         } else if self.settings.wait.is_some() && restarted > 0 && rows.iter().all(|row| row.waiting.is_empty()) {
             sentences.push("The restarted pods are ready.".to_owned());
         }
-        if plan.not_looked_at > 0 {
-            sentences.push(format!(
-                "Not looked at: {} with a role but no stack; kubectl irsa explain checks every one.",
-                count(plan.not_looked_at, "ServiceAccount")
-            ));
-        }
         let is_from_stacks_alone = self.settings.file_name.is_none() && !self.settings.request.from_trust_policies;
-        if is_from_stacks_alone && (rows.is_empty() || plan.not_looked_at > 0) {
-            sentences.push("For roles that eksctl did not make, add --from-trust-policies.".to_owned());
+        let way = if is_from_stacks_alone {
+            "add --from-trust-policies"
+        } else {
+            "see kubectl irsa explain"
+        };
+        if plan.not_looked_at > 0 {
+            sentences.push(format!("Not looked at: {} with no stack; {way}.", plan.not_looked_at));
+        } else if is_from_stacks_alone && rows.is_empty() {
+            sentences.push(format!("For roles without a stack, {way}."));
         }
         if with_result(RowResult::Planned) > 0 && !self.settings.approve {
             sentences.push("Nothing was changed; add --approve to repair.".to_owned());

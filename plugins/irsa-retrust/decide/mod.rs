@@ -31,6 +31,7 @@ pub struct Plan {
     pub items: Vec<Item>,
     /// Judged last, once the roles are written.
     pub associations: associations::Associations,
+    pub cluster_names: Vec<(Issuer, String)>,
     /// That of `--from`.
     pub source: Option<Source>,
     /// Roles that trust that cluster, and that nothing here wants.
@@ -75,6 +76,15 @@ pub fn decide(request: &Request, observation: &Observation) -> Result<Plan, BadS
         .from
         .as_ref()
         .map(|issuer| Source::new(&observation.inventory.home, issuer));
+    let inventory = &observation.inventory;
+    let here = inventory
+        .clusters
+        .iter()
+        .filter_map(|it| Some((it.identity.issuer.clone()?, it.identity.name().to_owned())));
+    let live = inventory.home.eks_clusters.values().flat_map(|it| it.seen());
+    plan.cluster_names = here
+        .chain(live.filter_map(|it| Some((it.issuer.clone()?, it.name.clone()))))
+        .collect();
     plan.items.sort_by(|a, b| a.arn.name().cmp(b.arn.name()));
     Ok(plan)
 }

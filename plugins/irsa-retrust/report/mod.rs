@@ -7,6 +7,7 @@ mod problems;
 
 use common::arn::RoleArn;
 use common::error::Result;
+use common::issuer::Issuer;
 use common::report::{ClusterRef, Destination, Format, Note, Remedy, Report, Table, code, count, tally};
 use common::trust::{DiffLine, diff};
 use serde::Serialize;
@@ -24,6 +25,8 @@ struct Wording<'a> {
     args: &'a Args,
     destination: &'a Destination,
     request: &'a Request,
+    /// The clusters whose names are known.
+    names: Vec<(Issuer, String)>,
 }
 
 #[derive(Serialize)]
@@ -67,6 +70,7 @@ pub fn report(
         args,
         destination,
         request,
+        names: plan.cluster_names.clone(),
     };
     let items: Vec<_> = plan.items.iter().collect();
     let extra = Extra {
@@ -145,7 +149,7 @@ impl Wording<'_> {
             let sign = |line: &DiffLine| if line.is_added { '+' } else { '-' };
             let gists: Vec<_> = lines
                 .iter()
-                .map(|line| format!("{}{}", sign(line), line.gist))
+                .map(|line| format!("{}{}{}", sign(line), line.gist, self.cluster_of(line)))
                 .collect();
             let added = table.add(vec![
                 row.role_name.to_owned(),
@@ -162,6 +166,32 @@ impl Wording<'_> {
             }
         }
         table
+    }
+
+    /// `@prod`. A cluster whose name is not known, or is this one's too, goes by the start of its ID.
+    fn cluster_of(&self, line: &DiffLine) -> String {
+        let federated = &line.statement["Principal"]["Federated"];
+        let providers = federated
+            .as_array()
+            .map_or(std::slice::from_ref(federated), Vec::as_slice);
+        let name = |issuer: Issuer| match self.names.iter().find(|(known, _)| known.same_cluster(&issuer)) {
+            Some((known, name))
+                if self
+                    .names
+                    .iter()
+                    .find(|(_, other)| other == name)
+                    .is_some_and(|(first, _)| first == known) =>
+            {
+                format!("@{name}")
+            }
+            _ if issuer.eks_region().is_none() => format!("@{issuer}"),
+            _ => format!("@{:.8}", issuer.as_str().rsplit('/').next().unwrap_or_default()),
+        };
+        providers
+            .iter()
+            .filter_map(|arn| Issuer::from_provider_arn(arn.as_str()?))
+            .map(name)
+            .collect()
     }
 
     fn about_saved_plan(&self, roles: usize) -> Option<Note> {

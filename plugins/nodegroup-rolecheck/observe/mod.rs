@@ -18,8 +18,9 @@ use crate::decide::{self, InCluster, LiveGroup, Observation, Request};
 use crate::nodes::{AUTO_MODE, Kind, Mode};
 use crate::settings::Settings;
 
-/// The stacks are the longest chain of pages, so they start while the cluster is confirmed.
+/// The login and the pages of stacks take longest, so they start while the cluster is confirmed.
 pub fn start(link: &Link) -> Pending<Vec<Stack>> {
+    link.connection.cluster.iter().for_each(|it| it.start_login());
     Pending::new(link.connection.aws.stacks(&link.eks.region))
 }
 

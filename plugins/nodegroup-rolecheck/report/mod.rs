@@ -185,6 +185,10 @@ fn cells(row: &Row<'_>, is_wide: bool, all_was_read: bool) -> Vec<String> {
         .next()
     {
         Some(arn) if is_wide => arn.to_string(),
+        // An SSO role's name and path would each fill half a line.
+        Some(arn) if arn.name() == row.name && report::is_too_wide(&format!("{}{}", row.name, arn)) => {
+            "(same)".to_owned()
+        }
         Some(arn) => format!("{}{}", arn.path(), arn.name()),
         None => row
             .user_arn
