@@ -12,8 +12,9 @@ spec:
     and its cure. `kubectl irsa restore` puts deleted or overwritten
     ServiceAccounts back from their CloudFormation stacks. `kubectl irsa orphans`
     finds IAM roles that no ServiceAccount needs, and deletes them with a backup.
-    `kubectl irsa retrust` makes roles trust a rebuilt cluster. Nothing changes
-    without --approve.
+    `kubectl irsa retrust` makes roles trust a rebuilt cluster. `kubectl irsa
+    migration` shows each step from IRSA to Pod Identity, and `kubectl irsa access`
+    who can get each role. Nothing changes without --approve.
   caveats: |
     It uses your AWS credentials as well as your kubeconfig.
   platforms:

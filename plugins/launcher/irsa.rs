@@ -20,6 +20,11 @@ fn main() -> std::process::ExitCode {
             "orphans",
             "Find IAM roles for ServiceAccounts that nothing needs, and delete them safely",
         ),
+        (
+            "migration",
+            "Move ServiceAccounts from IRSA to Pod Identity, one safe step at a time",
+        ),
+        ("access", "Show who can get each IAM role, and what is open too wide"),
     ];
     launch::Plugin { name: "irsa", commands }.main()
 }
