@@ -73,12 +73,44 @@ impl TrustPolicy {
     }
 
     fn lets_in(&self, statement: &Statement, issuer: &Issuer, account: &ServiceAccountName) -> Answer {
-        let token = Token {
-            issuer,
-            account,
-            audience: None,
+        let with = |audience| {
+            self.answer_by(
+                statement,
+                Token {
+                    issuer,
+                    account,
+                    audience,
+                },
+            )
         };
-        let subject = account.subject();
+        if self.statements.iter().all(|it| it.allows) {
+            return with(None);
+        }
+        // One token must pass both, and a Deny may be for the very audience that the Allow asks for.
+        let conditions = self
+            .statements
+            .iter()
+            .flat_map(|it| &it.conditions)
+            .filter(|it| it.is_on(issuer, "aud"));
+        let named = conditions
+            .flat_map(|it| &it.values)
+            .map(|it| it.replace(['*', '?'], "_"));
+        let audiences: Vec<_> = named.chain(["_".to_owned()]).collect();
+        let answers = audiences.iter().map(|it| {
+            self.answer_by(
+                statement,
+                Token {
+                    issuer,
+                    account,
+                    audience: Some(it),
+                },
+            )
+        });
+        answers.max().unwrap_or(Answer::Deny)
+    }
+
+    fn answer_by(&self, statement: &Statement, token: Token<'_>) -> Answer {
+        let (issuer, subject) = (token.issuer, token.account.subject());
         // The evaluator can tell nothing of a value with a variable, but the text before that must still fit.
         let could_fit = |it: &Condition| it.patterns().any(|pattern| glob(&pattern, &subject));
         let by_statement = match statement.limits(issuer).all(could_fit) {
