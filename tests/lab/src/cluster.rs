@@ -131,26 +131,53 @@ impl Cluster {
 
     /// The URL at which calls go through [`Cluster::tap`].
     pub fn front(&self) -> &str {
-        self.front.get_or_init(|| {
-            let (tap, url, client) = (self.tap.clone(), self.url.clone(), Client::new());
-            http::serve(move |request| {
-                let forward = || {
-                    let passed = |name: &str| ["authorization", "content-type", "impersonate-user", "impersonate-group"].contains(&name);
-                    let headers: Vec<_> = request.headers.iter().map(|(name, value)| (name.as_str(), value.as_str())).filter(|it| passed(it.0)).collect();
-                    let (status, body) = client.send(&request.method, &format!("{url}{}", request.target), &headers, &request.body);
-                    Reply::new(status, body)
+        self.front.get_or_init(|| http::serve(self.tapped()))
+    }
+
+    /// Another such URL, over TLS with the server's certificate. kubectl sends a token no other way.
+    pub fn front_over_tls(&self) -> String {
+        http::serve_tls(
+            &self.certificate,
+            &self.certificate.with_extension("key"),
+            self.tapped(),
+        )
+    }
+
+    fn tapped(&self) -> impl Fn(&http::Request) -> Reply + Send + Sync + 'static {
+        let (tap, url, client) = (self.tap.clone(), self.url.clone(), Client::new());
+        move |request| {
+            let forward = || {
+                let passed = |name: &str| {
+                    ["authorization", "content-type", "impersonate-user", "impersonate-group"].contains(&name)
                 };
-                let refuse = |code, reason: &str, message: &str| {
-                    Reply::new(code, json!({"apiVersion": "v1", "kind": "Status", "code": code, "reason": reason, "message": message}).to_string())
-                };
-                let mut parameters = request.query();
-                parameters.insert("path".to_owned(), request.path().to_owned());
-                for name in ["authorization", "accept-encoding"] {
-                    parameters.insert(name.to_owned(), request.header(name).to_owned());
-                }
-                tap.pass(&action(&request.method, &request.target), &parameters, forward, refuse)
-            })
-        })
+                let headers: Vec<_> = request
+                    .headers
+                    .iter()
+                    .map(|(name, value)| (name.as_str(), value.as_str()))
+                    .filter(|it| passed(it.0))
+                    .collect();
+                let (status, body) = client.send(
+                    &request.method,
+                    &format!("{url}{}", request.target),
+                    &headers,
+                    &request.body,
+                );
+                Reply::new(status, body)
+            };
+            let refuse = |code, reason: &str, message: &str| {
+                Reply::new(
+                    code,
+                    json!({"apiVersion": "v1", "kind": "Status", "code": code, "reason": reason, "message": message})
+                        .to_string(),
+                )
+            };
+            let mut parameters = request.query();
+            parameters.insert("path".to_owned(), request.path().to_owned());
+            for name in ["authorization", "accept-encoding"] {
+                parameters.insert(name.to_owned(), request.header(name).to_owned());
+            }
+            tap.pass(&action(&request.method, &request.target), &parameters, forward, refuse)
+        }
     }
 
     /// As an administrator, past the tap.

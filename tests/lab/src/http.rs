@@ -101,13 +101,39 @@ pub fn serve_proxy(target: &str) -> SocketAddr {
             io::Read::read_exact(&mut client, &mut byte)?;
             head.extend(byte);
         }
-        let mut server = TcpStream::connect(target)?;
         client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
-        let (mut from_server, mut to_client) = (server.try_clone()?, client.try_clone()?);
-        std::thread::spawn(move || io::copy(&mut from_server, &mut to_client));
-        io::copy(&mut client, &mut server)?;
-        server.shutdown(std::net::Shutdown::Both)
+        relay(client, target)
     })
+}
+
+/// The same by SOCKS 5, for one user, and for a client that asks for an IPv4 address.
+pub fn serve_socks(target: &str, user: &'static str, password: &'static str) -> SocketAddr {
+    let target: SocketAddr = target.rsplit('/').next().unwrap().parse().unwrap();
+    fn counted(client: &mut TcpStream, skipped: usize) -> io::Result<Vec<u8>> {
+        let mut head = vec![0; skipped + 1];
+        client.read_exact(&mut head)?;
+        let mut bytes = vec![0; head[skipped].into()];
+        client.read_exact(&mut bytes).map(|()| bytes)
+    }
+    listen(move |mut client| {
+        counted(&mut client, 1)?;
+        client.write_all(&[5, 2])?;
+        if [counted(&mut client, 1)?, counted(&mut client, 0)?] != [user.as_bytes(), password.as_bytes()] {
+            return client.write_all(&[1, 1]);
+        }
+        client.write_all(&[1, 0])?;
+        client.read_exact(&mut [0; 10])?;
+        client.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0])?;
+        relay(client, target)
+    })
+}
+
+fn relay(mut client: TcpStream, target: SocketAddr) -> io::Result<()> {
+    let mut server = TcpStream::connect(target)?;
+    let (mut from_server, mut to_client) = (server.try_clone()?, client.try_clone()?);
+    std::thread::spawn(move || io::copy(&mut from_server, &mut to_client));
+    io::copy(&mut client, &mut server)?;
+    server.shutdown(std::net::Shutdown::Both)
 }
 
 fn listen(connected: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static) -> SocketAddr {

@@ -38,6 +38,27 @@ pub fn admits(policy: &Value, issuer: &str, service_account: &str) -> bool {
     )
 }
 
+/// Whether the role admits an association of `namespace/name` in `prod`, with its session tags.
+pub fn admits_association(policy: &Value, service_account: &str) -> bool {
+    let (namespace, name) = service_account.split_once('/').unwrap();
+    let cluster = crate::cluster_arn("prod");
+    let context = [
+        ("aws:requesttag/kubernetes-namespace", namespace),
+        ("aws:requesttag/kubernetes-service-account", name),
+        ("aws:requesttag/eks-cluster-name", "prod"),
+        ("aws:requesttag/eks-cluster-arn", &cluster),
+        ("aws:sourcearn", &cluster),
+        ("aws:sourceaccount", ACCOUNT),
+    ];
+    let request = |action: &str| Request {
+        principal: Some(("Service", "pods.eks.amazonaws.com".to_owned())),
+        action: action.to_owned(),
+        context: context.map(|(key, value)| (key.to_owned(), value.to_owned())).into(),
+        ..Request::default()
+    };
+    allows(policy, &request("sts:AssumeRole")) && allows(policy, &request("sts:TagSession"))
+}
+
 pub fn allows(policy: &Value, request: &Request) -> bool {
     let effects: Vec<_> = many(&policy["Statement"])
         .into_iter()

@@ -12,6 +12,7 @@ pub mod http;
 pub mod iam;
 mod live;
 mod logs;
+pub mod policies;
 mod run;
 mod sandbox;
 pub mod tools;

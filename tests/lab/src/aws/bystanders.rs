@@ -1,12 +1,17 @@
 //! Roles that only fill a large account. They exist in listings alone, as moto needs a minute to make thousands.
 
 use super::{Parameters, xml};
-use crate::{ACCOUNT, policy, trusts_ec2};
+use crate::{ACCOUNT, Fleet, PROD, policy, trusts, trusts_ec2};
 
 const MARKER: &str = "bystander-";
 
 /// A page of `ListRoles`: moto's roles come first, and `count` more follow from its last page on.
-pub(super) fn page(parameters: &Parameters, count: usize, ask_moto: impl FnOnce() -> String) -> String {
+pub(super) fn page(
+    parameters: &Parameters,
+    count: usize,
+    trust_prod: bool,
+    ask_moto: impl FnOnce() -> String,
+) -> String {
     let resumed = parameters.get("Marker").and_then(|marker| marker.strip_prefix(MARKER));
     let (real, start) = resumed.map_or_else(|| (ask_moto(), 0), |index| (String::new(), index.parse().unwrap()));
     if xml(&real, "IsTruncated") == ["true"] {
@@ -14,8 +19,12 @@ pub(super) fn page(parameters: &Parameters, count: usize, ask_moto: impl FnOnce(
     }
     let size = parameters.get("MaxItems").map_or(100, |most| most.parse().unwrap());
     let end = count.min(start + size - xml(&real, "RoleName").len());
-    let trust = policy(&[trusts_ec2()]);
     let member = |index| {
+        let trust = policy(&[if trust_prod {
+            trusts(&Fleet::account(index), PROD)
+        } else {
+            trusts_ec2()
+        }]);
         format!(
             "<member><Path>/</Path><RoleName>other-{index}</RoleName><RoleId>AROA{index:017}</RoleId>\
              <Arn>arn:aws:iam::{ACCOUNT}:role/other-{index}</Arn><CreateDate>2024-01-01T00:00:00Z</CreateDate>\

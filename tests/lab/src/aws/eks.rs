@@ -11,7 +11,14 @@ pub(super) const ASSOCIATIONS: &str = "pod-identity-associations";
 const ADDON_CATALOGUE: &str = "/addons/configuration-schemas";
 
 /// The URL's segment, then the name and key of the listing, then those of the description.
-const COLLECTIONS: [[&str; 5]; 5] = [
+const COLLECTIONS: [[&str; 5]; 6] = [
+    [
+        "capabilities",
+        "ListCapabilities",
+        "capabilities",
+        "DescribeCapability",
+        "capability",
+    ],
     [
         "node-groups",
         "ListNodegroups",
@@ -92,11 +99,25 @@ pub(super) fn error(status: u16, code: &str, message: &str) -> Reply {
 }
 
 impl Eks {
-    /// For `namespace/name`, in any cluster.
-    pub(crate) fn has_association(&self, account: &str) -> bool {
+    /// That of `namespace/name` in `prod`.
+    pub fn associated_role(&self, account: &str) -> Option<String> {
         let (namespace, name) = account.split_once('/').unwrap();
-        let mut members = self.clusters.values().flat_map(|cluster| cluster.members.values());
-        members.any(|member| member["namespace"] == namespace && member["serviceAccount"] == name)
+        let found = self
+            .members_of_prod()
+            .find(|member| member["namespace"] == namespace && member["serviceAccount"] == name)?;
+        found["roleArn"].as_str().map(str::to_owned)
+    }
+
+    /// In `prod`.
+    pub fn addon(&self, name: &str) -> Option<Value> {
+        self.members_of_prod()
+            .find(|member| member["addonName"] == name)
+            .cloned()
+    }
+
+    fn members_of_prod(&self) -> impl Iterator<Item = &Value> {
+        let prod = self.clusters.get(&(crate::REGION.to_owned(), "prod".to_owned()));
+        prod.into_iter().flat_map(|cluster| cluster.members.values())
     }
 
     pub(super) fn answer(&mut self, account: &str, region: &str, request: &Request) -> Reply {
@@ -160,7 +181,8 @@ impl Eks {
                 .all(|key| query.get(*key).is_none_or(|it| member[key] == **it))
         };
         let listed = cluster.members.iter().filter(|((within, _), member)| *within == segment && is_asked_for(member)).map(|((_, name), member)| match key {
-            "association" => json!({"associationId": name, "namespace": member["namespace"], "serviceAccount": member["serviceAccount"]}),
+            "association" => json!({"associationId": name, "namespace": member["namespace"], "serviceAccount": member["serviceAccount"], "ownerArn": member["ownerArn"]}),
+            "capability" => json!({"capabilityName": name}),
             _ => json!(name),
         });
         let listed = listed.collect();

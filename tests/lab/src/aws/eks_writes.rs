@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::eks::{ASSOCIATIONS, EksCluster, error};
 use crate::http::Reply;
 
+const ADDONS: &str = "addons";
 const ENTRIES: &str = "access-entries";
 const GROUPS: &str = "node-groups";
 
@@ -12,23 +13,58 @@ impl EksCluster {
     /// `path` is what follows the cluster's name.
     pub(super) fn write(&mut self, method: &str, path: &[&str], body: Value) -> Reply {
         match (method, path) {
-            ("POST", [ASSOCIATIONS]) => {
-                self.add(ASSOCIATIONS, &format!("a-{}", self.members.len()), "association", body)
-            }
+            ("POST", [ASSOCIATIONS]) => self.add_association(body),
             ("POST", [ASSOCIATIONS, id]) => self.change(ASSOCIATIONS, id, |association| {
                 association["roleArn"] = body["roleArn"].clone()
             }),
             ("POST", [ENTRIES]) => self.add_entry(body),
             ("POST", [ENTRIES, role, "access-policies"]) => self.associate(role, &body),
             ("POST", [GROUPS]) => self.add_group(body),
-            ("DELETE", [ENTRIES, role]) => self
-                .members
-                .remove(&(ENTRIES, (*role).to_owned()))
-                .map_or_else(|| missing(role), |_| Reply::new(200, "{}")),
+            ("DELETE", [ENTRIES, role]) => self.remove(ENTRIES, role),
+            ("DELETE", [ASSOCIATIONS, id]) => self.remove(ASSOCIATIONS, id),
             ("DELETE", [GROUPS, name]) => self.change(GROUPS, name, |group| group["status"] = json!("DELETING")),
-            ("POST", ["addons"]) => self.add("addons", &text(&body["addonName"]), "addon", body),
+            ("POST", [ADDONS]) => {
+                let addon = json!({"addonName": body["addonName"], "addonVersion": "v1.0.0", "status": "ACTIVE"});
+                self.add(ADDONS, &text(&body["addonName"]), "addon", addon)
+            }
+            ("POST", [ADDONS, name, "update"]) => self.update_addon(name, &body),
             _ => error(400, "InvalidRequestException", "The lab does not have this call."),
         }
+    }
+
+    /// Its ID follows from the ServiceAccount, which can have only one.
+    fn add_association(&mut self, association: Value) -> Reply {
+        let id = format!(
+            "a-{}-{}",
+            text(&association["namespace"]),
+            text(&association["serviceAccount"])
+        );
+        self.add(ASSOCIATIONS, &id, "association", association)
+    }
+
+    /// The list replaces all of the add-on's associations.
+    fn update_addon(&mut self, name: &str, body: &Value) -> Reply {
+        let owner = format!(
+            "arn:aws:eks:{}:{}:addon/{}/{name}/1",
+            crate::REGION,
+            crate::ACCOUNT,
+            text(&self.description["name"])
+        );
+        let listed = body["podIdentityAssociations"].as_array().cloned().unwrap_or_default();
+        self.members.retain(|_, member| member["ownerArn"] != owner);
+        for mut association in listed.clone() {
+            (association["namespace"], association["ownerArn"]) = (json!("kube-system"), json!(owner));
+            self.add_association(association);
+        }
+        self.change(ADDONS, name, |addon| {
+            addon["serviceAccountRoleArn"] = body["serviceAccountRoleArn"].clone();
+            addon["podIdentityAssociations"] = listed.iter().map(|it| it["serviceAccount"].clone()).collect();
+        })
+    }
+
+    fn remove(&mut self, segment: &'static str, name: &str) -> Reply {
+        let removed = self.members.remove(&(segment, name.to_owned()));
+        removed.map_or_else(|| missing(name), |_| Reply::new(200, "{}"))
     }
 
     fn add_entry(&mut self, mut entry: Value) -> Reply {

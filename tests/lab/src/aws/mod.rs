@@ -1,17 +1,21 @@
 //! moto, behind a front that taps calls, sets the pace, and fills in what moto lacks.
 
+mod account;
 mod bystanders;
 mod eks;
 mod eks_writes;
 mod moto;
+mod past;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+pub use self::account::Account;
 pub use self::eks::{Eks, EksCluster};
 use self::moto::Moto;
 pub use self::moto::{Overlay, document, xml};
+pub use self::past::Past;
 use crate::faults::Tap;
 use crate::http::{self, Client, Reply, Request};
 use crate::lock;
@@ -39,6 +43,7 @@ pub struct Aws {
 struct Front {
     tap: Tap,
     behaviour: Mutex<Behaviour>,
+    account: Mutex<Account>,
     eks: Mutex<Eks>,
     moto: Mutex<Moto>,
 }
@@ -48,6 +53,7 @@ impl Aws {
         let front = Arc::new(Front {
             tap: Tap::default(),
             behaviour: Mutex::default(),
+            account: Mutex::default(),
             eks: Mutex::default(),
             moto: Mutex::new(Moto::start()),
         });
@@ -62,6 +68,7 @@ impl Aws {
     pub(crate) fn wipe(&self) {
         self.tap().heal();
         *self.behaviour() = Behaviour::default();
+        *self.account() = Account::default();
         *self.eks() = Eks::default();
         lock(&self.front.moto).wipe();
     }
@@ -81,6 +88,10 @@ impl Aws {
 
     pub fn behaviour(&self) -> MutexGuard<'_, Behaviour> {
         lock(&self.front.behaviour)
+    }
+
+    pub fn account(&self) -> MutexGuard<'_, Account> {
+        lock(&self.front.account)
     }
 
     pub fn eks(&self) -> MutexGuard<'_, Eks> {
@@ -146,20 +157,21 @@ impl Front {
             ),
             _ => (crate::ACCOUNT, crate::REGION, "sts"),
         };
-        let is_eks = service == "eks";
-        let parameters = if is_eks {
+        let speaks_json = ["eks", "account", "cloudtrail"].contains(&service);
+        let parameters = if speaks_json {
             request.query()
         } else {
             http::form(&request.body)
         };
-        let operation = if is_eks {
-            eks::operation(request)
-        } else {
-            parameters.get("Action").cloned().unwrap_or_default()
+        let operation = match service {
+            "eks" => eks::operation(request),
+            "account" => "ListRegions".to_owned(),
+            "cloudtrail" => request.header("x-amz-target").rsplit('.').next().unwrap().to_owned(),
+            _ => parameters.get("Action").cloned().unwrap_or_default(),
         };
         let refuse = |status, code: &str, message: &str| {
             let (status, body) = moto::error(status, code, message);
-            if is_eks {
+            if speaks_json {
                 eks::error(status, code, message)
             } else {
                 Reply::new(status, body)
@@ -169,22 +181,25 @@ impl Front {
             let key = format!("{account} {region} {}", request.body);
             let mut behaviour = lock(&self.behaviour);
             if behaviour.is_throttled(service) {
-                return if is_eks {
-                    refuse(429, "TooManyRequestsException", "Rate exceeded")
-                } else {
-                    refuse(400, "Throttling", "Rate exceeded")
+                return match service {
+                    "eks" | "account" => refuse(429, "TooManyRequestsException", "Rate exceeded"),
+                    "cloudtrail" => refuse(400, "ThrottlingException", "Rate exceeded"),
+                    _ => refuse(400, "Throttling", "Rate exceeded"),
                 };
             }
             if let Some(reply) = behaviour.cache.get(&key) {
                 return reply.clone();
             }
-            let keep = behaviour.cache_reads && is_read(&operation) && !is_eks;
+            let keep = behaviour.cache_reads && is_read(&operation) && !speaks_json;
             drop(behaviour);
-            let reply = if is_eks {
-                lock(&self.eks).answer(account, region, request)
-            } else {
-                let (status, body) = lock(&self.moto).answer(account, region, service, &parameters);
-                Reply::new(status, body)
+            let reply = match service {
+                "eks" => lock(&self.eks).answer(account, region, request),
+                "account" => lock(&self.account).list_regions(),
+                "cloudtrail" => lock(&self.account).lookup_events(region, &request.body),
+                _ => {
+                    let (status, body) = lock(&self.moto).answer(account, region, service, &parameters);
+                    Reply::new(status, body)
+                }
             };
             lock(&self.behaviour).cache.extend(keep.then(|| (key, reply.clone())));
             reply
@@ -199,7 +214,10 @@ impl Front {
 
 impl Behaviour {
     fn is_throttled(&mut self, service: &str) -> bool {
-        let Some(rate) = self.rate_limit else { return false };
+        let own_limit = (service == "cloudtrail").then_some(account::LOOKUPS_A_SECOND);
+        let Some(rate) = own_limit.or(self.rate_limit) else {
+            return false;
+        };
         let (tokens, then) = self.buckets.entry(service.to_owned()).or_insert((rate, Instant::now()));
         *tokens = rate.min(*tokens + std::mem::replace(then, Instant::now()).elapsed().as_secs_f64() * rate);
         let throttled = *tokens < 1.0;
@@ -211,7 +229,7 @@ impl Behaviour {
 /// For an operation, with or without its service.
 pub fn is_read(action: &str) -> bool {
     let operation = action.rsplit(':').next().unwrap_or_default();
-    ["Get", "List", "Describe", "Simulate", "AssumeRole"]
+    ["Get", "List", "Describe", "Lookup", "Simulate", "AssumeRole"]
         .iter()
         .any(|verb| operation.starts_with(verb))
 }

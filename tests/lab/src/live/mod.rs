@@ -14,7 +14,7 @@ pub(crate) use self::webhook::Webhook;
 use crate::aws::Aws;
 use crate::cluster::{Cluster, LAB};
 use crate::daemon::Daemon;
-use crate::{tools, until};
+use crate::{AGENT, tools, until};
 
 const CONTROLLERS: &str = "deployment-controller,replicaset-controller,statefulset-controller,daemonset-controller";
 
@@ -46,6 +46,7 @@ impl Reactions {
         let watched = is_over.clone();
         let kubelet = std::thread::spawn(move || {
             while !watched.load(SeqCst) {
+                deploy_agent(cluster, aws);
                 kubelet::tend_pods(cluster);
                 std::thread::sleep(std::time::Duration::from_millis(150));
             }
@@ -55,6 +56,15 @@ impl Reactions {
             kubelet: Some(kubelet),
             is_over,
         }
+    }
+}
+
+/// As EKS does, once the add-on is installed.
+fn deploy_agent(cluster: &Cluster, aws: &Aws) {
+    let name = format!("kube-system/{AGENT}");
+    if aws.eks().addon(AGENT).is_some() && cluster.get("daemonsets", &name).is_null() {
+        cluster.service_account(&name, None);
+        cluster.workload("daemonsets", AGENT, &name, json!({}));
     }
 }
 
@@ -71,6 +81,10 @@ impl Cluster {
     /// While it is down, pods are admitted without credentials, as on EKS.
     pub fn set_webhook_up(&self, is_up: bool) {
         self.webhook.get().expect("this is not a live world").set_up(is_up);
+    }
+
+    pub fn await_agent(&self) {
+        until!(self.running_pods(&format!("kube-system/{AGENT}")).len() == kubelet::NODES.len());
     }
 
     /// A Deployment, StatefulSet or DaemonSet whose pods are labelled `app: name`. `more` is merged into its spec.

@@ -92,7 +92,7 @@ fn review(cluster: &Cluster, aws: &Aws, body: &str) -> Reply {
 
 /// An association wins over the annotation.
 fn injection(cluster: &Cluster, aws: &Aws, account: &str) -> Option<Injection> {
-    if aws.eks().has_association(account) {
+    if aws.eks().associated_role(account).is_some() {
         return Some(Injection::of_agent());
     }
     let annotations = cluster.get("serviceaccounts", account)["metadata"]["annotations"].clone();

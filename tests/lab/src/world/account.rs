@@ -81,6 +81,28 @@ impl World {
         self.provider(issuer, &[]);
     }
 
+    /// A cluster that no context leads to, with associations from `namespace/name` to a role.
+    pub fn distant_cluster(&self, region: &str, name: &str, associations: &[(String, String)]) {
+        let member = |(account, role): &(String, String)| {
+            let (namespace, name) = account.split_once('/').unwrap();
+            let description = json!({"namespace": namespace, "serviceAccount": name, "roleArn": role});
+            (
+                ("pod-identity-associations", format!("a-{namespace}-{name}")),
+                description,
+            )
+        };
+        let issuer = format!("https://oidc.eks.{region}.amazonaws.com/id/{name}");
+        let description = json!({"name": name, "status": "ACTIVE", "identity": {"oidc": {"issuer": issuer}}});
+        let cluster = EksCluster {
+            description,
+            members: associations.iter().map(member).collect(),
+        };
+        self.aws
+            .eks()
+            .clusters
+            .insert((region.to_owned(), name.to_owned()), cluster);
+    }
+
     fn change_prod(&self, change: impl FnOnce(&mut EksCluster)) {
         change(
             self.aws
@@ -225,7 +247,7 @@ impl World {
         self.member(
             "addons",
             name,
-            json!({"addonName": name, "addonVersion": "v1.0.0", "serviceAccountRoleArn": role}),
+            json!({"addonName": name, "addonVersion": "v1.0.0", "status": "ACTIVE", "serviceAccountRoleArn": role}),
         );
     }
 

@@ -22,6 +22,8 @@ use crate::{Run, Running, Sandbox};
 
 pub const ACCOUNT: &str = "123456789012";
 pub const OTHER_ACCOUNT: &str = "222222222222";
+/// The name of the Pod Identity agent's add-on.
+pub const AGENT: &str = "eks-pod-identity-agent";
 pub const REGION: &str = "us-west-2";
 pub const PROD: &str = "oidc.eks.us-west-2.amazonaws.com/id/11111111111111111111111111111111";
 pub const STAGING: &str = "oidc.eks.us-west-2.amazonaws.com/id/22222222222222222222222222222222";

@@ -32,6 +32,8 @@ pub struct Overlay {
     pub roles_a_page: Option<usize>,
     /// So many roles for EC2 are listed after the real ones.
     pub bystanders: usize,
+    /// Each of those then trusts the fleet's ServiceAccount of its number instead.
+    pub bystanders_trust_prod: bool,
     /// Actions that a service control policy forbids.
     pub organization_denies: Vec<&'static str>,
     /// The one region that a service control policy leaves open.
@@ -210,6 +212,10 @@ impl Moto {
                     return refusal;
                 }
             }
+            // A principal must exist, and the new role does not yet.
+            ("CreateRole", _) if given("AssumeRolePolicyDocument").contains(&format!("/{}\"", given("RoleName"))) => {
+                return error(400, "MalformedPolicyDocument", "Invalid principal in policy");
+            }
             ("UpdateAssumeRolePolicy", _) => {
                 if let Err(refusal) = judgements::check_trust_policy(given("PolicyDocument")) {
                     return refusal;
@@ -226,6 +232,14 @@ impl Moto {
             ("SimulatePrincipalPolicy", _) => return done(&self.simulate(&parameters)),
             ("CreateStack", _) => return self.create_stack(region, parameters),
             ("DeleteStack", Some(index)) => return self.delete_stack(index).unwrap_or_else(|| done("")),
+            // It takes the template, and changes no resource.
+            ("UpdateStack", Some(index)) => {
+                self.stacks[index].template = given("TemplateBody").to_owned();
+                self.overlay
+                    .status
+                    .insert(self.stacks[index].name.clone(), "UPDATE_COMPLETE");
+                return done("");
+            }
             ("UpdateTerminationProtection", Some(index)) => {
                 self.stacks[index].protected = given("EnableTerminationProtection") == "true";
                 return done("");
@@ -262,7 +276,9 @@ impl Moto {
         let (status, body) = match (operation, self.overlay.bystanders) {
             ("ListRoles", count @ 1..) => (
                 200,
-                bystanders::page(&parameters, count, || self.forward(region, service, &parameters).1),
+                bystanders::page(&parameters, count, self.overlay.bystanders_trust_prod, || {
+                    self.forward(region, service, &parameters).1
+                }),
             ),
             _ => self.forward(region, service, &parameters),
         };

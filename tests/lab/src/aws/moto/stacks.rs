@@ -65,6 +65,15 @@ impl Moto {
         if stack.lingering.is_some() {
             return None;
         }
+        let resources = substituted(&stack.template, &stack.name)["Resources"].take();
+        let is_retained = |resource: &Value| resource["DeletionPolicy"] == "Retain";
+        if resources
+            .as_object()
+            .is_some_and(|all| !all.is_empty() && all.values().all(is_retained))
+        {
+            self.overlay.status.insert(stack.name.clone(), "DELETE_COMPLETE");
+            return None;
+        }
         if stack.role.as_ref().is_some_and(|role| !self.strip(stack, role)) {
             self.overlay.status.insert(stack.name.clone(), "DELETE_FAILED");
             return None;
