@@ -148,6 +148,7 @@ impl Chain {
     }
 
     /// The first thing in AWS that keeps the ServiceAccount from its role.
+    #[deprecated(note = "the plugins no longer use it")]
     pub fn role_fault(&self) -> Option<&Fault> {
         self.links_to_role().into_iter().find_map(|link| match link {
             Link::Broken(fault) => Some(fault),
@@ -156,11 +157,13 @@ impl Chain {
     }
 
     /// True only if each link in AWS was checked, and holds.
+    #[deprecated(note = "the plugins no longer use it")]
     pub fn role_works(&self) -> bool {
         self.links_to_role().into_iter().all(|link| *link == Link::Holds)
     }
 
     /// Whether a read of the role or its provider failed.
+    #[deprecated(note = "the plugins no longer use it")]
     pub fn role_is_unreadable(&self) -> bool {
         self.role != Link::Unknown && self.links_to_role().contains(&&Link::Unreadable)
     }

@@ -177,6 +177,12 @@ impl ServiceAccount {
         self.role_annotation().filter(|role| !role.trim().is_empty())
     }
 
+    /// The annotation is there, without a value.
+    #[cfg(feature = "unstable")]
+    pub fn has_empty_role(&self) -> bool {
+        self.role_annotation().is_some() && self.role().is_none()
+    }
+
     pub(crate) fn role_annotation(&self) -> Option<&str> {
         self.annotations
             .get(ROLE_ANNOTATION)

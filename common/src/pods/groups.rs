@@ -132,6 +132,7 @@ impl<'a> Workloads<'a> {
     }
 
     /// Whether something runs as it that neither opts out nor brings a role of its own.
+    #[deprecated(note = "it judges a whole pod, and credentials belong to a container")]
     pub fn wait_for_a_role(&self, name: &ServiceAccountName) -> bool {
         self.specs(name).iter().any(|spec| {
             let has_own = spec.has_pod_identity || spec.containers.iter().any(|it| it.role != RoleVariable::Unset);

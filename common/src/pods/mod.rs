@@ -8,6 +8,7 @@ pub use self::stale::{Obstacle, ROLLABLE, Replacement, StalePods};
 use crate::inventory::{Container, RoleVariable, Workload};
 
 /// The containers to which the webhook would give a role in the pod's successor.
+#[deprecated(note = "it judges a whole pod, and credentials belong to a container")]
 pub fn changeable<'a>(pod: &'a Workload, template: Option<&Workload>) -> Vec<&'a Container> {
     // The next pod comes from the template, so where there is one, its word counts. Sidecars are not in it.
     let is_changeable = |container: &&Container| match template {

@@ -16,6 +16,7 @@ impl AccountReader {
     }
 
     /// Its Kubernetes version.
+    #[deprecated(note = "the plugins no longer use it")]
     pub async fn eks_version(&self, cluster: &EksName) -> Read<Option<String>> {
         Ok(self
             .0

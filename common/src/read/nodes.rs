@@ -86,6 +86,7 @@ impl AccountReader {
     }
 
     /// The roles that have an access entry. Users have them too, and are left out.
+    #[deprecated(note = "the plugins no longer use it")]
     pub async fn access_entry_roles(&self, cluster: &EksName) -> Listing<Vec<RoleArn>> {
         let principals = self.list_access_entries(cluster).await;
         principals.map(|all| all.iter().filter_map(|arn| RoleArn::parse(arn)).collect())

@@ -24,6 +24,7 @@ const DENY_EVERYTHING: &str = r#"{"Version":"2012-10-17","Statement":[{"Effect":
 
 impl AccountReader {
     /// Those of the actions that the role may not take. Without resources, IAM tries `*`.
+    #[deprecated(note = "IAM refuses some pairs of actions in one call")]
     pub async fn simulate(&self, role: &RoleArn, actions: &[String], resources: &[String]) -> Read<Vec<Denial>> {
         let each = actions
             .iter()

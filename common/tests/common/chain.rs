@@ -1,5 +1,7 @@
 //! Each case is one change from a ServiceAccount whose role works.
 
+#![allow(deprecated, reason = "released items must go on working")]
+
 use kubectl_eks_common::arn::RoleArn;
 use kubectl_eks_common::chain::{self, Chain, Fault, Link, Mechanism, Question, Refusal, SessionRefusal};
 use kubectl_eks_common::inventory::*;

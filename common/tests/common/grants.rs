@@ -1,5 +1,7 @@
 //! Which cures of a trust policy are live, and what they must leave alone.
 
+#![allow(deprecated, reason = "released items must go on working")]
+
 use kubectl_eks_common::chain::{self, Question, TrustCure, TrustCures};
 use kubectl_eks_common::inventory::{Inventory, Listing, Pair, Provider, Purpose, Role, Stack};
 use kubectl_eks_common::issuer::Issuer;

@@ -4,7 +4,7 @@ use common::arn::RoleArn;
 use common::diagnosis::{CheckedRoute, StepBefore, WorkloadPods};
 use common::inventory::{Addon, DEPLOYMENTS, MisplacedKey};
 use common::nearest::nearest;
-use common::service_account::{ROLE_ANNOTATION, ServiceAccountName};
+use common::service_account::ServiceAccountName;
 
 use super::case::Case;
 use super::{Affected, Evidence, Link, Problem};
@@ -55,12 +55,8 @@ impl<'a> Case<'a> {
 
     /// The file's ServiceAccount has no role. Offline, only an empty annotation shows that it was meant to.
     pub(super) fn check_removal(&mut self) -> bool {
-        let annotation = self
-            .diagnosis
-            .live
-            .present()
-            .and_then(|it| it.annotations.get(ROLE_ANNOTATION));
-        let (live_role, is_empty) = (self.rules.observation.live_roles.get(self.name), annotation.is_some());
+        let is_empty = self.diagnosis.live.present().is_some_and(|it| it.has_empty_role());
+        let live_role = self.rules.observation.live_roles.get(self.name);
         let is_removed = live_role.is_some() || (is_empty && self.rules.request.is_offline);
         if is_removed {
             let problem = Problem::RoleRemoved {

@@ -119,7 +119,26 @@ impl Cure<'_> {
                 }));
             }
             Problem::AgentNotReady(_) => "Choose a node that has the Pod Identity agent.".to_owned(),
-            _ => return None,
+            Problem::RoleRemoved { .. }
+            | Problem::AssociationMissing { .. }
+            | Problem::AssociationElsewhere { .. }
+            | Problem::NoRole { .. }
+            | Problem::AddonWithoutRole { .. }
+            | Problem::BothMechanisms { .. }
+            | Problem::ProviderMissing(..)
+            | Problem::ProviderAudience { .. }
+            | Problem::TargetUntrusted(..)
+            | Problem::AgentMissing
+            | Problem::AgentUnsupported(..)
+            | Problem::AgentProxied(..)
+            | Problem::Pods { .. }
+            | Problem::NeverUsed
+            | Problem::Template(TemplateFault::PodsAreInvalid(_) | TemplateFault::Container { cure: None, .. })
+            | Problem::StaticKeys { is_optional: true, .. }
+            | Problem::ActionDenied(_)
+            | Problem::NoPermissions { .. }
+            | Problem::StsRefused(..)
+            | Problem::App(..) => return None,
         };
         Some(Remedy::saying(prose))
     }

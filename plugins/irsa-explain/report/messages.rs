@@ -234,7 +234,14 @@ pub(super) fn message(item: &Item, finding: &Finding) -> String {
                 (true, ..) => " The webhook gave a trial pod nothing just now, so a restart would not help.",
                 (_, true, _) => " A rollout is replacing them.",
                 (.., PodFault::NotInjected) => " They started before the role was set, or while the webhook was down.",
-                _ => "",
+                (
+                    ..,
+                    PodFault::WereRefused
+                    | PodFault::OldToken
+                    | PodFault::LockedOut(_)
+                    | PodFault::Replaced(_)
+                    | PodFault::StillOnIrsa(_),
+                ) => "",
             };
             format!("pods of {workloads} {}.{more}", about_pods(fault))
         }

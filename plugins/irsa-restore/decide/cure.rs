@@ -53,7 +53,21 @@ impl Rules<'_> {
                 Some(Cure::Association { is_vouched_for })
             }
             Reason::StackUnusable(status) if !status.is_in_progress() => self.stack_cure(judgement),
-            _ => None,
+            Reason::RoleOnly
+            | Reason::PodIdentity
+            | Reason::ExistingOnly
+            | Reason::NoStack(..)
+            | Reason::StackUnusable(..)
+            | Reason::BadTag
+            | Reason::Role(RoleFault::ProviderMissing(_) | RoleFault::ProviderAudience { .. })
+            | Reason::Elsewhere(..)
+            | Reason::Ambiguous(..)
+            | Reason::NamespaceMissing
+            | Reason::NamespaceTerminating
+            | Reason::Unconfirmed
+            | Reason::RoleOfAnother(..)
+            | Reason::AssociationWaits
+            | Reason::MappingUnread => None,
         }
     }
 

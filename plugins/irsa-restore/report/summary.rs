@@ -57,7 +57,7 @@ impl Wording<'_> {
         }
         let is_from_stacks_alone = self.settings.file_name.is_none() && !self.settings.request.from_trust_policies;
         let way = if is_from_stacks_alone {
-            "add --from-trust-policies"
+            "add --from-trust-policies, or see kubectl irsa explain"
         } else {
             "see kubectl irsa explain"
         };
