@@ -11,7 +11,7 @@ use common::report::{
 use serde::Serialize;
 
 use crate::args::Args;
-use crate::decide::{Finding, Grant, Item, Mechanism, Problem, Review};
+use crate::decide::{Code, Finding, Grant, Item, Mechanism, Problem, Review};
 
 /// Of the findings that share a code, so many are printed with their remedies.
 const MOST_IN_FULL: usize = 3;
@@ -179,7 +179,13 @@ fn page(args: &Args, rows: &[Row<'_>], is_complete: bool) -> String {
         let status = worst.map_or(if is_complete { "ok" } else { "unverified" }.to_owned(), |it| code(&it));
         let mut codes: Vec<_> = row.findings.iter().map(|it| it.code.as_str()).collect();
         codes.dedup();
-        let mut subjects: Vec<_> = row.grants.iter().map(|it| &it.subject).collect();
+        let world = codes
+            .contains(&code(&Code::OpenToWorld).as_str())
+            .then_some("any AWS account");
+        let mut subjects: Vec<_> = world
+            .into_iter()
+            .chain(row.grants.iter().map(|it| it.subject.as_str()))
+            .collect();
         subjects.dedup();
         let added = table.add(vec![
             row.role_name.to_owned(),
@@ -249,7 +255,10 @@ fn summary(args: &Args, review: &Review) -> String {
     } else {
         format!(", where IAM's simulator may allow {}", args.action.join(" or "))
     };
-    let roles = format!("{}{within}{doing}.", count(review.items.len(), "role"));
+    let mut roles = format!("{}{within}{doing}.", count(review.items.len(), "role"));
+    if !args.action.is_empty() && args.resource.is_empty() {
+        roles += " A role that may do that only on some resources is left out: add --resource.";
+    }
     match Severity::tally(findings.map(|it| it.severity)) {
         Some(counts) => format!("{counts}. {roles}"),
         None if review.gaps.is_empty() && !review.items.is_empty() => format!("{roles} None is open too wide."),

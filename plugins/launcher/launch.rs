@@ -40,14 +40,14 @@ impl Plugin {
             }
             Some(command) if self.has(command) => self.run(command, &words[1..]),
             Some(other) => {
-                let known: Vec<_> = self
-                    .commands
-                    .iter()
-                    .map(|(command, _)| format!("kubectl {} {command}", self.name))
-                    .collect();
+                let known: Vec<_> = self.commands.iter().map(|(command, _)| *command).collect();
                 fail(
                     &format!("unknown command {other:?}"),
-                    &format!("the command comes first: {}", known.join(", or ")),
+                    &format!(
+                        "the command comes first, as in kubectl {} {}",
+                        self.name,
+                        known.join("|")
+                    ),
                 )
             }
         }
