@@ -1,4 +1,4 @@
-# Lets explain and restore try a pod as a server-side dry run, before they offer or make a restart. It is optional.
+# Lets explain, restore and migration try a pod as a server-side dry run, before they offer or make a restart. It is optional.
 # RBAC cannot tell a dry run from a real one, and whoever may create pods can act as any ServiceAccount of the namespace.
 # So this is a Role: apply it with -n, and bind it only where that is acceptable.
 apiVersion: rbac.authorization.k8s.io/v1
