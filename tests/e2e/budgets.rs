@@ -51,6 +51,10 @@ fn a_large_account_is_read_in_bulk() {
     let sweep = run(&w, "kubectl irsa explain -o json");
     assert_eq!((sweep.status, sweep.items(&["status"]).len()), (0, 500 - Fleet::LOST));
     assert!(sweep.aws_calls.len() <= 25, "{:?}", sweep.aws_calls);
+    for command in ["migration", "access"] {
+        let calls = run(&w, &format!("kubectl irsa {command} -o json")).aws_calls;
+        assert!(calls.len() <= sweep.aws_calls.len() + 1, "{command}: {calls:?}");
+    }
 }
 
 #[test]

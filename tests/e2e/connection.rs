@@ -175,12 +175,10 @@ fn a_token_that_expires_is_fetched_again() {
     use_exec_plugin(&mut w, &[]);
     w.file("token", "stale");
     let token = w.folder().join("token");
-    w.prod.tap.before(move |_| {
-        std::fs::write(token.with_extension("new"), ADMIN)
-            .and_then(|()| std::fs::rename(token.with_extension("new"), &token))
-            .ok();
-        None
-    });
+    w.file("token.new", ADMIN);
+    w.prod
+        .tap
+        .before(move |_| std::fs::rename(token.with_extension("new"), &token).ok().and(None));
     assert_works(&w, "kubectl irsa restore");
     assert_eq!(std::fs::read_to_string(w.folder().join("runs")).unwrap(), "\n\n");
 }

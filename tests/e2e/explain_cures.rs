@@ -5,18 +5,18 @@ use serde_json::{Value, json};
 
 use crate::{live_world, paste_remedy, run, world};
 
-fn live() -> World {
+pub fn live() -> World {
     let mut w = live_world();
     w.bypass_tap();
     w
 }
 
-fn explain(w: &World, args: &str) -> Run {
+pub fn explain(w: &World, args: &str) -> Run {
     run(w, &format!("kubectl irsa explain {args} -n shop -o json"))
 }
 
 /// `code`, or `code:reason`, of all but the notes.
-fn problems(report: &Run) -> String {
+pub fn problems(report: &Run) -> String {
     let word = |it: &Value| {
         [&it["code"], &it["reason"]]
             .iter()
@@ -35,7 +35,7 @@ fn problems(report: &Run) -> String {
 
 /// Sees the problems, pastes the first one's remedy, and waits until there are none.
 #[track_caller]
-fn cure(w: &World, args: &str, expected: &str) {
+pub fn cure(w: &World, args: &str, expected: &str) {
     let report = explain(w, args);
     assert_eq!((report.status, problems(&report).as_str()), (1, expected), "{report}");
     paste_remedy(w, report.findings()[0]["remedy"].as_str().unwrap(), &report);
@@ -43,12 +43,12 @@ fn cure(w: &World, args: &str, expected: &str) {
 }
 
 /// A Deployment of the ServiceAccount's name, whose pods are running.
-fn start(w: &World, name: &str, spec: Value) {
+pub fn start(w: &World, name: &str, spec: Value) {
     w.prod.workload("deployments", name, &format!("shop/{name}"), spec);
     until!(w.prod.running_pods(&format!("shop/{name}")).len() == 2);
 }
 
-fn role_for(w: &World, name: &str) -> String {
+pub fn role_for(w: &World, name: &str) -> String {
     w.role(name, &[trusts(&format!("shop/{name}"), PROD)], &[])
 }
 
@@ -293,5 +293,6 @@ fn pod_identity_is_mended_link_by_link() {
         );
         paste_remedy(&w, findings[0]["remedy"].as_str().unwrap(), &report);
     }
+    w.prod.await_agent();
     cure(&w, "deploy/web", "not-injected");
 }

@@ -5,7 +5,8 @@ use std::fs;
 use lab::{DEAD, PROD, World, irsa_template, role_arn, trusts, trusts_ec2};
 use serde_json::json;
 
-use crate::{ROOT, live_world, paste, paste_remedy, run, world};
+use crate::explain_cures::live;
+use crate::{ROOT, paste, paste_remedy, run, world};
 
 fn blocks_of(page: &str) -> Vec<String> {
     page.split("```sh\n")
@@ -36,21 +37,17 @@ pub fn run_each_first_command(w: &World) {
     let role = w.stack("shop/checkout");
     w.prod.service_account("shop/checkout", Some(&role));
     w.prod.deployment("checkout", "shop/checkout", Some(&role));
+    crate::before::write_sources(w);
     for guide in fs::read_dir(format!("{ROOT}/docs/guides")).unwrap() {
         let done = w.run(&blocks_of(&fs::read_to_string(guide.unwrap().path()).unwrap())[0]);
-        assert_eq!(done.status, 0, "{done}");
+        // A move to Pod Identity is work that is left.
+        assert_eq!(done.status, i32::from(done.command.contains("migration")), "{done}");
     }
-}
-
-fn live() -> World {
-    let mut w = live_world();
-    w.bypass_tap();
-    w
 }
 
 #[test]
 fn access_denied() {
-    let [explain, ask_aws, sweep] = blocks("access-denied");
+    let [explain, pasted, ask_aws, sweep] = blocks("access-denied");
     let w = live();
     let role = w.role("checkout", &[trusts("shop/chekout", PROD)], &[]);
     w.prod.service_account("shop/checkout", Some(&role));
@@ -62,6 +59,11 @@ fn access_denied() {
     paste_remedy(&w, report.findings()[0]["remedy"].as_str().unwrap(), &report);
     step(&w, &explain, 0);
     assert_eq!(run(&w, &as_json(&ask_aws)).findings()[0]["code"], "action-denied");
+    w.file(
+        "error.txt",
+        "botocore.exceptions.NoCredentialsError: Unable to locate credentials",
+    );
+    step(&w, &pasted, 1);
     step(&w, &sweep, 0);
 }
 
@@ -101,14 +103,35 @@ fn role_deleted() {
 
 #[test]
 fn cluster_rebuilt() {
-    let [look, plan, carry, restore, drop] = blocks("cluster-rebuilt");
+    let [look, plan, carry, restore, check, keep, drop] = blocks("cluster-rebuilt");
     let w = live();
     w.provider(DEAD, &[("alpha.eksctl.io/cluster-name", "blue")]);
     let role = w.stack_from("shop/checkout", &irsa_template("shop/checkout", DEAD));
     w.prod.workload("deployments", "checkout", "shop/checkout", json!({}));
-    for (command, status) in [(look, 1), (plan, 1), (carry, 0), (restore, 0), (drop, 0)] {
+    let of_blue = "eksctl-blue-addon-iamserviceaccount-shop-cart";
+    let tags = [
+        ("alpha.eksctl.io/cluster-name", "blue"),
+        ("alpha.eksctl.io/iamserviceaccount-name", "shop/cart"),
+    ];
+    w.any_stack(lab::REGION, of_blue, &irsa_template("shop/cart", DEAD), &tags);
+    w.prod.service_account("shop/cart", Some(&role_arn("shop-cart")));
+    assert!(
+        run(&w, &plan)
+            .stderr
+            .contains("eksctl delete cluster blue would delete")
+    );
+    for (command, status) in [(look, 1), (plan, 1), (carry, 0), (restore, 0), (check, 0)] {
         step(&w, &command, status);
     }
+    w.link(&lab::tools::aws());
+    w.link(&lab::tools::jq());
+    let kept = w.run(&format!("export AWS_REGION={}\n{keep}", lab::REGION));
+    assert_eq!(kept.status, 0, "{kept}");
+    w.aws
+        .call("cloudformation:UpdateTerminationProtection", &[("StackName", of_blue)]);
+    w.aws.call("cloudformation:DeleteStack", &[("StackName", of_blue)]);
+    step(&w, &drop, 0);
+    assert!(lab::iam::admits(&w.trust("shop-cart"), PROD, "shop/cart"));
     w.prod.await_pod_roles("shop/checkout", &[&role, &role]);
     assert_eq!(
         [PROD, DEAD].map(|issuer| lab::iam::admits(&w.trust("shop-checkout"), issuer, "shop/checkout")),
@@ -197,4 +220,58 @@ fn access_entries() {
     step(&w, &save, 1);
     assert_eq!(w.run(&create).status, 0);
     step(&w, &check, 0);
+}
+
+#[test]
+fn ci_gate() {
+    let [offline, helm, kustomize, sarif] = blocks("ci-gate");
+    let w = world();
+    crate::before::write_sources(&w);
+    w.stack("shop/checkout");
+    for command in [&offline, &helm, &kustomize, &sarif] {
+        step(&w, command, 0);
+    }
+    w.set_trust("shop-checkout", &[trusts("shop/checkout-app", PROD)]);
+    for (command, status) in [(&offline, 0), (&helm, 1), (&kustomize, 1), (&sarif, 1)] {
+        step(&w, command, status);
+    }
+    let report: serde_json::Value = serde_json::from_slice(&fs::read(w.folder().join("irsa.sarif")).unwrap()).unwrap();
+    let result = &report["runs"][0]["results"][0];
+    assert_eq!(
+        [
+            &result["ruleId"],
+            &result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"]
+        ],
+        ["untrusted", "rendered.yaml"]
+    );
+}
+
+#[test]
+fn move_to_pod_identity() {
+    let [overview, sdks, next] = blocks("pod-identity");
+    let w = world();
+    let role = w.stack("shop/checkout");
+    w.prod.service_account("shop/checkout", Some(&role));
+    w.prod.deployment("checkout", "shop/checkout", Some(&role));
+    step(&w, &overview, 1);
+    step(&w, &sdks, 1);
+    paste(&w, &run(&w, &as_json(&next)));
+    assert_eq!(run(&w, &as_json(&overview)).items(&["stage"]), ["trusted"]);
+}
+
+#[test]
+fn access_review() {
+    let [all, one, namespace, action] = blocks("access-review");
+    let w = world();
+    w.prod.service_account(
+        "payments/writer",
+        Some(&w.role(
+            "payments-writer",
+            &[trusts("payments/writer", PROD), trusts("sandbox/writer", PROD)],
+            &[],
+        )),
+    );
+    for (command, status) in [(all, 1), (one, 1), (namespace, 1), (action, 0)] {
+        step(&w, &command, status);
+    }
 }

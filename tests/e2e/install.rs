@@ -163,6 +163,8 @@ fn the_index_gathers_all_five_platforms() {
         "irsa-retrust",
         "irsa-restore",
         "irsa-orphans",
+        "irsa-migration",
+        "irsa-access",
         "nodegroup",
         "nodegroup-rolecheck",
     ] {

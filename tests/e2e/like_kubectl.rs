@@ -51,6 +51,7 @@ fn plugin(before: &str, token: &str) -> Value {
 
 fn cases(w: &World) -> Vec<Case> {
     let proxy = lab::http::serve_proxy(&w.prod.url);
+    let socks = lab::http::serve_socks(&w.prod.url, "me", "p@ss");
     // No proxy listens there.
     let dead = "HTTPS_PROXY=http://127.0.0.1:1";
     let far = json!({"server": "https://prod.invalid", "tls-server-name": "kubernetes"});
@@ -64,6 +65,21 @@ fn cases(w: &World) -> Vec<Case> {
             json!({"token": "", "tokenFile": "", "username": "", "client-key": "", "exec": plugin("", ADMIN)}),
         ),
         case(NOBODY, json!({"token": ADMIN, "as": NOBODY})),
+        case(ADMIN, json!({"exec": plugin(r"printf '\357\273\277';", ADMIN)})),
+        case(
+            ADMIN,
+            json!({"exec": plugin(&format!("echo 'apiVersion: client.authentication.k8s.io/v1\nkind: ExecCredential\nstatus:\n  token: {ADMIN}'; exit;"), NOBODY)}),
+        ),
+        route(
+            ADMIN,
+            json!({"server": "https://127.0.0.1:1", "proxy-url": format!("socks5://me:p%40ss@{socks}")}),
+            String::new(),
+        ),
+        route(
+            REFUSED,
+            json!({"server": "https://127.0.0.1:1", "proxy-url": format!("socks5://me:wrong@{socks}")}),
+            String::new(),
+        ),
         case(REFUSED, json!({"tokenFile": "missing"})),
         case(REFUSED, json!({"exec": plugin("exit 1;", ADMIN)})),
         route(
@@ -161,6 +177,22 @@ fn a_plugin_gets_in_where_kubectl_does_and_as_the_same_user() {
 }
 
 #[test]
+fn a_few_refusals_of_credentials_that_have_worked_are_waited_out() {
+    let w = healthy();
+    w.prod.tap.before(|call| {
+        let is_refused = call.action == "list serviceaccounts" && (1..4).contains(&call.earlier_alike);
+        let page = json!({"kind": "ServiceAccountList", "metadata": {"continue": "more"}, "items": []});
+        match call.parameters.get("continue") {
+            _ if is_refused => Some(Fault::Refuse(401, "Unauthorized", "Unauthorized".to_owned())),
+            Some(_) => Some(Fault::Reply(200, page.to_string().replace("more", ""))),
+            None => (call.action == "list serviceaccounts").then(|| Fault::Reply(200, page.to_string())),
+        }
+    });
+    let report = run(&w, "kubectl irsa restore -o json");
+    assert_eq!(report.items(&["status"]), ["missing"], "{report}");
+}
+
+#[test]
 fn an_empty_flag_never_writes() {
     let w = healthy();
     for flag in ["--context=", "--kubeconfig ''", "-n ''"] {
@@ -186,7 +218,7 @@ fn a_file_that_kubectl_parses_is_read() {
     w.config("tags: [!a, b]\n");
     let refused = run(&w, "kubectl irsa restore -f cluster.yaml");
     assert!(
-        refused.status == 2 && refused.stderr.contains("just before a comma"),
+        refused.status == 2 && refused.stderr.contains("cluster.yaml:4"),
         "{refused}"
     );
 }

@@ -1,16 +1,23 @@
 //! Whole runs of the built plugins, through a real kubectl, in the lab.
 
+mod access;
+mod agreement;
+mod associations;
+mod before;
 mod budgets;
 mod connection;
 mod deletion;
+mod errors;
 mod evidence;
 mod explain;
 mod explain_cures;
 mod faults;
 mod guides;
+mod harm;
 mod install;
 mod like_kubectl;
 mod manual;
+mod migration;
 mod mishaps;
 mod node_cures;
 mod orphans;
@@ -26,6 +33,7 @@ mod rights;
 mod rolecheck;
 mod saved_plans;
 mod sign_in;
+mod stale_reads;
 mod undo;
 
 use std::path::Path;
@@ -44,6 +52,16 @@ fn world() -> World {
 
 fn live_world() -> World {
     World::live(plugins())
+}
+
+/// So many values of a strategy, the same on every run. A test arranges them side by side in one world.
+fn samples<S: proptest::strategy::Strategy>(strategy: S, count: usize) -> Vec<S::Value> {
+    use proptest::strategy::{Strategy, ValueTree};
+    let mut runner = proptest::test_runner::TestRunner::new(lab::seeded(1));
+    proptest::collection::vec(strategy, count)
+        .new_tree(&mut runner)
+        .unwrap()
+        .current()
 }
 
 /// Runs the remedy of a report's first item as printed, with the real `kubectl` and `aws`.
@@ -87,6 +105,7 @@ fn checked(run: Run) -> Run {
         assert!(!output.contains(never), "{never:?} in:\n{run}");
     }
     rights::check(&run);
+    manual::check_codes(&run);
     run
 }
 

@@ -89,8 +89,8 @@ fn is_honest(spoilt: &Run, clean: &Run) -> bool {
 }
 
 /// A cut reply is asked for again, so each run tries several offsets of each reply of that kind.
-fn no_cut_passes_unseen(command: &str) {
-    let (w, command) = (delicate_world(), &without_kubectl(command));
+fn no_cut_passes_unseen(w: World, command: &str) {
+    let command = &without_kubectl(command);
     w.aws.behaviour().cache_reads = true;
     let clean = run(&w, command);
     assert!(clean.status < 2, "{clean}");
@@ -105,17 +105,25 @@ fn no_cut_passes_unseen(command: &str) {
 
 #[test]
 fn no_cut_changes_a_verdict_of_orphans_without_a_gap() {
-    no_cut_passes_unseen("kubectl irsa orphans --all-clusters -o json");
+    no_cut_passes_unseen(delicate_world(), "kubectl irsa orphans --all-clusters -o json");
+}
+
+#[test]
+fn no_cut_makes_a_role_of_pod_identity_an_orphan() {
+    no_cut_passes_unseen(
+        crate::associations::with_uses_everywhere(),
+        "kubectl irsa orphans --pod-identity -o json",
+    );
 }
 
 #[test]
 fn no_cut_changes_a_status_of_restore_without_a_gap() {
-    no_cut_passes_unseen("kubectl irsa restore -o json");
+    no_cut_passes_unseen(delicate_world(), "kubectl irsa restore -o json");
 }
 
 #[test]
 fn no_cut_changes_a_finding_of_rolecheck_without_a_gap() {
-    no_cut_passes_unseen("kubectl nodegroup rolecheck -o json");
+    no_cut_passes_unseen(delicate_world(), "kubectl nodegroup rolecheck -o json");
 }
 
 #[test]

@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 use crate::mishaps::{Mishap, run_with};
 use crate::{ROOT, paste_remedy, run, transcript, world};
 
-const DELETE: &str =
+pub const DELETE: &str =
     "kubectl irsa orphans --all-clusters --delete --providers --unused-for 0 --approve --backup-dir backups";
-const UNDO: &str = "kubectl irsa orphans --undo backups/*.provider --approve";
+pub const UNDO: &str = "kubectl irsa orphans --undo backups/*.provider --approve";
 const BLUE: [(&str, &str); 1] = [("alpha.eksctl.io/cluster-name", "blue")];
 
 /// Its audiences and tags. `None` if it is gone.
-fn provider(w: &World, issuer: &str) -> Option<Value> {
+pub fn provider(w: &World, issuer: &str) -> Option<Value> {
     let arn = format!("arn:aws:iam::{ACCOUNT}:oidc-provider/{issuer}");
     let reply = w
         .aws

@@ -8,17 +8,17 @@ use serde_json::{Value, json};
 use crate::mishaps::{Mishap, run_with, steps};
 use crate::{ROOT, live_world, paste, run, transcript, world};
 
-const CARRY: &str = "kubectl irsa retrust --from blue --approve --backup-dir backups";
-const UNDO: &str = "kubectl irsa retrust --undo backups/*.trust --approve";
+pub const CARRY: &str = "kubectl irsa retrust --from blue --approve --backup-dir backups";
+pub const UNDO: &str = "kubectl irsa retrust --undo backups/*.trust --approve";
 
 /// The cluster `blue` is deleted, and has left its provider.
-fn rebuilt(w: World) -> World {
+pub fn rebuilt(w: World) -> World {
     w.provider(DEAD, &[("alpha.eksctl.io/cluster-name", "blue")]);
     w
 }
 
 /// A role that `blue` trusted, and that its ServiceAccount here names.
-fn wanted(w: &World, name: &str, more: &[Value]) {
+pub fn wanted(w: &World, name: &str, more: &[Value]) {
     let account = format!("app/{name}");
     let role = w.role(name, &[&[trusts(&account, DEAD)], more].concat(), &[]);
     w.prod.service_account(&account, Some(&role));
@@ -239,6 +239,43 @@ fn a_saved_plan_does_only_what_was_reviewed_and_is_still_so() {
     );
     let admitted = ["changed", "new", "reviewed"].map(|name| admits(&w.trust(name), PROD, &format!("app/{name}")));
     assert_eq!(admitted, [false, false, true]);
+}
+
+#[test]
+fn a_statement_that_a_reviewer_took_out_is_not_granted() {
+    let w = rebuilt(world());
+    wanted(&w, "web", &[trusts("ops/admin", DEAD)]);
+    w.link(&lab::tools::jq());
+    run(&w, "kubectl irsa retrust --from blue --save-plan all.json");
+    assert_eq!(
+        w.run("jq 'del(.items[0].after.Statement[-1])' all.json >plan.json")
+            .status,
+        0
+    );
+    assert_verdicts(
+        &w,
+        "kubectl irsa retrust --plan plan.json --approve",
+        &["web add - skipped"],
+        1,
+    );
+    assert!(!admits(&w.trust("web"), PROD, "ops/admin"));
+}
+
+#[test]
+fn a_statement_for_several_clusters_is_carried_over_and_admits_nobody_new() {
+    let w = rebuilt(world());
+    let mut shared = trusts("app/web", DEAD);
+    let provider = |issuer| trusts("app/web", issuer)["Principal"]["Federated"].take();
+    shared["Principal"]["Federated"] = json!([provider(DEAD), provider(STAGING)]);
+    let subjects = json!({format!("{DEAD}:sub"): "system:serviceaccount:app:web", format!("{STAGING}:sub"): "system:serviceaccount:app:api"});
+    shared["Condition"] = json!({"StringEqualsIfExists": subjects});
+    w.prod.service_account("app/web", Some(&w.role("web", &[shared], &[])));
+    assert_verdicts(&w, CARRY, &["web add - applied"], 0);
+    let admitted = |issuer| ["app/web", "app/api"].map(|name| admits(&w.trust("web"), issuer, name));
+    assert_eq!(
+        [PROD, DEAD, STAGING].map(admitted),
+        [[true, false], [true, false], [false, true]]
+    );
 }
 
 #[test]

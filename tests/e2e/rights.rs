@@ -19,9 +19,12 @@ fn policies_for(command: &str) -> Vec<&'static str> {
         ("explain-read", has("explain")),
         ("explain-logs", has("explain") && !has("--no-logs")),
         ("explain-verify", has("--verify")),
+        ("cloudtrail-read", has("--cloudtrail")),
+        ("migration-read", has("migration")),
+        ("access-read", has("irsa access") || has("irsa-access")),
         ("restore-read", has("restore")),
         ("restore-write", has("restore") && has("--approve")),
-        ("restore-trial", has("explain") || has("restore")),
+        ("restore-trial", has("explain") || has("restore") || has("migration")),
         ("orphans-read", has("orphans")),
         (
             "orphans-delete",
@@ -68,9 +71,10 @@ fn kube_actions(policies: &[&str]) -> BTreeSet<String> {
         .filter_map(|name| fs::read_to_string(format!("{ROOT}/policies/rbac/{name}.yaml")).ok())
     {
         for rule in rules(&file) {
-            // A custom resource is known by its group, which is all that a rule for `*` names.
+            // The tap knows a custom resource by its group, which is all that a rule for `*` names.
             let mut targets = [words(&rule, "resources"), words(&rule, "nonResourceURLs")].concat();
-            if targets == ["*"] || targets.iter().all(|it| it.ends_with("nodeclasses")) {
+            let is_custom = |group: &&str| group.contains('.') && !group.ends_with(".k8s.io");
+            if words(&rule, "apiGroups").iter().any(is_custom) {
                 targets = words(&rule, "apiGroups");
             }
             for verb in words(&rule, "verbs") {
@@ -131,7 +135,7 @@ fn the_policies_list_every_action_of_the_plugins_and_no_others() {
     assert_eq!(
         called,
         aws_actions(&policies_for(
-            "explain restore orphans retrust rolecheck --delete --providers --undo --approve"
+            "explain restore orphans retrust migration irsa-access rolecheck --cloudtrail --delete --providers --undo --approve"
         ))
     );
 }
@@ -228,6 +232,12 @@ fn each_command_works_with_exactly_its_rights() {
             "kubectl irsa explain deploy/web -n app --verify --action kms:Decrypt",
             1,
         ),
+        ("kubectl irsa migration deploy/web -n app --cloudtrail", 1),
+        (
+            "kubectl irsa access --action s3:GetObject --resource arn:aws:s3:::a+b%20c/1",
+            1,
+        ),
+        ("kubectl irsa orphans --pod-identity", 1),
         ("kubectl irsa orphans --delete --save-plan plan.json", 1),
         (
             "kubectl irsa orphans --delete --approve --backup-dir . gone-web by-hand",

@@ -201,6 +201,20 @@ fn a_context_is_enough_to_reach_another_account_and_remedies_act_there() {
 }
 
 #[test]
+fn a_throttled_assume_role_is_tried_again() {
+    let w = in_other_account(&["--role-arn", &role_arn("admin").replace(ACCOUNT, OTHER_ACCOUNT)]);
+    w.file(".aws/config", format!("[profile base]\naws_access_key_id = lab\naws_secret_access_key = lab\n[profile role]\nsource_profile = base\nrole_arn = arn:aws:iam::{OTHER_ACCOUNT}:role/admin\n"));
+    w.aws.tap().before(|call| {
+        (call.action == "sts:AssumeRole" && call.earlier_alike < 3)
+            .then(|| lab::faults::Fault::Refuse(400, "Throttling", "Rate exceeded".to_owned()))
+    });
+    for flags in ["", "--profile role"] {
+        let report = run(&w, &format!("kubectl irsa explain {flags}"));
+        assert_eq!(report.status, 1, "{report}");
+    }
+}
+
+#[test]
 fn a_namesake_never_passes_for_the_cluster_of_an_arn() {
     let w = healthy();
     let elsewhere = cluster_arn("prod").replace(ACCOUNT, OTHER_ACCOUNT);
