@@ -1,5 +1,7 @@
 //! `cargo benchmark`: a release build in the lab, beside the floor and the alternatives, in one run.
 
+mod fleets;
+mod laptop;
 mod measure;
 
 use std::path::Path;
@@ -15,13 +17,17 @@ const LATENCY: Duration = Duration::from_millis(50);
 
 fn main() {
     let plugins = tools::build_plugins("release");
-    let wanted = |part: &str| std::env::args().nth(1).is_none_or(|only| only == part);
+    let wanted = |part: &str| std::env::args().len() == 1 || std::env::args().any(|named| named == part);
     println!(
         "AWS answers after {LATENCY:?}; the API server is on loopback. Times are medians of {} runs.",
         measure::RUNS
     );
     let parts = [
-        ("account", account as fn(&Path)),
+        ("laptop", laptop::laptop as fn(&Path)),
+        ("account", account),
+        ("logs", fleets::logs),
+        ("associations", fleets::associations),
+        ("heavy", fleets::heavy),
         ("repair", repair),
         ("nodes", nodes),
         ("retrust", retrust),
@@ -30,7 +36,8 @@ fn main() {
     ];
     assert!(
         parts.iter().any(|(name, _)| wanted(name)),
-        "usage: cargo benchmark [account|repair|nodes|retrust|growth|input]"
+        "usage: cargo benchmark [PART]..., of {:?}",
+        parts.map(|(name, _)| name)
     );
     parts
         .iter()
@@ -122,12 +129,14 @@ fn account(plugins: &Path) {
     );
 
     print("the pages of roles", &roles, "");
-    let sweep = measure(&mut world, "kubectl-irsa-explain -o json", 0);
-    print(
-        "`explain`",
-        &sweep,
-        &format!("{:.2}x the pages of roles", sweep.ratio(&roles)),
-    );
+    for (command, status) in [("explain", 0), ("migration", 1), ("access", 0)] {
+        let sweep = measure(&mut world, &format!("kubectl-irsa-{command} -o json"), status);
+        print(
+            &format!("`{command}`"),
+            &sweep,
+            &format!("{:.2}x the pages of roles", sweep.ratio(&roles)),
+        );
+    }
     let target = measure(&mut world, "kubectl-irsa-explain sa/app-0 -n team-0 -o json", 0);
     print("`explain sa/app-0`", &target, &round_trips(&target));
 
@@ -264,26 +273,26 @@ fn growth(plugins: &Path) {
                 .map(|small| format!("{:.1}x the time", samples[index].ratio(&small[index])));
             print(&format!("`{name}`"), &samples[index], &growth.unwrap_or_default());
         }
-        if small.replace(samples).is_some() {
-            many_contexts(&mut world);
-        }
+        small = Some(samples);
     }
 }
 
-/// They all lead to one API server, but each is read and kept as a cluster of its own.
-fn many_contexts(world: &mut World) {
-    let entry = world.kubeconfig["contexts"][0]["context"].clone();
-    let more = (1..30).map(|index| json!({"name": format!("copy-{index}"), "context": entry}));
-    world.kubeconfig["contexts"].as_array_mut().unwrap().extend(more);
+fn input(plugins: &Path) {
+    let mut world = world(plugins, "Files", |_| ());
+    let documents = (0..).map(|index| include_str!("manifest.yaml").replace("NAME", &format!("app-{index}")));
+    let mut manifests = String::new();
+    for document in documents {
+        manifests += &document;
+        if manifests.len() > 10_000_000 {
+            break;
+        }
+    }
+    world.file("all.yaml", manifests);
     print(
-        "`orphans` on 30 such contexts (one run)",
-        &sample(world, "kubectl-irsa-orphans --all-contexts -o json", 1),
+        "`explain -f --offline`, on 10 MB of manifests",
+        &measure(&mut world, "kubectl-irsa-explain --offline -f all.yaml -o json", 0),
         "",
     );
-}
-
-fn input(plugins: &Path) {
-    let mut world = world(plugins, "Config files that are refused", |_| ());
     let bomb = (0..40).fold("a0: &a0 [x]\n".to_owned(), |text, n| {
         text + &format!("a{0}: &a{0} [*a{n}, *a{n}, *a{n}]\n", n + 1)
     });
@@ -297,7 +306,7 @@ fn input(plugins: &Path) {
     ] {
         world.file("bad.yaml", text);
         print(
-            name,
+            &format!("refused: {name}"),
             &measure(&mut world, "kubectl-nodegroup-rolecheck --offline -f bad.yaml", 2),
             "",
         );

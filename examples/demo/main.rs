@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use lab::{DEAD, PROD, World, irsa_template, role_arn, trusts, trusts_ec2};
 use serde_json::json;
 
-const TOUR: [(&str, &str); 10] = [
+const TOUR: [(&str, &str); 12] = [
     (
         "The pods of an app get AccessDenied. Why?",
         "kubectl irsa explain deploy/search -n shop",
@@ -36,6 +36,11 @@ const TOUR: [(&str, &str); 10] = [
     (
         "Change your mind.",
         "kubectl irsa orphans --undo legacy-importer --approve",
+    ),
+    ("Who else could get one of these roles?", "kubectl irsa access"),
+    (
+        "What is the next step from IRSA to Pod Identity?",
+        "kubectl irsa migration deploy/checkout -n shop",
     ),
     (
         "A node group is degraded, and EKS does not say why.",
@@ -100,6 +105,7 @@ fn broken_world(plugins: &std::path::Path) -> World {
     );
     prod.workload("deployments", "search", "shop/search", json!({}));
     prod.await_pod_roles("shop/search", &[&role_arn("search"), &role_arn("search")]);
+    world.run_app("shop/search");
     world.stack("shop/checkout");
     let helm = json!({"labels": {"app.kubernetes.io/managed-by": "Helm"}, "annotations": {"meta.helm.sh/release-name": "shop"}});
     prod.create("serviceaccounts", "shop/checkout", json!({"metadata": helm}));
