@@ -104,6 +104,7 @@ fn a_healthy_release_passes_and_each_mistake_is_found_before_it_is_made() {
         "helm template checkout ./nowhere",
         "cat chart/templates/all.yaml",
         "echo 'a: [!tag, x]'",
+        "sed 's/kind: ServiceAccount/kind: serviceaccount/' k8s/all.yaml",
     ] {
         assert_eq!(check(source).status, 2, "{source}");
     }

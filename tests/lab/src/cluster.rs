@@ -148,7 +148,8 @@ impl Cluster {
         move |request| {
             let forward = || {
                 let passed = |name: &str| {
-                    ["authorization", "content-type", "impersonate-user", "impersonate-group"].contains(&name)
+                    ["authorization", "content-type", "impersonate-user", "impersonate-group"]
+                        .contains(&&*name.to_lowercase())
                 };
                 let headers: Vec<_> = request
                     .headers

@@ -9,7 +9,7 @@ use super::typed::Typed;
 use crate::error::{Error, Result};
 use crate::input::fields::{RENDER, is_unrendered};
 use crate::input::yaml::{Node, Value};
-use crate::inventory::{Collection, Controller, PODS, SERVICE_ACCOUNTS, ServiceAccount, Workload};
+use crate::inventory::{CONTROLLERS, Collection, Controller, PODS, SERVICE_ACCOUNTS, ServiceAccount, Workload};
 use crate::kubernetes::workloads::Object;
 use crate::service_account::{ServiceAccountName, is_namespace, resembles_role_annotation};
 
@@ -28,6 +28,14 @@ pub(super) struct ObjectReader<'a> {
     pub file: &'a str,
     /// For objects that have none.
     pub namespace: &'a str,
+}
+
+/// It would be skipped as another kind, and so pass unchecked.
+fn is_mistyped(kind: &str) -> bool {
+    let is_near = |known: Collection| {
+        known.kind != kind && strsim::osa_distance(&known.kind.to_lowercase(), &kind.to_lowercase()) <= 1
+    };
+    !kind.is_ascii() || CONTROLLERS.into_iter().chain([PODS, SERVICE_ACCOUNTS]).any(is_near)
 }
 
 impl ObjectReader<'_> {
@@ -56,6 +64,10 @@ impl ObjectReader<'_> {
             self.workload(kind, root)
         } else if version.is_none() || kind == "List" {
             Ok(Found::NoObject)
+        } else if matches!(group, Some("" | "apps" | "batch")) && is_mistyped(kind) {
+            Err(self
+                .error(root, &format!("Kubernetes has no kind {kind:?}"))
+                .hint("check its spelling, and its upper and lower case"))
         } else {
             Ok(Found::Other)
         }
