@@ -93,7 +93,7 @@ pub enum LastingFault {
     },
     /// The association's target role is missing, or refuses the first.
     TargetRole {
-        role: RoleArn,
+        role: Box<RoleArn>,
         fault: RoleFault,
     },
     /// With the workload, as in `deployment/web`.
@@ -263,7 +263,7 @@ impl<'a> Diagnosis<'a> {
                 fault: fault.clone(),
             }),
             None => Some(LastingFault::TargetRole {
-                role: route.target_role()?.clone(),
+                role: route.target_role()?.clone().into(),
                 fault: links.fault_of_target()?.clone(),
             }),
         };

@@ -36,7 +36,7 @@ pub enum DeniedBy {
     ResourcePolicy,
     EndpointPolicy,
     SessionPolicy,
-    SecondRole(SecondRole),
+    SecondRole(Box<SecondRole>),
     /// The error does not say, and the simulator does not show it.
     Untold,
 }
@@ -145,7 +145,7 @@ impl<'a> Case<'a> {
             (Some(denied), _) if denied.by != DeniedBy::ServiceControl => Ok(Some(denied)),
             _ if by_session == Answer::Deny => Ok(Some(denied(DeniedBy::SessionPolicy))),
             (Some(denied), _) => Ok(Some(denied)),
-            (None, Some(second)) if second.refuses() => Ok(Some(denied(DeniedBy::SecondRole(second)))),
+            (None, Some(second)) if second.refuses() => Ok(Some(denied(DeniedBy::SecondRole(second.into())))),
             (None, Some(SecondRole { doubt: Some(doubt), .. })) => Err(doubt),
             _ if by_session == Answer::CannotTell => Err(Doubt::SessionPolicy),
             _ => Ok(None),

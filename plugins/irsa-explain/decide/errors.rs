@@ -343,7 +343,7 @@ impl<'a> Case<'a> {
             (_, Some(action)) => {
                 let second = self.second_role(principal, action, resource);
                 let allows = !second.refuses() && second.doubt.is_none();
-                (DeniedBy::SecondRole(second), allows)
+                (DeniedBy::SecondRole(second.into()), allows)
             }
             (Some(PolicyKind::Identity), None) => (DeniedBy::IdentityPolicy, is_allowed_now()),
             (Some(PolicyKind::Resource | PolicyKind::Trust), None) => (DeniedBy::ResourcePolicy, false),

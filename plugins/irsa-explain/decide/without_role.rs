@@ -19,7 +19,8 @@ impl<'a> Case<'a> {
             !diagnosis.routes.is_empty() || diagnosis.workloads.iter().any(|it| diagnosis.brings_its_own(it));
         let is_served_otherwise =
             !diagnosis.workloads.is_empty() && waiting.is_empty() && (has_own_source || !self.is_target());
-        if (!is_served_otherwise && self.check_misspelling(waiting)) || self.check_removal() || is_served_otherwise {
+        let is_misspelt = !is_served_otherwise && self.check_misspelling(waiting);
+        if is_misspelt || self.check_removal() || is_served_otherwise {
             return;
         }
         let for_association = if waiting.is_empty() {
@@ -209,7 +210,8 @@ impl<'a> Case<'a> {
         // A template that names another ServiceAccount by now has been mended already.
         for workload in waiting.iter().filter(|it| !unused.is_empty() && !it.has_moved_on()) {
             let has_its_name = unused.contains(&workload.group.name);
-            if !self.is_target() && !(has_its_name && workload.group.kind == Some(DEPLOYMENTS)) {
+            let is_plain = has_its_name && workload.group.kind == Some(DEPLOYMENTS);
+            if !self.is_target() && !is_plain {
                 continue;
             }
             let likeliest = nearest(workload.group.name, unused.iter().copied());

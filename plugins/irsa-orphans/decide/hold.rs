@@ -170,7 +170,7 @@ impl Case<'_> {
             Evidence::AddonGone { .. } => Some(Doubt::AddonMayReturn),
             Evidence::NoAssociation => self.doubt_about_association(),
             Evidence::Superseded { subject, successor } if successor.fault.is_some() => {
-                Some(Doubt::SuccessorFails(subject.clone(), successor.clone().into()))
+                Some(Doubt::SuccessorFails(subject.clone(), successor.clone()))
             }
             Evidence::Superseded { successor, .. } if !successor.works => Some(Doubt::SuccessorUnchecked),
             Evidence::Superseded { subject, .. } => {

@@ -66,7 +66,7 @@ impl ObjectReader<'_> {
             Ok(Found::NoObject)
         } else if matches!(group, Some("" | "apps" | "batch")) && is_mistyped(kind) {
             Err(self
-                .error(root, &format!("Kubernetes has no kind {kind:?}"))
+                .error(root, format!("Kubernetes has no kind {kind:?}"))
                 .hint("check its spelling, and its upper and lower case"))
         } else {
             Ok(Found::Other)
