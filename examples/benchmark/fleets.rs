@@ -32,10 +32,13 @@ pub fn logs(plugins: &Path) {
     }
 }
 
+const OTHER_REGIONS: &str = "us-east-1 us-east-2 us-west-1 ca-central-1 sa-east-1 eu-west-1 eu-west-2 eu-west-3
+    eu-central-1 eu-north-1 ap-south-1 ap-northeast-1 ap-northeast-2 ap-northeast-3 ap-southeast-1 ap-southeast-2";
+
 pub fn associations(plugins: &Path) {
     let world = world(plugins, "17 regions, 10 clusters, 1,000 associations", |world| {
         world.aws.eks().full_pages = true;
-        let regions: Vec<_> = (1..17).map(|index| format!("eu-west-{index}")).collect();
+        let regions: Vec<_> = OTHER_REGIONS.split_whitespace().map(str::to_owned).collect();
         let role = world.role("shared", &[trusts_pod_identity()], &[]);
         world.role("leftover", &[trusts_pod_identity()], &[]);
         let hundred: Vec<_> = (0..100).map(|index| (Fleet::account(index), role.clone())).collect();

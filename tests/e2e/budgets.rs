@@ -129,6 +129,18 @@ fn orphans_does_not_look_closely_at_roles_that_stay_unknown() {
 }
 
 #[test]
+fn orphans_counts_the_evidence_that_it_leaves_out() {
+    let w = world();
+    let role = w.role("web", &[lab::trusts("app/other", lab::PROD)], &[]);
+    (0..8).for_each(|index| w.prod.service_account(&format!("app/web-{index}"), Some(&role)));
+    let evidence = run(&w, "kubectl irsa orphans -o json").items(&["evidence"]).remove(0);
+    assert!(
+        evidence.contains("3 more ServiceAccounts cannot assume it") && evidence.contains("3 more uses"),
+        "{evidence}"
+    );
+}
+
+#[test]
 fn orphans_keeps_one_of_alike_pods_and_loses_no_role() {
     let w = world();
     let [usual, rare] = ["usual", "rare"].map(|name| w.role(name, &[lab::trusts("app/web", lab::PROD)], &[]));

@@ -113,9 +113,11 @@ impl Case<'_> {
             .found(route.final_role()?)
             .filter(|_| self.diagnoser.has_session_tags(self.name, &route))?
             .arn;
-        let roles = self.diagnoser.inventory.home.roles.seen().map(|(_, role)| role);
         let quoted = format!("\"{first}\"");
-        let refusing = roles
+        let refusing = self
+            .rules
+            .second_roles
+            .iter()
             .filter(|it| it.trust.document().contains(&quoted))
             .filter(|second| {
                 let answer = self.diagnoser.answer_of_second_role(self.name, &route, first, second);

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use common::arn::RoleKey;
 use common::diagnosis::{self, Diagnoser, Readings};
-use common::inventory::{Gaps, Listing, SignIns, TokenUser};
+use common::inventory::{Gaps, Listing, Role, SignIns, TokenUser};
 use common::observed::Failure;
 use common::run::Outcome;
 use common::select::{BadSelection, Selected, Selection};
@@ -62,6 +62,8 @@ struct Rules<'a> {
     request: &'a Request,
     observation: &'a Observation,
     diagnoser: Diagnoser<'a>,
+    /// The few whose trust policy has the ARN of some role.
+    second_roles: Vec<&'a Role>,
     /// Those that an earlier item's step or rollback writes.
     rewritten: RefCell<BTreeSet<RoleKey>>,
     wants: RefCell<BTreeSet<Want>>,
@@ -71,10 +73,12 @@ struct Rules<'a> {
 pub fn judge(request: &Request, observation: &Observation, now: Timestamp) -> (Vec<Item>, BTreeSet<Want>) {
     let mut diagnoser = Diagnoser::of(&observation.readings, now);
     diagnoser.asks_for_stacks_by_name = !request.selection.is_sweep();
+    let roles = observation.readings.inventory.home.roles.seen().map(|(_, role)| role);
     let rules = Rules {
         request,
         observation,
         diagnoser,
+        second_roles: roles.filter(|it| it.trust.document().contains(":role/")).collect(),
         rewritten: RefCell::default(),
         wants: RefCell::default(),
     };

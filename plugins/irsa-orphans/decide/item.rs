@@ -30,6 +30,8 @@ pub struct Item {
     pub evidence: Vec<Evidence>,
     /// Those beyond the few in `evidence`. A role behind a thousand pods needs no thousand lines.
     pub more_uses: usize,
+    /// The same, for the ServiceAccounts that name it and cannot assume it.
+    pub more_refusals: usize,
     pub owner: Option<Owner>,
     /// Known only where its tags were read.
     pub manager: Option<Manager>,
@@ -60,6 +62,7 @@ impl Item {
             reason,
             evidence: Vec::new(),
             more_uses: 0,
+            more_refusals: 0,
             owner: None,
             manager: None,
             stack: None,
@@ -157,16 +160,21 @@ pub(super) fn judge<'a>(scope: &'a Scope<'a>, roles: impl Iterator<Item = &'a Ro
                 });
             }
         }
-        let mut uses = BTreeSet::new();
+        let (mut uses, mut refusals) = (BTreeSet::new(), 0);
         let is_kept = |it: &Evidence| match it.reason() {
             other if other.verdict() != reason.verdict() => false,
             // The advice is about these.
             Reason::Used if matches!(it, Evidence::Annotated { misspelt: Some(_), .. }) => true,
             Reason::Used => uses.insert(it.without_context()) && uses.len() <= MOST_USES,
+            Reason::TrustBroken => {
+                refusals += 1;
+                refusals <= MOST_USES
+            }
             _ => true,
         };
         item.evidence = evidence.into_iter().filter(is_kept).collect::<Box<[_]>>().into();
         item.more_uses = uses.len().saturating_sub(MOST_USES);
+        item.more_refusals = refusals.saturating_sub(MOST_USES);
         items.push(item);
     }
     if let Some(review) = &scope.request.review {

@@ -35,6 +35,12 @@ pub(super) fn sentences(item: &Item, detail: Detail) -> Vec<String> {
     let worded = |evidence: Vec<&Evidence>| distinct(evidence.into_iter().map(|it| sentence(it, detail)));
 
     let mut sentences = worded(others);
+    sentences.extend((item.more_refusals > 0).then(|| {
+        format!(
+            "and {} cannot assume it",
+            common::report::count(item.more_refusals, "more ServiceAccount")
+        )
+    }));
     if detail == Detail::Full || item.reason == Reason::Used {
         sentences.extend(worded(uses));
         sentences.extend((item.more_uses > 0).then(|| format!("and {} more uses", item.more_uses)));
