@@ -10,7 +10,7 @@ use crate::connect::{Doubt, Fleet, Member, in_context};
 use crate::decide::contexts::without_failed_twins;
 
 /// Each has pages of several megabytes in memory while it is read.
-const CLUSTERS_AT_ONCE: usize = 4;
+const CLUSTERS_AT_ONCE: usize = 3;
 
 pub async fn read_all(fleet: &Fleet) -> Vec<Cluster> {
     let reads = stream::iter(&fleet.members).map(|member| read(fleet, member));
