@@ -36,7 +36,10 @@ fn shows_where_the_path_was_lost() {
         "managedNodeGroups:\n- name: web\n  iam:\n    instanceRoleARN: {full}\n"
     ));
     let check = run(&w, "kubectl nodegroup rolecheck -f cluster.yaml");
-    assert_eq!(check.kube_calls, ["get /apis", "get configmaps"]);
+    // The two are sent at once, so either may arrive first.
+    let mut calls = check.kube_calls.clone();
+    calls.sort();
+    assert_eq!(calls, ["get /apis", "get configmaps"]);
     let others = [
         "kubectl nodegroup rolecheck batch -o json",
         "kubectl nodegroup rolecheck --no-headers",
