@@ -157,7 +157,13 @@ fn remedy(connection: &Connection, item: &Item, problem: &Problem) -> Remedy {
     };
     let unseen = match problem {
         Problem::OpenToWorld => "Other accounts that rely on that statement lose the role.",
-        _ => "An app that names the role only in its code or a Secret is not seen, and would lose it.",
+        Problem::OpenToCluster(_)
+        | Problem::AnyNamespace(_)
+        | Problem::FreeNamespace(_)
+        | Problem::Claimable { .. }
+        | Problem::WholeNamespace(_) => {
+            "An app that names the role only in its code or a Secret is not seen, and would lose it."
+        }
     };
     remedies::about_the_quota(policy)
         .comment(format!(

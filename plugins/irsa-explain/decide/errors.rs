@@ -94,7 +94,15 @@ impl AppFault {
             Self::StsUnreachable(StsObstacle::Certificate) => "certificate",
             Self::StsUnreachable(StsObstacle::WrongEndpoint) => "wrong-endpoint",
             Self::StsUnreachable(StsObstacle::Throttled) => "throttled",
-            _ => return None,
+            Self::StsRefused(StsRefusal::Other)
+            | Self::AgentUnreachable
+            | Self::AgentRefused(_)
+            | Self::TokenUnreadable(_)
+            | Self::CredentialsExpired
+            | Self::UsesOtherRole(_)
+            | Self::UnknownKey
+            | Self::OfBystander
+            | Self::Unclear => return None,
         })
     }
 

@@ -292,7 +292,31 @@ impl Problem {
                 is_webhook_failing,
                 ..
             } => stale_reason(fault).or(is_webhook_failing.then_some("webhook-failing")),
-            _ => None,
+            Self::ServiceAccountMissing { .. }
+            | Self::WrongServiceAccount { .. }
+            | Self::AnnotationMissing { .. }
+            | Self::RoleRemoved { .. }
+            | Self::AssociationMissing { .. }
+            | Self::AssociationElsewhere { .. }
+            | Self::AnnotationMisspelt { .. }
+            | Self::AnnotationMalformed { .. }
+            | Self::NoRole { .. }
+            | Self::AddonWithoutRole { .. }
+            | Self::BothMechanisms { .. }
+            | Self::RoleMissing { .. }
+            | Self::RoleInexact { .. }
+            | Self::ProviderMissing(_)
+            | Self::ProviderAudience { .. }
+            | Self::TrustTooWide(_)
+            | Self::AgentMissing
+            | Self::AgentUnsupported(_)
+            | Self::AgentNotReady(_)
+            | Self::AgentProxied(_)
+            | Self::Template(_)
+            | Self::StaticKeys { .. }
+            | Self::NeverUsed
+            | Self::NoPermissions { .. }
+            | Self::StsRefused(_) => None,
         }
     }
 
@@ -333,7 +357,26 @@ impl Problem {
             // The simulator may lack a key that the organization's conditions need, and never says so.
             Self::ActionDenied(denied) if denied.by == DeniedBy::ServiceControl => Severity::Warning,
             Self::App(error) if error.standing != Standing::Current => Severity::Note,
-            _ => Severity::Error,
+            Self::ServiceAccountMissing { .. }
+            | Self::AnnotationMissing { .. }
+            | Self::RoleRemoved { .. }
+            | Self::AssociationMissing { .. }
+            | Self::AssociationElsewhere { .. }
+            | Self::AnnotationMisspelt { .. }
+            | Self::AnnotationMalformed { .. }
+            | Self::RoleMissing { .. }
+            | Self::ProviderMissing(_)
+            | Self::ProviderAudience { .. }
+            | Self::Untrusted { .. }
+            | Self::TargetUntrusted(_)
+            | Self::AgentMissing
+            | Self::AgentUnsupported(_)
+            | Self::AgentNotReady(_)
+            | Self::Template(_)
+            | Self::Pods { .. }
+            | Self::ActionDenied(_)
+            | Self::StsRefused(_)
+            | Self::App(_) => Severity::Error,
         }
     }
 }

@@ -29,7 +29,31 @@ pub(super) fn location(files: &Manifests, item: &Item, finding: &Finding) -> Opt
         Problem::Template(_) | Problem::WrongServiceAccount { .. } | Problem::AgentUnsupported(_) => {
             Some(lines.of_service_account_name())
         }
-        _ => is_in_template.then(|| lines.of_service_account_name()),
+        Problem::ServiceAccountMissing { .. }
+        | Problem::AnnotationMissing { .. }
+        | Problem::RoleRemoved { .. }
+        | Problem::AssociationMissing { .. }
+        | Problem::AssociationElsewhere { .. }
+        | Problem::AnnotationMisspelt { .. }
+        | Problem::AnnotationMalformed { .. }
+        | Problem::NoRole { .. }
+        | Problem::AddonWithoutRole { .. }
+        | Problem::BothMechanisms { .. }
+        | Problem::RoleMissing { .. }
+        | Problem::RoleInexact { .. }
+        | Problem::ProviderMissing(_)
+        | Problem::ProviderAudience { .. }
+        | Problem::Untrusted { .. }
+        | Problem::TargetUntrusted(_)
+        | Problem::TrustTooWide(_)
+        | Problem::AgentMissing
+        | Problem::AgentNotReady(_)
+        | Problem::Pods { .. }
+        | Problem::NeverUsed
+        | Problem::NoPermissions { .. }
+        | Problem::ActionDenied(_)
+        | Problem::StsRefused(_)
+        | Problem::App(_) => is_in_template.then(|| lines.of_service_account_name()),
     });
     in_workload
         .or_else(|| files.lines_of_service_account(&item.name).map(Lines::of_role))

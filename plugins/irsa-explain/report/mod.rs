@@ -185,9 +185,10 @@ impl Wording<'_> {
             message: messages::message(item, finding),
             remedy: self.remedy(item, finding),
             workloads: finding.workloads.iter().map(|it| it.reference.as_str()).collect(),
-            fixed_policy: match &finding.problem {
-                Problem::Untrusted { cure, .. } => TrustCure::fixed_policy(cure),
-                _ => None,
+            fixed_policy: if let Problem::Untrusted { cure, .. } = &finding.problem {
+                TrustCure::fixed_policy(cure)
+            } else {
+                None
             },
         }
     }
