@@ -122,6 +122,27 @@ fn a_chart_carries_on_after_its_deleted_service_account_is_put_back() {
 }
 
 #[test]
+fn the_note_tells_how_a_chart_that_left_no_trace_carries_on() {
+    let w = live();
+    w.link(&lab::tools::helm());
+    let role = w.stack("shop/web");
+    w.file("chart/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}");
+    let template = "{apiVersion: v1, kind: ServiceAccount, metadata: {name: web, annotations: {eks.amazonaws.com/role-arn: '{{ .Values.role }}'}}}";
+    w.file("chart/templates/sa.yaml", format!("# The ServiceAccount\n{template}"));
+    let install = w.run(&format!(
+        "helm -n shop install shop ./chart --create-namespace --set role={role}"
+    ));
+    assert_eq!(install.status, 0, "{install}");
+    w.prod.delete("serviceaccounts", "shop/web");
+
+    let restored = run(&w, "kubectl irsa restore --approve");
+    assert!(restored.to_string().contains("--force-conflicts"), "{restored}");
+    let upgrade = w.run("helm -n shop upgrade shop ./chart --set role=next --force-conflicts");
+    assert_eq!(upgrade.status, 0, "{upgrade}");
+    assert_eq!(w.prod.role_of("shop/web").as_deref(), Some("next"));
+}
+
+#[test]
 fn a_role_that_trusts_itself_comes_back() {
     for (arrange, path) in [(by_hand as fn(&World), "team/gone-web"), (by_eksctl, "gone-web")] {
         let w = world();

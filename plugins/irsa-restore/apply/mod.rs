@@ -113,7 +113,7 @@ impl Repairer<'_> {
                     .hand_back_fields(SERVICE_ACCOUNTS, &before, &after)
                     .await
                     .err(),
-                (None, Some(after)) if matches!(write, Write::Create { .. }) && self.rules.may_be_in_a_chart(name) => {
+                (None, Some(after)) if repair.judgement.may_be_in_a_chart => {
                     self.writer.disown_fields(SERVICE_ACCOUNTS, &after).await.err()
                 }
                 _ => None,

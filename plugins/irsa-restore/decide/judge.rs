@@ -39,7 +39,7 @@ impl Rules<'_> {
     }
 
     /// A deleted ServiceAccount has no marks, so the rest of its namespace must tell.
-    pub fn may_be_in_a_chart(&self, name: &ServiceAccountName) -> bool {
+    fn may_be_in_a_chart(&self, name: &ServiceAccountName) -> bool {
         let cluster = self.diagnoser.cluster;
         let mut neighbours = cluster
             .service_accounts
@@ -150,6 +150,7 @@ impl<'a> Case<'a> {
                 Some(_) => Vec::new(),
             },
             had_no_automount: is_created && self.diagnoser.workloads.lack_api_token(&self.wanted.name),
+            may_be_in_a_chart: is_created && self.rules.may_be_in_a_chart(&self.wanted.name),
             role: self.role.clone(),
         }
     }

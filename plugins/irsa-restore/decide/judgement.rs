@@ -175,6 +175,8 @@ pub struct Judgement {
     pub inherited_pull_secrets: Vec<String>,
     /// It is to be created, and its pods show that it had `automountServiceAccountToken: false`.
     pub had_no_automount: bool,
+    /// It is to be created, and a chart is seen in its namespace. Its fields are then left for that chart to take.
+    pub may_be_in_a_chart: bool,
 }
 
 impl Judgement {

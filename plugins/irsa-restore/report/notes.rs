@@ -114,8 +114,13 @@ fn about_creations(items: &[&Item]) -> Vec<Note> {
             "Set that again, or new pods get a token for the API server.",
         )));
     }
+    let upgrade = if created.iter().all(|item| item.judgement.may_be_in_a_chart) {
+        "can upgrade as before, but"
+    } else {
+        "may need --force-conflicts to upgrade, and"
+    };
     let mut chart = Note::new(format!(
-        "{}: a chart that has it can upgrade as before, but a new install needs it deleted first.",
+        "{}: a chart that has it {upgrade} a new install needs it deleted first.",
         names(&created)
     ));
     if created
