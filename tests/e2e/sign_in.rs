@@ -40,12 +40,9 @@ fn at_a_terminal_a_login_has_the_time_limit_that_was_given() {
 fn a_login_may_leave_a_tunnel_running() {
     let mut w = healthy();
     use_exec_plugin(&mut w, &GET_TOKEN);
-    // It keeps stderr open until the run is over.
-    before_login(&mut w, "(until [ -e over ]; do sleep 0.1; done) >/dev/null & true");
-    let done = run(
-        &w,
-        "kubectl irsa restore --request-timeout 20s 2>log; status=$?; touch over; exit $status",
-    );
+    // It keeps stderr open until the test's folder is removed.
+    before_login(&mut w, "(while [ -e token ]; do sleep 0.1; done) >/dev/null & true");
+    let done = run(&w, "kubectl irsa restore --request-timeout 20s 2>log");
     assert_eq!(done.status, 0, "{done}");
 }
 
