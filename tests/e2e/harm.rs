@@ -173,3 +173,32 @@ fn the_remedy_for_many_pods_is_a_loop_that_replaces_each() {
     cure(&w, "sts/web", "not-injected");
     w.prod.await_pod_roles("shop/web", &[&*role; PODS]);
 }
+
+/// The wait of `kubectl delete` can hang on a pod that comes back under its name, so the remedy has its own.
+#[test]
+fn the_remedy_itself_waits_for_a_pod_that_is_slow_to_end() {
+    let w = live();
+    w.prod.service_account("shop/web", None);
+    let spec = json!({"podManagementPolicy": "Parallel", "updateStrategy": {"type": "OnDelete"}});
+    w.prod.workload("statefulsets", "web", "shop/web", spec);
+    w.prod.await_pod_roles("shop/web", &["", ""]);
+    let role = role_for(&w, "web");
+    annotate_late(&w, &role);
+    let findings = explain(&w, "sts/web").findings();
+    let remedy = findings[0]["remedy"].as_str().unwrap();
+    let set_finalizers = |list: Value| {
+        w.prod
+            .patch("pods", "shop/web-0", &json!({"metadata": {"finalizers": list}}));
+    };
+    set_finalizers(json!(["example.com/slow"]));
+    let second_pod = w.prod.get("pods", "shop/web-1");
+
+    let pasted = w.start(&format!("sleep() {{ echo >>naps; command sleep \"$1\"; }}\n{remedy}"));
+    until!(std::fs::read(w.folder().join("naps")).is_ok_and(|naps| naps.len() >= 3));
+    assert_eq!(w.prod.get("pods", "shop/web-1"), second_pod);
+
+    set_finalizers(Value::Null);
+    let pasted = pasted.finish();
+    assert_eq!(pasted.status, 0, "{pasted}");
+    w.prod.await_pod_roles("shop/web", &[&role, &role]);
+}

@@ -256,23 +256,32 @@ pub fn replace_pods(destination: &Destination, namespace: &str, replacement: &Re
         .collect();
     let by_labels = |command: Command| command.options("-l", (!labels.is_empty()).then(|| labels.join(",")));
     let wait = || kubectl("wait --for=condition=Ready --timeout=5m pod");
-    // A StatefulSet's pod comes back under its name, and a DaemonSet's on its node.
+    // A StatefulSet's pod comes back under its name. If that is quick, `kubectl delete` misses it and waits for ever.
+    let replace_by_name = |of_pod: &dyn Fn(Command) -> Command| {
+        vec![
+            of_pod(kubectl("delete pod")).flag("--wait=false"),
+            until_ended(of_pod(kubectl("get pod"))),
+            pause(),
+            of_pod(wait()),
+        ]
+    };
     if replacement.pods.len() <= MOST_SPELLED_OUT {
         let replace = |(pod, node): &(String, Option<String>)| {
+            if replacement.keeps_names {
+                return replace_by_name(&|command| command.arg(pod));
+            }
+            // A DaemonSet's pod comes back on its node.
             let on_node = node.as_ref().map(|node| format!("spec.nodeName={node}"));
-            let wait = if replacement.keeps_names {
-                wait().arg(pod)
-            } else {
-                by_labels(wait()).options("--field-selector", on_node)
-            };
-            [kubectl("delete pod").arg(pod), pause(), wait]
+            let wait = by_labels(wait()).options("--field-selector", on_node);
+            vec![kubectl("delete pod").arg(pod), pause(), wait]
         };
         return replacement.pods.iter().flat_map(replace).collect();
     }
-    let (delete, pause) = (kubectl("delete pod").arg_from("pod"), pause());
     let body = if replacement.keeps_names {
-        format!("{delete} && {pause} && {}", wait().arg_from("pod"))
+        let steps = replace_by_name(&|command| command.arg_from("pod"));
+        steps.iter().map(Command::to_string).collect::<Vec<_>>().join(" && ")
     } else {
+        let (delete, pause) = (kubectl("delete pod").arg_from("pod"), pause());
         let node = kubectl("get pod")
             .arg_from("pod")
             .option("-o", "jsonpath=spec.nodeName={.spec.nodeName}");
@@ -296,6 +305,16 @@ pub fn replace_pods(destination: &Destination, namespace: &str, replacement: &Re
         )
     };
     vec![Command::compound(format!("({start}; do {body} || exit 1; done)"))]
+}
+
+/// Waits until a deleted pod is gone or replaced. Until then it may still count as ready.
+fn until_ended(get_pod: Command) -> Command {
+    let deleted_at = get_pod
+        .flag("--ignore-not-found")
+        .option("-o", "jsonpath={.metadata.deletionTimestamp}");
+    Command::compound(format!(
+        "until ending=$({deleted_at}) && [ -z \"$ending\" ]; do sleep 1; done"
+    ))
 }
 
 /// For the webhook's cache after a repair, and for a controller to create a pod that can be waited for.
