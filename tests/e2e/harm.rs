@@ -93,30 +93,41 @@ fn a_restart_fails_where_admission_takes_only_the_operators_pods() {
     assert!(repair.status == 1 && repair.stdout.contains("only by hand"), "{repair}");
 }
 
-#[test]
-fn a_chart_carries_on_after_its_deleted_service_account_is_put_back() {
-    let w = live();
+/// Writes a chart that has `shop/web`, and gives the role of its stack.
+fn chart_with_service_account(w: &World) -> String {
     w.link(&lab::tools::helm());
     let role = w.stack("shop/web");
     w.file("chart/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}");
     let template = "{apiVersion: v1, kind: ServiceAccount, metadata: {name: web, annotations: {eks.amazonaws.com/role-arn: '{{ .Values.role }}'}}}";
     w.file("chart/templates/sa.yaml", format!("# The ServiceAccount\n{template}"));
+    role
+}
+
+#[track_caller]
+fn helm(w: &World, arguments: &str) {
+    let done = w.run(&format!("helm -n shop {arguments}"));
+    assert_eq!(done.status, 0, "{done}");
+}
+
+#[test]
+fn a_chart_carries_on_after_its_deleted_service_account_is_put_back() {
+    let w = live();
+    let role = chart_with_service_account(&w);
     let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "web"}, "spec": {"template": {"spec": {
     "restartPolicy": "Never", "serviceAccountName": "web", "containers": [{"name": "app", "image": "app"}],
     }}}});
     w.file("chart/templates/job.yaml", job.to_string());
-    let helm = |arguments: &str| {
-        let done = w.run(&format!("helm -n shop {arguments}"));
-        assert_eq!(done.status, 0, "{done}");
-    };
-    helm(&format!("install shop ./chart --create-namespace --set role={role}"));
+    helm(
+        &w,
+        &format!("install shop ./chart --create-namespace --set role={role}"),
+    );
     for (next, expected) in [
         ("upgrade shop ./chart --set role=next", "next"),
         ("rollback shop 1", &role),
     ] {
         w.prod.delete("serviceaccounts", "shop/web");
         assert_eq!(run(&w, "kubectl irsa restore --approve").status, 0);
-        helm(next);
+        helm(&w, next);
         assert_eq!(w.prod.role_of("shop/web").as_deref(), Some(expected));
     }
 }
@@ -124,21 +135,16 @@ fn a_chart_carries_on_after_its_deleted_service_account_is_put_back() {
 #[test]
 fn the_note_tells_how_a_chart_that_left_no_trace_carries_on() {
     let w = live();
-    w.link(&lab::tools::helm());
-    let role = w.stack("shop/web");
-    w.file("chart/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}");
-    let template = "{apiVersion: v1, kind: ServiceAccount, metadata: {name: web, annotations: {eks.amazonaws.com/role-arn: '{{ .Values.role }}'}}}";
-    w.file("chart/templates/sa.yaml", format!("# The ServiceAccount\n{template}"));
-    let install = w.run(&format!(
-        "helm -n shop install shop ./chart --create-namespace --set role={role}"
-    ));
-    assert_eq!(install.status, 0, "{install}");
+    let role = chart_with_service_account(&w);
+    helm(
+        &w,
+        &format!("install shop ./chart --create-namespace --set role={role}"),
+    );
     w.prod.delete("serviceaccounts", "shop/web");
 
     let restored = run(&w, "kubectl irsa restore --approve");
     assert!(restored.to_string().contains("--force-conflicts"), "{restored}");
-    let upgrade = w.run("helm -n shop upgrade shop ./chart --set role=next --force-conflicts");
-    assert_eq!(upgrade.status, 0, "{upgrade}");
+    helm(&w, "upgrade shop ./chart --set role=next --force-conflicts");
     assert_eq!(w.prod.role_of("shop/web").as_deref(), Some("next"));
 }
 
@@ -155,16 +161,22 @@ fn a_role_that_trusts_itself_comes_back() {
     }
 }
 
+/// A StatefulSet whose pods lack their role, and which no rollout replaces. Gives that role.
+fn stale_stateful_set(w: &World, pods: usize) -> String {
+    w.prod.service_account("shop/web", None);
+    let spec = json!({"replicas": pods, "podManagementPolicy": "Parallel", "updateStrategy": {"type": "OnDelete"}});
+    w.prod.workload("statefulsets", "web", "shop/web", spec);
+    w.prod.await_pod_roles("shop/web", &vec![""; pods]);
+    let role = role_for(w, "web");
+    annotate_late(w, &role);
+    role
+}
+
 #[test]
 fn the_remedy_for_many_pods_is_a_loop_that_replaces_each() {
     const PODS: usize = 12;
     let w = live();
-    w.prod.service_account("shop/web", None);
-    let spec = json!({"replicas": PODS, "podManagementPolicy": "Parallel", "updateStrategy": {"type": "OnDelete"}});
-    w.prod.workload("statefulsets", "web", "shop/web", spec);
-    w.prod.await_pod_roles("shop/web", &[""; PODS]);
-    let role = role_for(&w, "web");
-    annotate_late(&w, &role);
+    let role = stale_stateful_set(&w, PODS);
     let remedy = explain(&w, "sts/web").findings()[0]["remedy"]
         .as_str()
         .unwrap()
@@ -178,12 +190,7 @@ fn the_remedy_for_many_pods_is_a_loop_that_replaces_each() {
 #[test]
 fn the_remedy_itself_waits_for_a_pod_that_is_slow_to_end() {
     let w = live();
-    w.prod.service_account("shop/web", None);
-    let spec = json!({"podManagementPolicy": "Parallel", "updateStrategy": {"type": "OnDelete"}});
-    w.prod.workload("statefulsets", "web", "shop/web", spec);
-    w.prod.await_pod_roles("shop/web", &["", ""]);
-    let role = role_for(&w, "web");
-    annotate_late(&w, &role);
+    let role = stale_stateful_set(&w, 2);
     let findings = explain(&w, "sts/web").findings();
     let remedy = findings[0]["remedy"].as_str().unwrap();
     let set_finalizers = |list: Value| {
