@@ -40,16 +40,19 @@ impl Rules<'_> {
 
     /// A deleted ServiceAccount has no marks, so the rest of its namespace must tell.
     fn may_be_in_a_chart(&self, name: &ServiceAccountName) -> bool {
-        let cluster = self.diagnoser.cluster;
-        let mut neighbours = cluster
-            .service_accounts
-            .seen()
-            .filter(|(other, _)| other.namespace == name.namespace);
-        self.diagnoser.workloads.is_partly_unread
-            || cluster
-                .workloads_seen()
-                .any(|it| it.owner.is_some() && it.namespace() == name.namespace)
-            || neighbours.any(|(_, it)| it.is_applied || Owner::of(it).is_some())
+        let namespaces = self.chart_namespaces.get_or_init(|| {
+            let cluster = self.diagnoser.cluster;
+            let workloads = cluster.workloads_seen().filter(|it| it.owner.is_some());
+            let service_accounts = cluster
+                .service_accounts
+                .seen()
+                .filter(|(_, it)| it.is_applied || Owner::of(it).is_some());
+            workloads
+                .map(|it| it.namespace().to_owned())
+                .chain(service_accounts.map(|(name, _)| name.namespace.clone()))
+                .collect()
+        });
+        self.diagnoser.workloads.is_partly_unread || namespaces.contains(&name.namespace)
     }
 
     pub(super) fn live(&self, name: &ServiceAccountName) -> Option<&ServiceAccount> {

@@ -13,7 +13,7 @@ mod tests;
 mod waiting;
 mod wanted;
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
 
 use common::chain::TrustCures;
@@ -40,6 +40,8 @@ pub struct Rules<'a> {
     diagnoser: Diagnoser<'a>,
     /// Besides those of the diagnoser.
     wants: RefCell<BTreeSet<Want>>,
+    /// Where a chart is seen. The cluster is searched once, and only if something is to be created.
+    chart_namespaces: OnceCell<BTreeSet<String>>,
 }
 
 /// A `--name` or `--include` that selects nothing is a mistake, and must not pass for a clean result.
@@ -57,6 +59,7 @@ impl<'a> Rules<'a> {
             observation,
             diagnoser: Diagnoser::of(&observation.readings, now),
             wants: RefCell::default(),
+            chart_namespaces: OnceCell::new(),
         }
     }
 
@@ -68,6 +71,7 @@ impl<'a> Rules<'a> {
             observation: self.observation,
             diagnoser,
             wants: RefCell::default(),
+            chart_namespaces: OnceCell::new(),
         }
     }
 
